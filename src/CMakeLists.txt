@@ -1,0 +1,52 @@
+# Declares the library wds::<part> from the sources in the given folders.
+function(wds_add_library target part)
+  list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  add_library(${target} ${sources})
+  add_library(wds::${part} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${part} VERSION ${PROJECT_VERSION}
+                                             SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+endfunction()
+
+wds_add_library(wds wds core io format codec pipeline)
+target_compile_features(wds PUBLIC cxx_std_20)
+target_include_directories(wds PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(wds
+  PUBLIC wds_needs::nlohmann_json Threads::Threads
+  PRIVATE wds_needs::libarchive wds_needs::libcurl wds_needs::isa-l wds_needs::xxhash wds_needs::utfcpp)
+
+if(WDS_HAS_IMAGE)
+  wds_add_library(wds_image image image)
+  target_link_libraries(wds_image
+    PUBLIC wds wds_needs::OpenCV
+    PRIVATE wds_needs::libjpeg-turbo wds_needs::libpng wds_needs::giflib wds_needs::Highway)
+  # Highway includes this file into itself, and the resize is far too slow without optimisation.
+  set_source_files_properties(image/resize.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O2)
+endif()
+
+if(WDS_HAS_AUDIO)
+  wds_add_library(wds_audio audio audio)
+  target_link_libraries(wds_audio PUBLIC wds PRIVATE wds_needs::libsndfile)
+endif()
+
+if(WDS_HAS_TORCH)
+  wds_add_library(wds_torch torch torch)
+  target_link_libraries(wds_torch PUBLIC wds torch)
+  set_target_properties(wds_torch PROPERTIES UNITY_BUILD ON)  # libtorch's headers are parsed only once
+endif()
+
+if(WDS_TOOL)
+  find_package(CLI11 REQUIRED)
+  file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
+  if(NOT WDS_HAS_IMAGE)
+    list(FILTER sources EXCLUDE REGEX show.cpp)
+  endif()
+  add_executable(wds_tool ${sources})
+  set_target_properties(wds_tool PROPERTIES OUTPUT_NAME wds)
+  target_include_directories(wds_tool PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(wds_tool PRIVATE wds wds_needs::libarchive CLI11::CLI11
+                        $<TARGET_NAME_IF_EXISTS:wds_image> $<TARGET_NAME_IF_EXISTS:wds_audio>)
+  target_compile_definitions(wds_tool PRIVATE WDS_VERSION="${PROJECT_VERSION}"
+                             $<$<BOOL:${WDS_HAS_IMAGE}>:WDS_HAS_IMAGE> $<$<BOOL:${WDS_HAS_AUDIO}>:WDS_HAS_AUDIO>)
+endif()
