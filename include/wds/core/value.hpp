@@ -1,0 +1,114 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "wds/core/array.hpp"
+#include "wds/core/bytes.hpp"
+
+namespace wds {
+
+class Fields;
+
+/// The content of a field: its stored bytes, or what they were decoded to.
+/// An accessor for another kind than the one held throws `UsageError`.
+class Value {
+ public:
+  enum class Kind { none, bytes, text, integer, real, json, array, list, named };
+  using List = std::vector<Value>;
+
+  Value() = default;
+  Value(Bytes bytes) : content_(std::move(bytes)) {}
+  Value(std::string text) : content_(std::move(text)) {}
+  Value(const char* text) : content_(std::string(text)) {}
+  template <std::integral T>
+  Value(T number) : content_(static_cast<std::int64_t>(number)) {}
+  template <std::floating_point T>
+  Value(T number) : content_(static_cast<double>(number)) {}
+  Value(Array array) : content_(std::move(array)) {}
+  Value(List list) : content_(std::move(list)) {}
+  /// A template, because nearly everything converts to a JSON value.
+  template <std::same_as<nlohmann::json> Json>
+  Value(Json json) : content_(std::make_shared<const Json>(std::move(json))) {}
+  /// Several values by name, as in an `npz` file.
+  Value(Fields named);
+
+  Kind kind() const { return static_cast<Kind>(content_.index()); }
+
+  const Bytes& bytes() const { return get<Kind::bytes>(); }
+  const std::string& text() const { return get<Kind::text>(); }
+  std::int64_t integer() const { return get<Kind::integer>(); }
+  double real() const { return get<Kind::real>(); }
+  const nlohmann::json& json() const { return *get<Kind::json>(); }
+  const Array& array() const { return get<Kind::array>(); }
+  const List& list() const { return get<Kind::list>(); }
+  const Fields& named() const { return *get<Kind::named>(); }
+
+  /// The kind for messages, such as "text" or "an array of uint8[32, 32, 3]".
+  std::string describe() const;
+
+  /// Roughly how much memory the value keeps alive, in bytes.
+  std::size_t memory() const;
+
+ private:
+  using Content =
+      std::variant<std::monostate, Bytes, std::string, std::int64_t, double,
+                   std::shared_ptr<const nlohmann::json>, Array, List, std::shared_ptr<const Fields>>;
+
+  template <Kind Wanted>
+  const std::variant_alternative_t<static_cast<std::size_t>(Wanted), Content>& get() const {
+    if (kind() != Wanted) refuse(Wanted);
+    return std::get<static_cast<std::size_t>(Wanted)>(content_);
+  }
+  [[noreturn]] void refuse(Kind wanted) const;
+
+  Content content_;
+};
+
+/// A value and its name, which for a tar member is everything after the first dot, in lower case.
+struct Field {
+  std::string name;
+  Value value;
+};
+
+/// Named values in the order they were added.
+class Fields {
+ public:
+  Fields() = default;
+  Fields(std::initializer_list<Field> fields);
+
+  /// The value of that name. Throws `DataError`, which lists the names that exist, when there is none.
+  const Value& operator[](std::string_view name) const;
+
+  /// The value of that name, or null.
+  const Value* find(std::string_view name) const;
+  Value* find(std::string_view name);
+  bool contains(std::string_view name) const { return find(name) != nullptr; }
+
+  /// Adds a field, or replaces its value.
+  void set(std::string name, Value value);
+
+  /// Removes a field if it is there.
+  void erase(std::string_view name);
+
+  std::vector<std::string> names() const;
+  std::size_t size() const { return fields_.size(); }
+  bool empty() const { return fields_.empty(); }
+  auto begin() const { return fields_.begin(); }
+  auto end() const { return fields_.end(); }
+  auto begin() { return fields_.begin(); }
+  auto end() { return fields_.end(); }
+
+  /// Roughly how much memory the values keep alive, in bytes.
+  std::size_t memory() const;
+
+ private:
+  std::vector<Field> fields_;
+};
+
+}  // namespace wds

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace wds {
+
+namespace detail {
+struct Sidecar;
+}
+
+/// One tar file, or a run of its samples.
+struct Shard {
+  std::string url{};                     ///< Its path or URL.
+  std::optional<std::uint64_t> count{};  ///< The samples in the whole file, if known. Checked when read.
+  std::optional<std::uint64_t> bytes{};  ///< The size of the file, if known. Checked when read.
+  std::uint64_t begin = 0;               ///< The first sample to read.
+  std::optional<std::uint64_t> end{};    ///< One past the last sample to read; by default, all.
+  bool padding = false;                  ///< Whether these samples are repeats that even out the ranks.
+
+  /// Where the count came from and where the offsets are. Only the library sets these.
+  std::shared_ptr<const detail::Sidecar> sidecar{};
+  std::uint64_t offsets_id = 0;
+};
+
+/// Names the shards of a dataset: a spec, several specs, or shards with their counts. A spec is a path, URL,
+/// brace pattern, `a::b` list, glob, folder or index file. Nothing is looked up until iteration starts.
+class Shards {
+ public:
+  template <std::convertible_to<std::string> Spec>
+  Shards(const Spec& spec) : specs_{std::string(spec)} {}
+  Shards(std::vector<std::string> specs) : specs_(std::move(specs)) {}
+  Shards(std::initializer_list<std::string> specs) : specs_(specs) {}
+  /// The URLs are taken literally.
+  Shards(std::vector<Shard> shards)
+      : listed_(std::make_shared<const std::vector<Shard>>(std::move(shards))) {}
+
+  /// The same shards, with counts and offsets from an index that does not lie beside them.
+  Shards with_index(std::string index) const {
+    Shards shards = *this;
+    shards.index_ = std::move(index);
+    return shards;
+  }
+
+  /// The same shards, ignoring the indexes and sidecars beside them.
+  Shards without_sidecars() const {
+    Shards shards = *this;
+    shards.uses_sidecars_ = false;
+    return shards;
+  }
+
+  const std::vector<std::string>& specs() const { return specs_; }
+  const std::vector<Shard>* listed() const { return listed_.get(); }
+  const std::string& index() const { return index_; }
+  bool uses_sidecars() const { return uses_sidecars_; }
+
+ private:
+  std::vector<std::string> specs_;
+  std::shared_ptr<const std::vector<Shard>> listed_;
+  std::string index_;
+  bool uses_sidecars_ = true;
+};
+
+/// How the members of a tar become samples.
+struct ReadOptions {
+  /// If any are named, only these fields are read, and the others cost no memory. "jpg;png" names two.
+  std::vector<std::string> fields{};
+  /// Changes each member's name before grouping. An empty name leaves the member out.
+  std::function<std::string(std::string_view name)> rename{};
+  /// Accepts a tar that just stops after a member, which cannot be told from one that was cut there.
+  bool allow_missing_end_marker = false;
+};
+
+}  // namespace wds

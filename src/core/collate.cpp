@@ -1,0 +1,98 @@
+#include "core/text.hpp"
+#include "wds/core/error.hpp"
+#include "wds/core/sample.hpp"
+
+namespace wds {
+namespace {
+
+bool stackable(const Value& a, const Value& b) {
+  if (a.kind() != b.kind()) return false;
+  return a.kind() != Value::Kind::array ||
+         (a.array().dtype() == b.array().dtype() && a.array().shape() == b.array().shape());
+}
+
+void require_match(const Sample& first, const Sample& other) {
+  const auto refuse = [&](const std::string& difference, const char* way_on) {
+    throw DataError(
+        cat("cannot batch (", first.place(), ") with (", other.place(), "): ", difference, "; ", way_on));
+  };
+  const auto refuse_fields = [&] {
+    refuse(printable(cat("one has the fields ", join(first.fields.names()), " and the other ",
+                         join(other.fields.names()))),
+           "choose the fields with .fields({...})");
+  };
+  if (first.fields.size() != other.fields.size()) refuse_fields();
+  for (const Field& field : first.fields) {
+    const Value* value = other.fields.find(field.name);
+    if (value == nullptr) {
+      refuse_fields();
+    } else if (!stackable(field.value, *value)) {
+      refuse(cat("field ", quote(field.name), " is ", field.value.describe(), " in one and ",
+                 value->describe(), " in the other"),
+             "crop, resize or pad it to one shape first");
+    }
+  }
+}
+
+Array stack_arrays(const Value::List& rows) {
+  const Array& first = rows.front().array();
+  Shape shape = first.shape();
+  shape.insert(shape.begin(), static_cast<std::int64_t>(rows.size()));
+
+  // Decoders write neighbouring samples into one block, which then is the batch.
+  Bytes block = first.bytes();
+  const auto adjoins = [&](const Value& row) { return block.extend_over(row.array().bytes()); };
+  if (std::all_of(rows.begin() + 1, rows.end(), adjoins)) return {first.dtype(), shape, block};
+
+  Array stacked(first.dtype(), shape);
+  std::byte* out = stacked.bytes().data();
+  for (const Value& row : rows) out = std::copy_n(row.array().bytes().data(), first.bytes().size(), out);
+  return stacked;
+}
+
+template <class T>
+Array stack_numbers(const Value::List& rows, T (Value::*number)() const) {
+  Array stacked(dtype_of<T>(), {static_cast<std::int64_t>(rows.size())});
+  std::transform(rows.begin(), rows.end(), stacked.values<T>().begin(),
+                 [&](const Value& row) { return (row.*number)(); });
+  return stacked;
+}
+
+Value stack(Value::List rows) {
+  switch (rows.front().kind()) {
+    case Value::Kind::integer:
+      return stack_numbers(rows, &Value::integer);
+    case Value::Kind::real:
+      return stack_numbers(rows, &Value::real);
+    case Value::Kind::array:
+      return stack_arrays(rows);
+    default:
+      return rows;
+  }
+}
+
+}  // namespace
+
+Batch collate(std::vector<Sample> samples) {
+  Batch batch;
+  if (samples.empty()) return batch;
+  for (const Sample& sample : samples) require_match(samples.front(), sample);
+  for (const Field& field : samples.front().fields) {
+    Value::List rows;
+    rows.reserve(samples.size());
+    for (Sample& sample : samples) rows.push_back(std::move(*sample.fields.find(field.name)));
+    batch.fields.set(field.name, stack(std::move(rows)));
+  }
+  batch.keys.reserve(samples.size());
+  batch.urls.reserve(samples.size());
+  batch.offsets.reserve(samples.size());
+  for (Sample& sample : samples) {
+    batch.keys.push_back(std::move(sample.key));
+    batch.urls.push_back(std::move(sample.url));
+    batch.offsets.push_back(sample.offset);
+    batch.mask.push_back(!sample.padding);
+  }
+  return batch;
+}
+
+}  // namespace wds

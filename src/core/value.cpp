@@ -1,0 +1,103 @@
+#include "wds/core/value.hpp"
+
+#include <array>
+
+#include "core/text.hpp"
+#include "wds/core/error.hpp"
+
+namespace wds {
+namespace {
+
+std::string_view kind_name(Value::Kind kind) {
+  constexpr std::array names{"nothing", "undecoded bytes", "text",   "an integer",  "a real number",
+                             "JSON",    "an array",        "a list", "named values"};
+  return names.at(static_cast<std::size_t>(kind));
+}
+
+}  // namespace
+
+Value::Value(Fields named) : content_(std::make_shared<const Fields>(std::move(named))) {}
+
+std::string Value::describe() const {
+  return kind() == Kind::array ? "an array of " + array().describe() : std::string(kind_name(kind()));
+}
+
+std::size_t Value::memory() const {
+  constexpr std::size_t typical_json = 1024;  // walking the tree would cost more than the answer is worth
+  switch (kind()) {
+    case Kind::bytes:
+      return bytes().size();
+    case Kind::text:
+      return text().size();
+    case Kind::json:
+      return typical_json;
+    case Kind::array:
+      return array().bytes().size();
+    case Kind::named:
+      return named().memory();
+    case Kind::list: {
+      std::size_t total = 0;
+      for (const Value& element : list()) total += sizeof(Value) + element.memory();
+      return total;
+    }
+    default:
+      return 0;
+  }
+}
+
+void Value::refuse(Kind wanted) const {
+  constexpr std::array ways_on{
+      "set it first", "use .bytes(), or add .decode() to the pipeline (with a decoder for images)",
+      "use .text()",  "use .integer()",
+      "use .real()",  "use .json()",
+      "use .array()", "use .list()",
+      "use .named()"};
+  throw UsageError(
+      cat("the value is ", describe(), ", not ", kind_name(wanted), "; ", ways_on.at(content_.index())));
+}
+
+Fields::Fields(std::initializer_list<Field> fields) {
+  for (const Field& field : fields) set(field.name, field.value);
+}
+
+const Value& Fields::operator[](std::string_view name) const {
+  if (const Value* value = find(name)) return *value;
+  throw DataError(cat("there is no field ", quote(name), "; the fields are: ", printable(join(names()))));
+}
+
+const Value* Fields::find(std::string_view name) const {
+  for (const Field& field : fields_) {
+    if (field.name == name) return &field.value;
+  }
+  return nullptr;
+}
+
+Value* Fields::find(std::string_view name) { return const_cast<Value*>(std::as_const(*this).find(name)); }
+
+void Fields::set(std::string name, Value value) {
+  if (Value* existing = find(name)) {
+    *existing = std::move(value);
+    return;
+  }
+  if (fields_.empty()) fields_.reserve(3);  // most samples fit, which saves growing twice
+  fields_.push_back({std::move(name), std::move(value)});
+}
+
+void Fields::erase(std::string_view name) {
+  std::erase_if(fields_, [&](const Field& field) { return field.name == name; });
+}
+
+std::vector<std::string> Fields::names() const {
+  std::vector<std::string> names;
+  names.reserve(fields_.size());
+  for (const Field& field : fields_) names.push_back(field.name);
+  return names;
+}
+
+std::size_t Fields::memory() const {
+  std::size_t total = 0;
+  for (const Field& field : fields_) total += sizeof(Field) + field.value.memory();
+  return total;
+}
+
+}  // namespace wds

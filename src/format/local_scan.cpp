@@ -1,0 +1,98 @@
+#include "format/local_scan.hpp"
+
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <mutex>
+
+#include "core/parallel.hpp"
+#include "format/shard_reader.hpp"
+#include "io/atomic_file.hpp"
+#include "io/url.hpp"
+#include "wds/core/warning.hpp"
+#include "wds/io/files.hpp"
+
+namespace wds {
+namespace {
+
+using detail::Sidecar;
+
+std::filesystem::path scan_cache_folder() {
+  const std::string home = environment("HOME").value_or("/nonexistent");
+  return std::filesystem::path(environment("XDG_CACHE_HOME").value_or(home + "/.cache")) / "wds" / "offsets";
+}
+
+/// Names one version of one file, so that a changed shard is scanned anew. Zero if it cannot be found.
+std::uint64_t version_id(const std::string& url, const ReadOptions& read) {
+  const std::string path = local_path(url).value_or(url);
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0) return 0;
+  if (!S_ISREG(status.st_mode)) {
+    throw UsageError(printable(path) +
+                     ": only a regular file can be counted in advance; pass its count, or split by shards");
+  }
+  return hash_of(cat(std::filesystem::absolute(path).lexically_normal().string(), "\n", status.st_size, " ",
+                     status.st_ctim.tv_sec, " ", status.st_ctim.tv_nsec, " ",
+                     int{read.allow_missing_end_marker})) |
+         1U;
+}
+
+void adopt(Shard& shard, std::uint64_t count, std::shared_ptr<const Sidecar> sidecar, std::uint64_t id) {
+  if (shard.count && *shard.count != count) {
+    throw DataError(cat(shown(shard.url), ": the shard holds ", count, " samples, not ", *shard.count,
+                        "; correct the stale count, or renew it with 'wds index'"));
+  }
+  shard.count = count;
+  shard.sidecar = std::move(sidecar);
+  shard.offsets_id = id;
+}
+
+}  // namespace
+
+void count_local_shards(const std::vector<Shard*>& shards, const ReadOptions& read, bool tolerant,
+                        const IoOptions& io, const std::stop_token& stop) {
+  if (shards.empty()) return;
+  const std::filesystem::path folder = scan_cache_folder();
+  const auto cache =
+      std::make_shared<const Sidecar>(Sidecar{folder.string() + "/", Sidecar::Offsets::folder});
+  const auto take_from_cache = [&](Shard* shard) {
+    Opener opener(io, stop);
+    const std::uint64_t id = read.rename ? 0 : version_id(shard->url, read);
+    const auto count = id == 0 ? std::nullopt : count_in_offsets_file(opener, folder / offsets_file_name(id));
+    if (count) adopt(*shard, *count, cache, id);
+    return count.has_value();
+  };
+  std::vector<Shard*> missing = shards;
+  std::erase_if(missing, take_from_cache);
+  if (missing.empty()) return;
+
+  std::error_code reported_by_the_write;
+  std::filesystem::create_directories(folder, reported_by_the_write);
+  const Descriptor lock = read.rename ? Descriptor() : lock_exclusively(folder, stop);
+  std::once_flag warned;
+  parallel_for(missing.size(), std::max(4U, usable_cpus()), [&](std::size_t i) {
+    Shard& shard = *missing[i];
+    if (take_from_cache(&shard)) return;
+    Opener opener(io, stop);
+    const std::uint64_t id = version_id(shard.url, read);
+    Scan scan = scan_shard(opener, shard.url, read);
+    const std::uint64_t count = scan.starts.size() - 1;
+    if (scan.failure && !tolerant) std::rethrow_exception(scan.failure);
+    try {
+      // A renaming function cannot be told from another, so its results are not kept.
+      if (!scan.failure && !read.rename) {
+        write_atomically(folder / offsets_file_name(id), encode_offsets(scan.starts));
+        return adopt(shard, count, cache, id);
+      }
+    } catch (const IoError& error) {
+      std::call_once(warned,
+                     [&] { warn(cat("counts are not cached: ", error.what(), ", or set XDG_CACHE_HOME")); });
+    }
+    adopt(shard, count,
+          std::make_shared<const Sidecar>(
+              Sidecar{"its scan", Sidecar::Offsets::memory, "", std::move(scan.starts)}),
+          0);
+  });
+}
+
+}  // namespace wds

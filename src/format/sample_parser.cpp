@@ -1,0 +1,115 @@
+#include "format/sample_parser.hpp"
+
+#include <algorithm>
+
+#include "io/url.hpp"
+#include "wds/core/warning.hpp"
+
+namespace wds {
+
+std::vector<std::string> field_alternatives(const std::vector<std::string>& entries) {
+  std::vector<std::string> names;
+  for (const std::string& entry : entries) {
+    for (const std::string_view name : split(entry, ';')) names.push_back(lower_case(trim(name)));
+  }
+  return names;
+}
+
+SampleParser::SampleParser(Opener& opener, const std::string& url, const ReadOptions& options,
+                           bool name_unread)
+    : opener_(opener),
+      tar_(opener, url, options.allow_missing_end_marker),
+      public_url_(redacted(url)),
+      wanted_(field_alternatives(options.fields)),
+      name_unread_(name_unread),
+      rename_(options.rename) {}
+
+void SampleParser::jump(std::uint64_t offset, std::optional<std::uint64_t> until) {
+  tar_.jump(offset, until);
+  started_ = false;
+  refused_key_.reset();
+}
+
+void SampleParser::advance() {
+  using Kind = TarReader::Member::Kind;
+  while ((member_ = tar_.next()) != nullptr) {
+    if (member_->kind == Kind::other) continue;
+    if (rename_) renamed_ = rename_(member_->name);
+    auto name = parse_member_name(rename_ ? renamed_ : member_->name);
+    if (!name) continue;
+    if (member_->kind != Kind::symbolic_link) {
+      name_ = std::move(*name);
+      return;
+    }
+    if (!std::exchange(warned_of_link_, true)) {
+      warn(cat(
+          printable(public_url_), ": ", quote(member_->name),
+          " is a symbolic link, which holds no data, so it and any others are left out; pack with 'tar -h'"));
+    }
+  }
+}
+
+std::optional<Sample> SampleParser::next(bool with_data) {
+  if (!std::exchange(started_, true)) advance();
+  while (member_ != nullptr && refused_key_ == name_.key) advance();
+  refused_key_.reset();
+
+  while (member_ != nullptr) {
+    Sample sample{.key = std::string(name_.key), .url = public_url_, .offset = tar_.offset()};
+    std::uint64_t bytes = 0;
+    bool marked_bad = false;
+    for (; member_ != nullptr && name_.key == sample.key; advance()) {
+      marked_bad = marked_bad || (name_.field == "__bad__" && member_->size > 0);
+      if (const std::string fault = add_member(sample, bytes, with_data); !fault.empty()) {
+        refused_key_ = sample.key;
+        throw BadSample(cat(sample.place(), ": ", fault));
+      }
+    }
+    if (!marked_bad) return sample;
+    if (!std::exchange(warned_of_bad_, true)) {
+      warn(sample.place() + ": marked with a __bad__ field, so it and any others like it are left out");
+    }
+  }
+  return std::nullopt;
+}
+
+// Returns what is wrong with the member, if anything.
+std::string SampleParser::add_member(Sample& sample, std::uint64_t& bytes, bool with_data) {
+  const Limits& limits = opener_.options().limits;
+  const std::string& field = name_.field;
+  const bool crowded = sample.fields.size() >= limits.sample_fields;
+  if (!with_data || !wanted(field)) {
+    if (!crowded && (!with_data || name_unread_)) sample.fields.set(field, {});
+    return {};
+  }
+  if (sample.fields.contains(field))
+    return cat("the field ", quote(field), " occurs twice; remove or rename one");
+  if (crowded)
+    return cat("it has more fields than the limit of ", limits.sample_fields, "; raise limits.sample_fields");
+  if (member_->size > limits.member_bytes) {
+    return cat("field ", quote(field), " has ", member_->size, " bytes, past the limit of ",
+               limits.member_bytes, "; raise limits.member_bytes");
+  }
+  if ((bytes += member_->size) > limits.sample_bytes) {
+    return cat("it is larger than the limit of ", limits.sample_bytes, " bytes; raise limits.sample_bytes");
+  }
+  if (member_->kind == TarReader::Member::Kind::file) {
+    sample.fields.set(field, tar_.read());
+    return {};
+  }
+  if (!links_) links_ = std::make_unique<HardLinks>(opener_, tar_.url());
+  const std::optional<Bytes> data = links_->read(member_->target, tar_.offset());
+  if (!data) {
+    return cat("field ", quote(field), " is a hard link to ", quote(member_->target),
+               ", which is no earlier file within the size limit; pack with 'tar --hard-dereference'");
+  }
+  bytes += data->size();
+  sample.fields.set(field, *data);
+  return {};
+}
+
+bool SampleParser::wanted(const std::string& field) const {
+  return wanted_.empty() || std::find(wanted_.begin(), wanted_.end(), field) != wanted_.end();
+}
+
+}  // namespace wds

@@ -1,0 +1,139 @@
+#include "format/shard_reader.hpp"
+
+#include "io/url.hpp"
+
+namespace wds {
+namespace {
+
+bool key_fits(const std::string& key, std::uint64_t hash) {
+  return hash == 0 || static_cast<std::uint32_t>(hash_of(key)) == static_cast<std::uint32_t>(hash);
+}
+
+}  // namespace
+
+ShardReader::ShardReader(Opener& opener, Shard shard, const ReadOptions& options, bool name_unread)
+    : opener_(opener), shard_(std::move(shard)), parser_(opener, shard_.url, options, name_unread) {}
+
+OffsetTable& ShardReader::offsets() {
+  if (!offsets_) offsets_ = std::make_unique<OffsetTable>(opener_, shard_);
+  return *offsets_;
+}
+
+std::optional<Sample> ShardReader::read(std::uint64_t index, Access access, bool with_data) {
+  const bool by_extent = access != Access::sequential && has_offsets(shard_);
+  if (!size_checked_) check_size(index == 0 && !by_extent);
+  if (by_extent) return read_extent(index, access);
+
+  if (index != next_ || in_extent_) approach(index);
+  while (next_ < index) {
+    if (!parse_next(false)) return std::nullopt;
+  }
+  return parse_next(with_data);
+}
+
+std::optional<Sample> ShardReader::read_extent(std::uint64_t index, Access access) {
+  const auto [start, end] = offsets().extent(index, access == Access::random);
+  // A server is not told where a sparse read ends, so that one request serves samples that lie close.
+  parser_.tar().input().keep_going(access == Access::sparse);
+  parser_.jump(start.offset, end);
+  in_extent_ = true;
+  next_ = index;
+  jumped_hash_ = start.key_hash;
+  std::optional<Sample> sample = parse_next(true);
+  if (parser_.next(false)) fail_stale(cat("holds more than one sample where sample ", index, " should be"));
+  return sample;
+}
+
+void ShardReader::approach(std::uint64_t index) {
+  const bool can_walk = !in_extent_ && next_ <= index;
+  std::optional<Known> from;
+  if (has_offsets(shard_)) {
+    from = Known{index, offsets().extent(index, false).start};
+  } else if (known_ && known_->index <= index && (!can_walk || known_->index > next_)) {
+    from = known_;
+  } else if (!can_walk) {
+    from = Known{};
+  }
+  if (!from) return;
+  parser_.jump(from->start.offset);
+  in_extent_ = false;
+  next_ = from->index;
+  jumped_hash_ = from->start.key_hash;
+}
+
+std::optional<Sample> ShardReader::parse_next(bool with_data) {
+  const auto hash = std::exchange(jumped_hash_, std::nullopt);
+  const std::uint64_t index = next_++;
+  std::optional<Sample> sample;
+  try {
+    sample = parser_.next(with_data);
+  } catch (const BadSample&) {
+    throw;
+  } catch (const DataError& error) {
+    if (!hash) throw;
+    fail_stale(cat("cannot be read where sample ", index, " should be (", error.what(), ")"));
+  }
+  if (hash && (!sample || !key_fits(sample->key, *hash)))
+    fail_stale(cat("has another sample where sample ", index, " should be"));
+  if (!sample && shard_.count) fail_stale(cat("ends after ", index, " samples, not ", *shard_.count));
+  return sample;
+}
+
+void ShardReader::check_nothing_follows() {
+  if (!size_checked_) check_size(true);
+  if (next_ != shard_.count) return;
+  if (in_extent_) {
+    parser_.jump(offsets().extent(next_ - 1, false).end);
+    in_extent_ = false;
+  }
+  if (parser_.next(false)) fail_stale(cat("holds more than ", next_, " samples"));
+}
+
+bool ShardReader::nears_end(std::uint64_t offset) {
+  constexpr std::uint64_t near = std::uint64_t{8} << 20U;
+  // A compressed shard has fewer stored bytes than its offsets count, which only makes this early.
+  return offset + near >= parser_.tar().input().stored_size(true).value_or(0);
+}
+
+void ShardReader::check_size(bool at_start) {
+  const auto size = parser_.tar().input().stored_size(at_start);
+  size_checked_ = true;
+  if (size && shard_.bytes && size != shard_.bytes) {
+    fail_stale(cat("has ", *size, " bytes, not ", *shard_.bytes,
+                   *size < *shard_.bytes ? ", and may be truncated" : ""));
+  }
+}
+
+void ShardReader::fail_stale(const std::string& finding) const {
+  const std::string start = cat(shown(shard_.url), ": the shard ", finding);
+  if (shard_.sidecar) {
+    throw DataError(cat(start, ", so it no longer fits ", shown(shard_.sidecar->url),
+                        "; restore the shard, or renew the stale index with 'wds index'"));
+  }
+  if (shard_.count || shard_.bytes)
+    throw DataError(start + "; correct the stale count or size that was passed for it");
+  throw DataError(
+      start +
+      ", so it has changed since the loader's state was saved; restore it, or start the epoch afresh");
+}
+
+Scan scan_shard(Opener& opener, const std::string& url, const ReadOptions& options) {
+  Scan scan;
+  SampleParser parser(opener, url, options);
+  std::uint64_t end = 0;
+  try {
+    while (const auto sample = parser.next(false)) {
+      scan.starts.push_back({sample->offset, hash_of(sample->key)});
+      end = parser.tar().offset();
+    }
+    scan.bytes = parser.tar().input().stored_size(true);
+  } catch (const UsageError&) {
+    throw;
+  } catch (const Error&) {
+    scan.failure = std::current_exception();
+  }
+  scan.starts.push_back({.offset = end});
+  return scan;
+}
+
+}  // namespace wds

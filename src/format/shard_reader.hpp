@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+
+#include "format/offsets.hpp"
+#include "format/sample_parser.hpp"
+
+namespace wds {
+
+/// Reads a shard's samples by number, by the shortest way known, and holds the shard against what is
+/// recorded about it. A `BadSample` leaves it usable; any other error does not.
+class ShardReader {
+ public:
+  /// A place that an earlier read has seen.
+  struct Known {
+    std::uint64_t index = 0;
+    SampleStart start;  ///< Only the low 32 bits of the hash are compared.
+  };
+
+  /// What is likely to be read after a sample.
+  enum class Access {
+    sequential,  ///< Its successors.
+    sparse,      ///< Some later samples.
+    random       ///< Anything.
+  };
+
+  ShardReader(Opener& opener, Shard shard, const ReadOptions& options, bool name_unread = false);
+
+  /// The sample with that number, or nothing if the shard, whose count is unknown, ends before it.
+  std::optional<Sample> read(std::uint64_t index, Access access = Access::sequential, bool with_data = true);
+
+  /// Throws if samples follow the last one that was counted, just after that one was read.
+  void check_nothing_follows();
+
+  /// Offers a shortcut for later reads.
+  void remember(const Known& known) { known_ = known; }
+
+  void prepare() { parser_.tar().input().prepare(); }
+  /// Whether the sample at `offset` is within the last few megabytes, as far as can be told.
+  bool nears_end(std::uint64_t offset);
+  bool at_end() const { return !in_extent_ && parser_.at_end(); }
+  const Shard& shard() const { return shard_; }
+  OffsetTable& offsets();
+
+ private:
+  std::optional<Sample> read_extent(std::uint64_t index, Access access);
+  void approach(std::uint64_t index);
+  std::optional<Sample> parse_next(bool with_data);
+  void check_size(bool at_start);
+  [[noreturn]] void fail_stale(const std::string& finding) const;
+
+  Opener& opener_;
+  Shard shard_;
+  SampleParser parser_;
+  std::unique_ptr<OffsetTable> offsets_;
+  std::optional<Known> known_;
+  std::uint64_t next_ = 0;                    // the number of the sample that the parser gives next
+  std::optional<std::uint64_t> jumped_hash_;  // what that sample's key must hash to, after a jump
+  bool in_extent_ = false;                    // the parser was told to end after one sample
+  bool size_checked_ = false;
+};
+
+/// What reading the headers of a whole shard finds.
+struct Scan {
+  SampleStarts starts;
+  std::optional<std::uint64_t> bytes;
+  std::exception_ptr failure;  ///< If set, `starts` covers the whole samples before the damage.
+};
+
+Scan scan_shard(Opener& opener, const std::string& url, const ReadOptions& options);
+
+}  // namespace wds

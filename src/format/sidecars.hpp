@@ -1,0 +1,18 @@
+#pragma once
+
+#include <stop_token>
+#include <string>
+
+#include "format/index_file.hpp"
+
+namespace wds {
+
+/// Gives the shards that have no count the one in `index`, matching by URL or else by file name.
+void apply_index(ShardList& shards, const std::string& index, const IoOptions& io,
+                 const std::stop_token& stop);
+
+/// Gives the shards that have no count the one from a file beside them: our index, open_clip's `sizes.json`,
+/// DALI's `.idx` or img2dataset's `_stats.json`. Servers are asked only with `remote_too`.
+void apply_sidecars(ShardList& shards, bool remote_too, const IoOptions& io, const std::stop_token& stop);
+
+}  // namespace wds

@@ -1,0 +1,63 @@
+#include "format/tar_input.hpp"
+
+#include "format/decompress.hpp"
+#include "io/url.hpp"
+
+namespace wds {
+
+void TarInput::prepare() noexcept {
+  try {
+    if (local_path(url_)) return;
+    stored_ = opener_.open(url_);
+    stored_->prepare();
+  } catch (...) {
+    stored_.reset();
+  }
+}
+
+void TarInput::start(bool at_start) {
+  constexpr std::size_t header_size = 512;
+  constexpr std::size_t magic_at = 257;
+  if (!stored_) stored_ = opener_.open(url_);
+  until_ = at_start ? std::nullopt : std::optional(header_size);
+  stored_->seek(0, until_);
+  const Bytes block = Bytes::allocate(header_size);
+  head_ = block.slice(0, stored_->read_fully(block.span()));
+  at_ = head_.size();
+  if (head_.size() < header_size || head().substr(magic_at, 5) != "ustar") {
+    stored_->seek(at_, std::nullopt);
+    Supply packed = supply_of(head_, [this](std::span<std::byte> out) { return stored_->read(out); });
+    unpacked_ =
+        is_gzip(head()) ? gunzip(std::move(packed), shown(url_)) : decompress(std::move(packed), shown(url_));
+    at_ = 0;
+  }
+  started_ = true;
+}
+
+std::optional<std::uint64_t> TarInput::stored_size(bool at_start) {
+  if (!started_) start(at_start);
+  return stored_->size();
+}
+
+std::size_t TarInput::read_at(std::uint64_t offset, std::span<std::byte> out,
+                              std::optional<std::uint64_t> until) {
+  if (keep_going_) until.reset();
+  if (unpacked_ && offset < at_) {
+    started_ = false;
+    unpacked_.reset();
+    stored_.reset();
+  }
+  if (!started_) start(offset == 0 && !until);
+  if (!unpacked_ && offset < head_.size())
+    return head().copy(reinterpret_cast<char*>(out.data()), out.size(), offset);
+
+  ByteSource& source = unpacked_ ? *unpacked_ : *stored_;
+  if (offset != at_ || until != until_) source.seek(offset, until);
+  until_ = until;
+  at_ = offset;
+  const std::size_t got = source.read(out);
+  at_ += got;
+  return got;
+}
+
+}  // namespace wds

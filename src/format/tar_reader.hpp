@@ -1,0 +1,71 @@
+#pragma once
+
+#include <string>
+
+#include "format/libarchive.hpp"
+#include "format/tar_input.hpp"
+
+namespace wds {
+
+/// Goes through the members of a tar. Any damage is a `DataError`; that includes a missing end marker.
+class TarReader {
+ public:
+  struct Member {
+    enum class Kind { file, hard_link, symbolic_link, other };
+    Kind kind = Kind::other;
+    std::string name;
+    std::string target;  ///< Of a hard link.
+    std::uint64_t size = 0;
+  };
+
+  TarReader(Opener& opener, const std::string& url, bool allow_missing_end_marker);
+  TarReader(const TarReader&) = delete;
+  TarReader& operator=(const TarReader&) = delete;
+
+  /// The next member, valid until the following call, or null at the end.
+  const Member* next();
+
+  /// The data of the current member.
+  Bytes read();
+
+  /// Goes on at the member that starts at `offset`. With `until`, the tar is taken to end there.
+  void jump(std::uint64_t offset, std::optional<std::uint64_t> until = {});
+
+  /// Where the current member's headers start; after the last member, where that one ends.
+  std::uint64_t offset() const { return member_start_; }
+
+  /// Throws a `DataError` that names the shard and `offset()`.
+  [[noreturn]] void fail(const std::string& cause) const;
+
+  TarInput& input() { return input_; }
+  const std::string& url() const { return url_; }
+
+ private:
+  static la_ssize_t on_read(archive*, void* self, const void** block);
+  static la_int64_t on_skip(archive*, void* self, la_int64_t size);
+  std::size_t feed();
+  void open_archive();
+  void describe_member();
+  void check_end();
+  void check(int status);
+  [[noreturn]] void fail_cut_short() const;
+  std::uint64_t parsed() const;
+
+  std::string url_;
+  bool allow_missing_end_marker_;
+  TarInput input_;
+  Bytes block_;
+  std::size_t block_size_ = 0;
+  std::uint64_t base_ = 0;  // where libarchive started
+  std::uint64_t fed_ = 0;   // up to where it has read or skipped
+  std::optional<std::uint64_t> until_;
+  bool input_ended_ = false;
+  bool ended_ = false;
+  CallbackFailure failure_;
+  ArchiveReadHandle archive_{nullptr, archive_read_free};
+  archive_entry* entry_ = nullptr;
+  Member member_;
+  std::uint64_t member_start_ = 0;
+};
+
+}  // namespace wds

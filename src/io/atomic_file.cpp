@@ -1,0 +1,72 @@
+#include "io/atomic_file.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <atomic>
+#include <cerrno>
+
+#include "core/cancel.hpp"
+#include "core/text.hpp"
+#include "wds/core/error.hpp"
+#include "wds/io/files.hpp"
+
+namespace wds {
+
+AtomicFile::AtomicFile(std::filesystem::path path, bool overwrite)
+    : path_(std::move(path)), overwrite_(overwrite) {
+  if (!overwrite_ && ::access(path_.c_str(), F_OK) == 0) fail(EEXIST);
+  static std::atomic<unsigned> serial = 0;
+  do {
+    hidden_ = path_.parent_path() / cat(".wds-", ::getpid(), "-", serial++, ".part");
+    file_ = Descriptor(::open(hidden_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  } while (!file_ && errno == EEXIST);
+  if (!file_) fail(errno);
+}
+
+AtomicFile::~AtomicFile() {
+  if (!hidden_.empty()) ::unlink(hidden_.c_str());
+}
+
+void AtomicFile::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(file_.get(), bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail(errno);
+    if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
+  }
+}
+
+void AtomicFile::commit() {
+  if (::fsync(file_.get()) != 0) fail(errno);
+  if (!overwrite_) {
+    if (::link(hidden_.c_str(), path_.c_str()) == 0) return;
+    // File systems without links leave only a check that another writer could overtake.
+    if (::access(path_.c_str(), F_OK) == 0) fail(EEXIST);
+  }
+  if (::rename(hidden_.c_str(), path_.c_str()) != 0) fail(errno);
+  hidden_.clear();
+}
+
+void AtomicFile::fail(int code) const {
+  throw IoError(cat(printable(path_.string()), ": cannot write: ", error_text(code),
+                    code == EEXIST ? "; choose another name, or ask to overwrite"
+                                   : "; check that the folder exists, is writable and has room"));
+}
+
+void write_atomically(const std::filesystem::path& path, std::string_view content) {
+  AtomicFile file(path, true);
+  file.write(content);
+  file.commit();
+}
+
+Descriptor lock_exclusively(const std::filesystem::path& path, const std::stop_token& stop) {
+  Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  // A blocking flock could not be interrupted.
+  while (::flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK && errno != EINTR) return Descriptor();
+    sleep_for(std::chrono::milliseconds(20), stop);
+  }
+  return file;
+}
+
+}  // namespace wds

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace wds {
+
+/// The bytes of one file or object. Failures are `IoError`s that name the place.
+class ByteSource {
+ public:
+  virtual ~ByteSource() = default;
+
+  /// Reads at least one byte, or none at the end.
+  virtual std::size_t read(std::span<std::byte> out) = 0;
+
+  /// Goes to `offset`; past the end, reads give nothing. Only files and HTTP can go backwards.
+  /// `until` promises that nothing from there on is read before the next seek.
+  virtual void seek(std::uint64_t offset, std::optional<std::uint64_t> until) = 0;
+
+  /// The number of stored bytes, where the source knows it. A server says so with its first answer.
+  virtual std::optional<std::uint64_t> size() const { return std::nullopt; }
+
+  /// Says that reading starts soon, so that a server can be asked now. Never waits or fails.
+  virtual void prepare() {}
+
+  /// Reads until `out` is full or the source ends.
+  std::size_t read_fully(std::span<std::byte> out);
+};
+
+/// A source that can only go forwards, and seeks by reading.
+class SequentialSource : public ByteSource {
+ public:
+  std::size_t read(std::span<std::byte> out) final;
+  void seek(std::uint64_t offset, std::optional<std::uint64_t> until) final;
+
+ protected:
+  virtual std::size_t produce(std::span<std::byte> out) = 0;
+  std::uint64_t offset() const { return offset_; }
+
+ private:
+  std::uint64_t offset_ = 0;
+};
+
+}  // namespace wds

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "io/byte_sink.hpp"
+#include "io/byte_source.hpp"
+#include "wds/io/options.hpp"
+
+namespace wds {
+
+class HttpClient;
+
+/// Opens paths and URLs. Copies share their connections, so they and their sources are for one thread at a
+/// time.
+class Opener {
+ public:
+  explicit Opener(IoOptions options, std::stop_token stop = {}) : options_(options), stop_(std::move(stop)) {}
+
+  std::unique_ptr<ByteSource> open(const std::string& url);
+
+  /// Starts to write. Without `overwrite`, an existing file is an error, now and when it is committed.
+  std::unique_ptr<ByteSink> create(const std::string& url, bool overwrite);
+
+  /// All of a small file, such as an index, or its first `most` bytes.
+  std::string read_whole(const std::string& url, std::optional<std::size_t> most = {});
+
+  /// The same, or nothing if there is no such file.
+  std::optional<std::string> read_if_present(const std::string& url, std::optional<std::size_t> most = {});
+
+  const IoOptions& options() const { return options_; }
+  const std::stop_token& stop() const { return stop_; }
+
+ private:
+  IoOptions options_;
+  std::stop_token stop_;
+  std::shared_ptr<HttpClient> http_;
+};
+
+}  // namespace wds

@@ -1,0 +1,114 @@
+#include "io/spec.hpp"
+
+#include <glob.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <memory>
+
+#include "core/text.hpp"
+#include "io/braces.hpp"
+#include "io/url.hpp"
+#include "wds/core/error.hpp"
+
+namespace wds {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Splits at "::", except inside the brackets of an IPv6 host.
+std::vector<std::string> split_list(const std::string& spec) {
+  std::vector<std::string> parts(1);
+  bool in_brackets = false;
+  for (std::size_t at = 0; at < spec.size(); ++at) {
+    if (spec[at] == '[' || spec[at] == ']') in_brackets = spec[at] == '[';
+    if (!in_brackets && spec.compare(at, 2, "::") == 0) {
+      parts.emplace_back();
+      ++at;
+    } else {
+      parts.back() += spec[at];
+    }
+  }
+  return parts;
+}
+
+bool has_shard_name(const fs::path& path) {
+  constexpr std::array endings{".tar",      ".tgz",    ".tbz",     ".tbz2",    ".txz",
+                               ".tzst",     ".tar.gz", ".tar.bz2", ".tar.xz",  ".tar.zst",
+                               ".tar.lzma", ".tar.lz", ".tar.lz4", ".tar.lzo", ".tar.z"};
+  const std::string name = lower_case(path.filename().string());
+  return !name.starts_with('.') && std::any_of(endings.begin(), endings.end(),
+                                               [&](const char* ending) { return name.ends_with(ending); });
+}
+
+std::vector<std::string> shards_in_folder(const std::string& folder) {
+  std::vector<std::string> paths;
+  std::error_code failure;
+  for (const auto& entry : fs::directory_iterator(folder, failure)) {
+    if (has_shard_name(entry.path())) paths.push_back(entry.path().string());
+  }
+  if (failure)
+    throw IoError(cat(printable(folder), ": cannot list: ", failure.message(), "; check its permissions"));
+  if (paths.empty()) {
+    throw NotFoundError(printable(folder) +
+                        ": the folder holds no .tar files, plain or compressed; "
+                        "for subfolders or other names, use a glob such as 'folder/*/*.tar'");
+  }
+  return paths;
+}
+
+std::vector<std::string> glob_matches(const std::string& pattern) {
+  glob_t found{};
+  const std::unique_ptr<glob_t, decltype(&globfree)> owner(&found, globfree);
+  const auto stop_unless_absent = [](const char*, int code) {
+    return code == ENOENT || code == ENOTDIR ? 0 : 1;
+  };
+  const int status = ::glob(pattern.c_str(), GLOB_NOSORT, stop_unless_absent, &found);
+  if (status == GLOB_NOMATCH)
+    throw NotFoundError(printable(pattern) + ": no file matches; check the pattern");
+  if (status != 0)
+    throw IoError(printable(pattern) + ": a folder on the way cannot be listed; check its permissions");
+  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  // "train-*" also matches the sidecars that lie beside the shards.
+  if (std::any_of(paths.begin(), paths.end(), has_shard_name)) {
+    std::erase_if(paths, [](const std::string& path) {
+      return path.ends_with(".json") || path.ends_with(".idx") || path.ends_with(".offsets") ||
+             path.ends_with(".parquet");
+    });
+  }
+  return paths;
+}
+
+void add_matches(std::string url, std::vector<std::string>& urls) {
+  const auto path = local_path(url);
+  std::error_code ignored;
+  const fs::file_status status = path ? fs::status(*path, ignored) : fs::file_status();
+  const bool is_glob = path && !fs::exists(status) && path->find_first_of("*?[") != std::string::npos;
+  if (!is_glob && !fs::is_directory(status)) {
+    urls.push_back(std::move(url));
+    return;
+  }
+  std::vector<std::string> paths = is_glob ? glob_matches(*path) : shards_in_folder(*path);
+  std::sort(paths.begin(), paths.end());  // by bytes, so that every rank agrees whatever its locale
+  urls.insert(urls.end(), paths.begin(), paths.end());
+}
+
+}  // namespace
+
+std::vector<std::string> expand_spec(const std::string& spec, Opener& opener) {
+  std::vector<std::string> urls;
+  if (std::error_code ignored; fs::exists(spec, ignored)) {  // a real name may hold braces or "::"
+    add_matches(spec, urls);
+    return urls;
+  }
+  for (const std::string& part : split_list(spec)) {
+    if (part.empty())
+      throw UsageError("a shard spec, or a part of a '::' list, is empty; name a path or URL");
+    for (std::string& url : expand_braces(part, opener.options().limits.shards))
+      add_matches(std::move(url), urls);
+  }
+  return urls;
+}
+
+}  // namespace wds

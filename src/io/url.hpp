@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace wds {
+
+/// The scheme in lower case, or nothing for a plain path.
+std::string scheme_of(std::string_view url);
+
+/// The path that a plain path or a `file:` URL names.
+std::optional<std::string> local_path(const std::string& url);
+
+/// `url` without its user, password and query, any of which may be a credential.
+std::string redacted(const std::string& url);
+
+/// `url` as messages show it: redacted and printable.
+std::string shown(const std::string& url);
+
+/// The last component of the path, unescaped.
+std::string file_name(const std::string& url);
+
+/// Whether `url` names a file in a folder, unlike a command or a stream.
+bool has_siblings(const std::string& url);
+
+/// The file called `name` in the folder of `url`. A query is kept, since it may grant access to both.
+std::string sibling(const std::string& url, const std::string& name);
+
+/// A relative `reference` taken from the folder of `base`; any other as it is.
+std::string resolve_url(const std::string& base, const std::string& reference);
+
+}  // namespace wds
