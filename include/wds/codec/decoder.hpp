@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "wds/core/limits.hpp"
+#include "wds/core/random.hpp"
+#include "wds/core/sample.hpp"
+
+namespace wds {
+
+/// What a decoder may use besides the bytes.
+struct DecodeContext {
+  Random random{0};  ///< This field's own generator, for augmentation.
+  Limits limits{};
+  /// Memory for a result that has the same shape in every sample. Where a batch follows, it is the
+  /// sample's row in that batch, which saves a copy.
+  std::function<Array(DType, Shape)> allocate = [](DType dtype, Shape shape) {
+    return Array(dtype, std::move(shape));
+  };
+};
+
+/// Turns the bytes of some fields into values. It is called from several threads at once.
+struct Decoder {
+  using Function = std::function<Value(const Bytes&, DecodeContext&)>;
+
+  std::string name{};                     ///< With its settings; a saved state records it.
+  std::vector<std::string> extensions{};  ///< It applies to fields that end in one of these, in lower case.
+  Function decode{};
+  bool required = false;  ///< A sample that has no such field is an error.
+
+  bool applies_to(std::string_view field) const;
+};
+
+/// Whether a field's name, less any `.gz`, ends in the extension of an image.
+bool is_image_field(std::string_view field);
+
+/// Those extensions.
+const std::vector<std::string>& image_extensions();
+
+/// A decoder of the user's own, for fields with one of the extensions in a list such as "wav;flac".
+/// An extension matches whole dotted parts: "png" and "seg.png" both match the field "seg.png".
+Decoder decoder(std::string_view extensions, std::function<Value(const Bytes&)> decode);
+
+/// Decodes each field that is still bytes: with the first of `decoders` that applies, else by the default
+/// for its extension. A `.gz` field is unpacked first. Other fields stay bytes. Throws `DataError`.
+void decode(Sample& sample, const std::vector<Decoder>& decoders = {}, DecodeContext context = {});
+
+}  // namespace wds

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "wds/codec/encoder.hpp"
+#include "wds/core/sample.hpp"
+#include "wds/format/shard.hpp"
+#include "wds/io/options.hpp"
+
+namespace wds {
+
+struct WriteOptions {
+  /// "none", "gzip", "zstd", "xz", "bzip2", "lz4" or "lzip". By default the name's ending decides.
+  std::string compression{};
+  /// Tried before the default encoders, such as `image::encoder()`.
+  std::vector<Encoder> encoders{};
+  /// Whether an existing shard may be replaced.
+  bool overwrite = false;
+  /// Whether a local shard's count and offsets are added to the index beside it.
+  bool index = true;
+  IoOptions io{};
+};
+
+/// Writes one shard. Equal samples give equal bytes, and the shard gets its name only when it is whole.
+class TarWriter {
+ public:
+  explicit TarWriter(const std::string& url, const WriteOptions& options = {});
+  TarWriter(TarWriter&&) noexcept;
+  /// Closes the shard, but can only warn of a failure. During an exception it discards the shard instead.
+  ~TarWriter();
+
+  /// Adds a sample, its fields in order of name. A sample that would not read back as it is given is a
+  /// `UsageError` that leaves the shard as it was.
+  void write(const Sample& sample);
+
+  /// Finishes the shard, and returns it with its count and size.
+  Shard close();
+
+  /// The samples so far.
+  std::uint64_t count() const;
+
+  /// The size, before compression, that the shard would have if it were closed now.
+  std::uint64_t bytes() const;
+
+ private:
+  struct State;
+  State& open_state() const;
+
+  std::unique_ptr<State> state_;
+};
+
+struct ShardWriterOptions {
+  std::uint64_t max_samples = 100'000;
+  /// Before compression, with the tar's headers. Only a shard of one sample can be larger.
+  std::uint64_t max_bytes = 3'000'000'000;
+  /// The number of the first shard. Writers that share a pattern take ranges that do not overlap.
+  std::uint64_t first_shard = 0;
+  /// Called for each shard once it is whole and has its name.
+  std::function<void(const Shard&)> on_shard{};
+  WriteOptions write{};
+};
+
+/// Writes a series of shards, named by a pattern with one number in it, such as "train-%06d.tar".
+class ShardWriter {
+ public:
+  explicit ShardWriter(std::string pattern, ShardWriterOptions options = {});
+  ShardWriter(const ShardWriter&) = delete;
+  ShardWriter& operator=(const ShardWriter&) = delete;
+  /// As `TarWriter`'s.
+  ~ShardWriter();
+
+  /// As `TarWriter::write`. It starts a new shard when this sample would not fit.
+  void write(const Sample& sample);
+
+  /// Finishes the current shard, if it has any sample. A later `write` starts the next one.
+  void close();
+
+  /// The name of the shard with that number.
+  std::string name(std::uint64_t number) const;
+
+ private:
+  std::string pattern_;
+  ShardWriterOptions options_;
+  std::uint64_t next_shard_;
+  std::unique_ptr<TarWriter> shard_;
+  int exceptions_ = std::uncaught_exceptions();
+};
+
+}  // namespace wds

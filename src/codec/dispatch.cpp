@@ -1,0 +1,146 @@
+// Chooses the decoder or encoder for a field by its name.
+
+#include <algorithm>
+#include <array>
+
+#include "codec/formats.hpp"
+#include "format/archive_writer.hpp"
+#include "format/decompress.hpp"
+#include "format/sample_parser.hpp"
+#include "wds/codec/decoder.hpp"
+#include "wds/codec/encoder.hpp"
+
+namespace wds {
+namespace {
+
+struct FieldFormat {
+  std::array<std::string_view, 7> extensions;
+  Value (*decode)(const Bytes&, const Limits&);
+  std::string (*encode)(const Value&);
+};
+
+constexpr std::array<FieldFormat, 8> field_formats{{
+    {{"txt", "text", "transcript"}, decode_text, encode_text},
+    {{"cls", "cls2", "class", "count", "index", "inx", "id"}, decode_integer, encode_integer},
+    {{"json", "jsn"}, decode_json, encode_json},
+    {{"npy"}, decode_npy, encode_npy},
+    {{"npz"}, decode_npz, encode_npz},
+    {{"ten", "tb", "tenbin"}, decode_tenbin, encode_tenbin},
+    {{"mp", "msg", "msgpack"}, decode_msgpack, encode_msgpack},
+    {{"cbor"}, decode_cbor, encode_cbor},
+}};
+
+/// The first of `handlers` with an extension that is `field`, or what follows one of its dots.
+template <class Handlers>
+const typename Handlers::value_type* handler_for(const Handlers& handlers, std::string_view field) {
+  for (const auto& handler : handlers) {
+    for (const std::string_view extension : handler.extensions) {
+      if (extension.empty() || !field.ends_with(extension)) continue;
+      if (field.size() == extension.size() || field[field.size() - extension.size() - 1] == '.')
+        return &handler;
+    }
+  }
+  return nullptr;
+}
+
+std::string_view without_gz(std::string_view field) {
+  return field.ends_with(".gz") ? field.substr(0, field.size() - 3) : field;
+}
+
+/// Returns the decoder that was used, if it was one of `decoders`.
+const Decoder* decode_field(Field& field, const std::vector<Decoder>& decoders, DecodeContext& context) {
+  const std::string_view name = without_gz(field.name);
+  if (name.size() < field.name.size()) {
+    const auto source = gunzip(supply_of(field.value.bytes()), "");
+    field.value = read_unpacked([&](std::span<std::byte> out) { return source->read(out); },
+                                context.limits.unpacked_bytes);
+  }
+  const Decoder* given = handler_for(decoders, name);
+  if (given == nullptr) given = handler_for(decoders, field.name);
+  if (given != nullptr) {
+    field.value = given->decode(field.value.bytes(), context);
+  } else if (const FieldFormat* format = handler_for(field_formats, name)) {
+    // Datasets use this name for text as often as for numbers.
+    const bool textual_id = name == "id" && !parse_number<std::int64_t>(trim(field.value.bytes().view()));
+    field.value = (textual_id ? decode_text : format->decode)(field.value.bytes(), context.limits);
+  }
+  return given;
+}
+
+Bytes gzipped(const Bytes& bytes) {
+  std::string packed;
+  ArchiveWriter writer(ArchiveWriter::Format::raw, "gzip", [&](std::string_view part) { packed += part; });
+  writer.add("data", bytes.view());
+  writer.close();
+  return Bytes::copy_of(packed);
+}
+
+Bytes encode_plain(std::string_view name, const Value& value, const std::vector<Encoder>& encoders) {
+  if (value.kind() == Value::Kind::bytes) return value.bytes();
+  if (const Encoder* given = handler_for(encoders, name)) return given->encode(value);
+  const FieldFormat* format = handler_for(field_formats, name);
+  const bool text = value.kind() == Value::Kind::text;
+  if (format != nullptr && !(text && name == "id")) return Bytes::copy_of(format->encode(value));
+  if (text) return Bytes::copy_of(encode_text(value));
+  throw UsageError(cat("no encoder for this extension takes ", value.describe(),
+                       "; pass bytes, or give the writer an encoder"));
+}
+
+}  // namespace
+
+bool Decoder::applies_to(std::string_view field) const {
+  const std::span<const Decoder> self(this, 1);
+  return handler_for(self, without_gz(field)) != nullptr || handler_for(self, field) != nullptr;
+}
+
+const std::vector<std::string>& image_extensions() {
+  static const std::vector<std::string> extensions{"jpg",  "jpeg", "jpe", "jfif", "png",  "apng",
+                                                   "webp", "gif",  "bmp", "tif",  "tiff", "ppm",
+                                                   "pgm",  "pbm",  "pnm", "jp2",  "j2k"};
+  return extensions;
+}
+
+bool is_image_field(std::string_view field) {
+  static const Decoder images{.extensions = image_extensions()};
+  return images.applies_to(field);
+}
+
+Decoder decoder(std::string_view extensions, std::function<Value(const Bytes&)> decode) {
+  return {std::string(extensions), field_alternatives({std::string(extensions)}),
+          [decode = std::move(decode)](const Bytes& bytes, DecodeContext&) { return decode(bytes); }};
+}
+
+void decode(Sample& sample, const std::vector<Decoder>& decoders, DecodeContext context) {
+  const std::uint64_t sample_key = context.random.bits();
+  std::vector<bool> used(decoders.size());
+  for (Field& field : sample.fields) {
+    if (field.value.kind() != Value::Kind::bytes) continue;
+    context.random = Random(decoders.empty() ? 0 : hash_of(field.name, sample_key));
+    try {
+      if (const Decoder* given = decode_field(field, decoders, context)) used[given - decoders.data()] = true;
+    } catch (const UsageError& error) {
+      throw UsageError(cat(sample.place(), ", field ", quote(field.name), ": ", error.what()));
+    } catch (const std::exception& error) {
+      throw DataError(cat(sample.place(), ", field ", quote(field.name), ": ", error.what()));
+    }
+  }
+  for (std::size_t i = 0; i < decoders.size(); ++i) {
+    if (!decoders[i].required || used[i]) continue;
+    throw DataError(cat(sample.place(), ": ", decoders[i].name, " finds no undecoded field ",
+                        quote(join(decoders[i].extensions, ";")),
+                        "; name one of the sample's fields: ", printable(join(sample.fields.names()))));
+  }
+}
+
+Bytes encode(const Field& field, const std::vector<Encoder>& encoders) {
+  const std::string_view name = without_gz(field.name);
+  try {
+    Bytes plain = encode_plain(name, field.value, encoders);
+    const bool packed_already = field.value.kind() == Value::Kind::bytes && is_gzip(plain.view());
+    return name.size() == field.name.size() || packed_already ? plain : gzipped(plain);
+  } catch (const UsageError& error) {
+    throw UsageError(cat("field ", quote(field.name), ": ", error.what()));
+  }
+}
+
+}  // namespace wds
