@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "wds/core/sample.hpp"
+#include "wds/format/shard.hpp"
+
+/// What the typed templates hand to the untyped core. Not for use by programs.
+namespace wds::detail {
+
+/// Which of the types that the core knows an item has.
+enum class Unit { shard, sample, batch, other };
+
+template <class T>
+inline constexpr Unit unit_of = std::is_same_v<T, Shard>    ? Unit::shard
+                                : std::is_same_v<T, Sample> ? Unit::sample
+                                : std::is_same_v<T, Batch>  ? Unit::batch
+                                                            : Unit::other;
+
+/// One element of a stream. Its type is known to the templates on either side of it.
+struct Item {
+  enum class Status : std::uint8_t {
+    present,
+    failed,  ///< Its error has yet to be judged.
+    hole,    ///< Skipped, but its slot must be filled.
+    dropped  ///< Skipped or rejected, and about to be removed.
+  };
+
+  std::shared_ptr<void> value{};
+  std::uint64_t seed = 0;          ///< Follows from the stream that it came from and its position there.
+  std::uint32_t real_samples = 1;  ///< Zero for padding.
+  Status status = Status::present;
+  bool past_a_shard = false;  ///< Its reader has reached the end of some shard.
+
+  template <class T>
+  T& as() const {
+    return *static_cast<T*>(value.get());
+  }
+
+  /// Moves the value out, or copies it if another item shares it.
+  template <class T>
+  T take() const {
+    if constexpr (unit_of<T> != Unit::other) {
+      if (value.use_count() > 1) return as<T>();
+    }
+    return std::move(as<T>());
+  }
+
+  template <class T>
+  void put(T new_value) {
+    value = std::make_shared<T>(std::move(new_value));
+  }
+};
+
+/// A stream's items, as a template sees them.
+class Pull {
+ public:
+  virtual ~Pull() = default;
+  virtual std::optional<Item> next() = 0;
+  /// Goes to the item with that number, and returns the number reached, which is less if the stream is
+  /// shorter.
+  virtual std::uint64_t seek(std::uint64_t position) = 0;
+};
+
+}  // namespace wds::detail

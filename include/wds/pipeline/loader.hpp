@@ -1,0 +1,153 @@
+#pragma once
+
+#include <filesystem>
+#include <iterator>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+
+#include "wds/pipeline/loader_options.hpp"
+#include "wds/pipeline/pipeline.hpp"
+#include "wds/pipeline/rank.hpp"
+
+namespace wds {
+
+namespace detail {
+
+class Engine;
+
+/// One run through an epoch. Destroying it stops the reading at once.
+class EpochRun {
+ public:
+  EpochRun(std::shared_ptr<Engine> engine, std::uint64_t epoch);
+  EpochRun(const EpochRun&) = delete;
+  EpochRun& operator=(const EpochRun&) = delete;
+  ~EpochRun();
+
+  std::optional<Item> next();
+
+ private:
+  std::shared_ptr<Engine> engine_;
+  std::uint64_t ticket_;
+};
+
+/// An input iterator over anything with `std::optional<T> next()`.
+template <class T, class Source>
+class InputIterator {
+ public:
+  using value_type = T;
+  using difference_type = std::ptrdiff_t;
+  using iterator_concept = std::input_iterator_tag;
+
+  explicit InputIterator(Source& source) : source_(&source), current_(source.next()) {}
+
+  T& operator*() const { return *current_; }
+  T* operator->() const { return &*current_; }
+  InputIterator& operator++() {
+    current_.reset();  // frees a batch's memory for the one after next
+    current_ = source_->next();
+    return *this;
+  }
+  void operator++(int) { ++*this; }
+  bool operator==(std::default_sentinel_t) const { return !current_; }
+
+ private:
+  Source* source_;
+  mutable std::optional<T> current_;
+};
+
+}  // namespace detail
+
+/// The items of one epoch, as an input range. It ends when it is destroyed or the loader starts another.
+template <class T>
+class Epoch {
+ public:
+  explicit Epoch(std::unique_ptr<detail::EpochRun> run) : run_(std::move(run)) {}
+
+  /// The next item, or nothing at the end.
+  std::optional<T> next() {
+    const std::optional<detail::Item> item = run_->next();
+    if (!item) return std::nullopt;
+    return item->take<T>();
+  }
+
+  detail::InputIterator<T, Epoch> begin() { return detail::InputIterator<T, Epoch>(*this); }
+  std::default_sentinel_t end() const { return {}; }
+
+ private:
+  std::unique_ptr<detail::EpochRun> run_;
+};
+
+/// The part of `Loader` that does not depend on the item's type. For one thread at a time.
+/// The first call that needs them resolves the rank and the shards, and checks the pipeline.
+class LoaderBase {
+ public:
+  LoaderBase(LoaderBase&&) noexcept = default;
+  LoaderBase& operator=(LoaderBase&&) noexcept = default;
+
+  const RankInfo& rank() const;
+
+  /// The epoch that was last started, or that a resumed state names; at first 0.
+  std::uint64_t current_epoch() const;
+
+  /// How many items of that epoch the trainer has been handed.
+  std::uint64_t position() const;
+
+  /// Whether starting that epoch goes on from a resumed state, rather than from its beginning.
+  bool resumes_in(std::uint64_t epoch) const;
+
+  /// This rank's items in an epoch, by default the current one, if that can be derived or was declared.
+  /// Skipped samples can make an epoch shorter, where no step count was promised.
+  std::optional<std::uint64_t> length(std::optional<std::uint64_t> epoch = {}) const;
+
+  /// How many real samples the last item held: 0 for padding. It serves items that have no mask of their own.
+  std::size_t real_samples() const;
+
+  /// The position as small, versioned JSON. It does not pause the prefetching.
+  nlohmann::json state() const;
+
+  /// Writes `state()` to a file, atomically.
+  void save_state(const std::filesystem::path& path) const;
+
+  /// Takes a state, or an array of the states of several ranks. Iterating `current_epoch()` then gives what
+  /// is left of it. A state from other shards, another seed or another pipeline is a `UsageError`.
+  void resume(const nlohmann::json& state);
+
+  /// As `resume`, from files that `save_state` wrote.
+  void resume_from(const std::vector<std::filesystem::path>& paths);
+
+  /// What all ranks must agree on, as pairs of a name and a value.
+  std::vector<std::pair<std::string, std::string>> identity() const;
+
+  SkipCounts skipped() const;
+  LoaderStats stats() const;
+
+ protected:
+  LoaderBase(detail::PlanPtr plan, LoaderOptions options);
+  ~LoaderBase() = default;
+  std::unique_ptr<detail::EpochRun> start(std::uint64_t epoch);
+  std::uint64_t next_epoch() const;
+
+ private:
+  std::shared_ptr<detail::Engine> engine_;
+};
+
+/// Runs a pipeline, with a pool of threads and bounded prefetch.
+template <class T>
+class Loader : public LoaderBase {
+ public:
+  explicit Loader(const Pipeline<T>& pipeline, LoaderOptions options = {})
+      : LoaderBase(pipeline.plan(), std::move(options)) {}
+
+  /// Starts an epoch. The same seed and number give the same items, whatever ran before.
+  Epoch<T> epoch(std::uint64_t number) { return Epoch<T>(start(number)); }
+
+  /// As a range, the loader runs its epochs in turn: the current one, or the next if that was finished.
+  auto begin() { return own_epoch_.emplace(epoch(next_epoch())).begin(); }
+  std::default_sentinel_t end() const { return {}; }
+
+ private:
+  std::optional<Epoch<T>> own_epoch_;
+};
+
+}  // namespace wds

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "wds/io/options.hpp"
+
+namespace wds {
+
+/// What a bad sample or shard leads to.
+enum class OnError {
+  fail,  ///< The error reaches the trainer at its place in the order.
+  skip   ///< The sample, or the rest of the shard, is left out, with a warning.
+};
+
+/// An error that could be skipped.
+struct Fault {
+  std::string stage;    ///< Where it arose, such as "read_samples" or "decode".
+  bool loses_shard;     ///< Whether skipping it loses the rest of a shard rather than one item.
+  std::string message;  ///< The place, the cause and the way on.
+};
+
+/// How much one rank may skip in one epoch before it fails after all.
+struct SkipBudget {
+  std::uint64_t samples = 1000;
+  std::uint64_t shards = 10;
+};
+
+/// What was skipped in an epoch, read-ahead included.
+struct SkipCounts {
+  std::uint64_t samples = 0;
+  std::uint64_t shards = 0;
+  std::map<std::string, std::uint64_t> by_stage{};
+};
+
+struct LoaderOptions {
+  /// The same on all ranks; each rank's own randomness is derived from it.
+  std::uint64_t seed = 0;
+  /// Both or neither. By default they come from the launcher, as in `discover_rank`.
+  std::optional<unsigned> rank{};
+  std::optional<unsigned> world_size{};
+  /// Threads for decoding, maps and collation; 0 means this rank's share of the CPUs. They never change the
+  /// order.
+  unsigned threads = 0;
+  /// Finished batches that may wait for the trainer.
+  std::size_t prefetch = 2;
+  /// What each queue of samples may hold, in bytes. There is one for each worker and each run of maps.
+  std::size_t queue_bytes = std::size_t{4} << 20U;
+  OnError on_error = OnError::fail;
+  SkipBudget skip_budget{};
+  /// Decides for each error in place of `on_error` and of its warning. Called from one thread at a time.
+  /// It must decide the same way in each run, or a resumed run may differ.
+  std::function<OnError(const Fault&)> error_handler{};
+  IoOptions io{};
+};
+
+/// Where a loader's time went, since it was made.
+struct LoaderStats {
+  struct Stage {
+    std::string name;
+    std::uint64_t items = 0;
+    double seconds = 0;    ///< In this stage alone, I/O included, summed over threads.
+    bool on_pool = false;  ///< Whether more threads would speed it up.
+  };
+  struct Queue {
+    std::string name;  ///< The stage that fills it.
+    double fill = 0;   ///< The mean share of it that was ready when an item was wanted, from 0 to 1.
+    double starved_seconds = 0;  ///< How long its consumer waited.
+    double blocked_seconds = 0;  ///< How long its producer waited.
+  };
+
+  std::vector<Stage> stages;
+  std::vector<Queue> queues;
+  unsigned threads = 0;
+  double wait_seconds = 0;        ///< How long the trainer waited for items.
+  double pool_cpu_seconds = 0;    ///< CPU time of the pool: the work that spreads over threads.
+  double serial_cpu_seconds = 0;  ///< CPU time of the threads that read, shuffle, merge and gather.
+};
+
+}  // namespace wds

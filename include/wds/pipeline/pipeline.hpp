@@ -1,0 +1,207 @@
+#pragma once
+
+#include <concepts>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "wds/pipeline/adapters.hpp"
+#include "wds/pipeline/steps.hpp"
+
+namespace wds {
+
+/// An immutable description of a stream of `T`: `Shard`, `Sample`, `Batch` or a type of the user's.
+/// Each method returns a longer pipeline. Nothing is read, from files or the environment, until a `Loader`
+/// iterates it.
+template <class T>
+class Pipeline {
+  static constexpr bool of_shards = std::is_same_v<T, Shard>;
+  static constexpr bool of_samples = std::is_same_v<T, Sample>;
+
+ public:
+  using value_type = T;
+
+  explicit Pipeline(detail::PlanPtr plan) : plan_(std::move(plan)) {}
+  const detail::PlanPtr& plan() const { return plan_; }
+
+  // Who reads what.
+
+  /// Gives each rank every n-th item. Steps may differ between ranks, so train under `Join`.
+  Pipeline split_by_node() const { return then(detail::split_by_node_step()); }
+
+  /// Gives each worker of a rank every n-th item.
+  Pipeline split_by_worker() const { return then(detail::split_by_worker_step()); }
+
+  /// Gives each worker of each rank an equal run of samples, cut inside shards where needed. Needs counts.
+  Pipeline split_evenly(Remainder remainder = Remainder::pad) const {
+    static_assert(of_shards, "wds: split_evenly() divides shards; put it before read_samples()");
+    return then(detail::split_evenly_step(remainder));
+  }
+
+  /// Gives each worker of each rank its own endless draws of shards, with replacement: uniform, or in
+  /// proportion to `weight`. End its epochs with `with_epoch`.
+  Pipeline resample(std::function<double(const Shard&)> weight = {}) const {
+    static_assert(of_shards, "wds: resample() draws shards; put it before read_samples()");
+    return then(detail::resample_step(std::move(weight)));
+  }
+
+  /// Declares that every rank is meant to read everything.
+  Pipeline replicated() const { return then(detail::replicated_step()); }
+
+  /// Declares that ranks may run different numbers of steps, because the trainer uses `Join`.
+  Pipeline uneven_steps() const { return then(detail::uneven_steps_step()); }
+
+  /// Opens everything before it `count` times on each rank, and takes from those workers in turn.
+  Pipeline workers(unsigned count) const {
+    static_assert(!of_shards,
+                  "wds: workers() merges what the workers have read; put it after read_samples()");
+    return then(detail::workers_step(count));
+  }
+
+  /// As `workers`, but `count` is the total over all ranks. A job then sees the same global batches, and
+  /// resumes, at every world size that divides it.
+  Pipeline streams(unsigned count) const {
+    static_assert(!of_shards,
+                  "wds: streams() merges what the workers have read; put it after read_samples()");
+    return then(detail::streams_step(count));
+  }
+
+  // Reading and shuffling.
+
+  /// Puts all shards in a new order each pass. Before a split, all ranks share that order.
+  Pipeline shuffle() const {
+    static_assert(of_shards, "wds: only shards are shuffled whole; give a buffer size, as in shuffle(5000)");
+    return then(detail::shuffle_shards_step());
+  }
+
+  /// Holds `buffer` items, and hands on a random one as each new one arrives.
+  Pipeline shuffle(std::size_t buffer) const { return then(detail::shuffle_step(buffer)); }
+
+  /// Streams each shard's samples.
+  Pipeline<Sample> read_samples(ReadOptions options = {}) const {
+    static_assert(of_shards, "wds: read_samples() takes shards, and these are already read; remove it");
+    return then<Sample>(detail::read_samples_step(std::move(options)));
+  }
+
+  // One item at a time. These run on the loader's threads, so functions must be safe to call at once.
+
+  /// Keeps only these fields. "jpg;png" takes the first that is there and calls it "jpg". A missing one is
+  /// an error of that sample. Other fields are not even read, unless a function of the user's comes between.
+  Pipeline fields(std::initializer_list<std::string> names) const {
+    return fields(std::vector<std::string>(names));
+  }
+  Pipeline fields(std::vector<std::string> names) const {
+    static_assert(of_samples,
+                  "wds: fields() takes samples; put it after read_samples() and before batched()");
+    return then(detail::fields_step(std::move(names)));
+  }
+
+  /// Decodes each field with the first of `decoders` that applies, else by the default for its extension.
+  template <class... Decoders>
+  Pipeline decode(const Decoders&... decoders) const {
+    static_assert(of_samples,
+                  "wds: decode() takes samples; put it after read_samples() and before batched()");
+    static_assert(
+        (std::is_convertible_v<Decoders, Decoder> && ...),
+        "wds: decode() takes decoders, such as wds::image::rgb8 or wds::decoder(\"ext\", function)");
+    if constexpr ((std::is_convertible_v<Decoders, Decoder> && ...)) {
+      return then(detail::decode_step({Decoder(decoders)...}));
+    } else {
+      return *this;
+    }
+  }
+
+  /// The same, with a list of decoders.
+  Pipeline decode(std::vector<Decoder> decoders) const {
+    static_assert(of_samples,
+                  "wds: decode() takes samples; put it after read_samples() and before batched()");
+    return then(detail::decode_step(std::move(decoders)));
+  }
+
+  /// Applies a function that returns a new item, or changes a `T&` and returns nothing. With a second
+  /// parameter, `Random&`, it gets the item's own generator. A `Sample` returned with no key keeps the old
+  /// one.
+  template <class Function>
+  auto map(Function function) const {
+    static_assert(
+        detail::TakesItem<Function, T>,
+        "wds: map() needs a function of this pipeline's item (Sample before batched(), Batch after), "
+        "and optionally a wds::Random&; it cannot be a mutable lambda");
+    if constexpr (detail::TakesItem<Function, T>) {
+      using Result = detail::MapResult<Function, T>;
+      return then<Result>(
+          detail::map_step("map", detail::unit_of<Result>, detail::map_work<T>(std::move(function))));
+    } else {
+      return *this;
+    }
+  }
+
+  /// Keeps the items for which `keep(item)`, or `keep(item, random)`, is true.
+  template <class Predicate>
+  Pipeline select(Predicate keep) const {
+    static_assert(
+        detail::JudgesItem<Predicate, T>,
+        "wds: select() needs a function that takes this pipeline's item by const reference and returns bool");
+    if constexpr (detail::JudgesItem<Predicate, T>) {
+      return then(detail::select_step("select", detail::select_work<T>(std::move(keep))));
+    } else {
+      return *this;
+    }
+  }
+
+  // Batches.
+
+  /// Collates `size` samples into a `Batch`.
+  Pipeline<Batch> batched(std::size_t size, LastBatch last = LastBatch::keep) const {
+    static_assert(of_samples,
+                  "wds: batched(n) takes samples; for other items give a collate function, or use listed(n)");
+    return then<Batch>(detail::batched_step(size, last));
+  }
+
+  /// Hands `size` items at a time to `collate`, which takes a `std::vector<T>`.
+  template <std::invocable<std::vector<T>> Collate>
+  auto batched(std::size_t size, Collate collate, LastBatch last = LastBatch::keep) const {
+    using Result = std::decay_t<std::invoke_result_t<Collate, std::vector<T>>>;
+    return then<Result>(detail::group_step("batched", size, last, detail::unit_of<Result>,
+                                           detail::gather_with<T>(std::move(collate))));
+  }
+
+  /// Takes batches apart again.
+  Pipeline<Sample> unbatched() const {
+    static_assert(std::is_same_v<T, Batch>, "wds: unbatched() takes batches; put it after batched()");
+    return then<Sample>(detail::unbatched_step());
+  }
+
+  // Epochs.
+
+  /// Runs everything before it `times` times, or without end. Each pass shuffles anew.
+  Pipeline repeat(std::optional<std::uint64_t> times = {}) const { return then(detail::repeat_step(times)); }
+
+  /// Makes an epoch exactly `items` items at this place, on each rank, however many workers there are.
+  /// After `resample` each epoch draws afresh; otherwise each goes on where the one before it stopped.
+  Pipeline with_epoch(std::uint64_t items) const { return then(detail::with_epoch_step(items)); }
+
+  /// Declares a length, for progress bars, and changes nothing else.
+  Pipeline with_length(std::uint64_t length) const { return then(detail::with_length_step(length)); }
+
+  // Stages of the user's.
+
+  /// Adds a stage. `open(Upstream<T>, const Context&)` returns an object with `std::optional<Out> next()`.
+  /// It resumes by replaying, unless it also has `std::uint64_t seek(std::uint64_t)`, as `Upstream` does.
+  template <class Open>
+  auto stage(std::string name, Open open, StageOptions options = {}) const {
+    using Out = typename decltype(open(std::declval<Upstream<T>>(), Context()).next())::value_type;
+    return then<Out>(detail::custom_step(std::move(name), detail::unit_of<Out>, options,
+                                         detail::open_custom<T>(std::move(open))));
+  }
+
+ private:
+  template <class Out = T>
+  Pipeline<Out> then(detail::Step step) const {
+    return Pipeline<Out>(detail::extend(plan_, std::move(step)));
+  }
+
+  detail::PlanPtr plan_;
+};
+
+}  // namespace wds

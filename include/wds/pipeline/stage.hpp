@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "wds/core/random.hpp"
+#include "wds/pipeline/item.hpp"
+
+namespace wds {
+
+/// Where a stage is opened.
+struct Context {
+  unsigned rank = 0;
+  unsigned world_size = 1;
+  unsigned worker = 0;
+  unsigned workers = 1;
+  /// The number of this pass through the shards: the epoch, unless `repeat` or `with_epoch` follows.
+  std::uint64_t epoch = 0;
+  std::uint64_t seed = 0;
+  /// Follows from the seed, the pass, the stream and the stage.
+  std::uint64_t key = 0;
+
+  /// This stage's generator for the item at `position`.
+  Random random(std::uint64_t position = 0) const { return Random(Random::key(key, position)); }
+};
+
+/// The input of a user's stage.
+template <class T>
+class Upstream {
+ public:
+  explicit Upstream(std::unique_ptr<detail::Pull> items) : items_(std::move(items)) {}
+
+  /// The next item, or nothing at the end.
+  std::optional<T> next() {
+    const std::optional<detail::Item> item = items_->next();
+    if (!item) return std::nullopt;
+    return item->take<T>();
+  }
+
+  /// Goes to the item with that number, and returns the number reached, which is less if the input is
+  /// shorter.
+  std::uint64_t seek(std::uint64_t position) { return items_->seek(position); }
+
+ private:
+  std::unique_ptr<detail::Pull> items_;
+};
+
+/// What a user's stage promises.
+struct StageOptions {
+  /// It gives exactly one item for each that it takes, so lengths and equal steps survive it.
+  bool keeps_count = false;
+};
+
+/// What `split_evenly` does when the samples do not divide among all workers of all ranks.
+enum class Remainder {
+  pad,   ///< Short streams repeat one sample, marked as padding.
+  drop,  ///< Fewer samples than there are streams are left out; other ones in each shuffled epoch.
+  keep   ///< Every sample exactly once. Ranks may differ by one step, so train under `Join`.
+};
+
+/// What becomes of a last batch that is not full.
+enum class LastBatch { keep, drop };
+
+}  // namespace wds

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "wds/codec/decoder.hpp"
+#include "wds/pipeline/stage.hpp"
+
+/// The untyped form of each stage. `Pipeline` documents them.
+namespace wds::detail {
+
+class Program;
+
+/// Adds one stage to a program, after checking that it fits there.
+using Step = std::function<void(Program&)>;
+
+/// A chain of steps, last first.
+struct Plan {
+  std::shared_ptr<const Plan> upstream;
+  Step step;
+};
+using PlanPtr = std::shared_ptr<const Plan>;
+
+inline PlanPtr extend(PlanPtr upstream, Step step) {
+  return std::make_shared<const Plan>(Plan{std::move(upstream), std::move(step)});
+}
+
+using Work = std::function<void(Item&, Random&)>;
+using Gather = std::function<void(std::vector<Item> parts, Item& whole)>;
+using Scatter = std::function<std::vector<Item>(const Item&)>;
+using Measure = std::function<std::uint64_t(const Item&)>;
+
+/// A user's stage. Without `seek`, the core reads and discards.
+struct Custom {
+  std::function<bool(Item&)> next;
+  std::function<std::uint64_t(std::uint64_t)> seek;
+};
+using OpenCustom = std::function<Custom(std::unique_ptr<Pull>, const Context&)>;
+
+Step shard_list_step(Shards shards);
+Step split_by_node_step();
+Step split_by_worker_step();
+Step split_evenly_step(Remainder remainder);
+Step resample_step(std::function<double(const Shard&)> weight);
+Step replicated_step();
+Step uneven_steps_step();
+Step shuffle_shards_step();
+Step read_samples_step(ReadOptions options);
+Step shuffle_step(std::size_t buffer);
+Step workers_step(unsigned workers);
+Step streams_step(unsigned streams);
+Step fields_step(std::vector<std::string> fields);
+Step decode_step(std::vector<Decoder> decoders);
+Step map_step(std::string name, Unit output, Work work);
+Step select_step(std::string name, Work work);
+Step group_step(const std::string& name, std::size_t size, LastBatch last, Unit output, Gather gather);
+Step batched_step(std::size_t size, LastBatch last);
+Step flatten_step(std::string name, Unit output, Scatter scatter);
+Step unbatched_step();
+Step repeat_step(std::optional<std::uint64_t> times);
+Step with_epoch_step(std::uint64_t items);
+Step with_length_step(std::uint64_t length);
+Step custom_step(std::string name, Unit output, StageOptions options, OpenCustom open);
+
+}  // namespace wds::detail

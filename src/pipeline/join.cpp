@@ -1,0 +1,128 @@
+#include "wds/pipeline/join.hpp"
+
+#include <array>
+#include <cstring>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "core/text.hpp"
+#include "wds/core/error.hpp"
+
+namespace wds {
+namespace {
+
+/// Rank `from`'s text, on every rank. A sum to which the others add zeros is a broadcast.
+std::string broadcast_text(Group& group, unsigned from, const std::string& text) {
+  std::int64_t size = group.rank() == from ? static_cast<std::int64_t>(text.size()) : 0;
+  group.sum({&size, 1});
+  std::vector<std::int64_t> words(static_cast<std::size_t>(size) / sizeof size + 1);
+  if (group.rank() == from) std::memcpy(words.data(), text.data(), text.size());
+  group.sum(words);
+  return {reinterpret_cast<const char*>(words.data()), static_cast<std::size_t>(size)};
+}
+
+std::vector<std::int64_t> gather_numbers(Group& group, std::uint64_t number) {
+  std::vector<std::int64_t> numbers(group.size());
+  numbers.at(group.rank()) = static_cast<std::int64_t>(number);
+  group.sum(numbers);
+  return numbers;
+}
+
+std::string message_of(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const std::exception& error) {
+    return error.what();
+  } catch (...) {
+    return "an exception of unknown type";
+  }
+}
+
+/// Called by all ranks once any has failed: that one rethrows, and the others say why they stop.
+[[noreturn]] void fail_together(Group& group, const std::exception_ptr& failure) {
+  const auto failed = gather_numbers(group, failure ? 1 : 0);
+  const auto first = static_cast<unsigned>(std::find(failed.begin(), failed.end(), 1) - failed.begin());
+  const std::string message = broadcast_text(group, first, failure ? message_of(failure) : "");
+  if (failure) std::rethrow_exception(failure);
+  throw GroupError(cat("rank ", first, " failed, so this one stops too: ", message));
+}
+
+void require_same_facts(Group& group, const std::vector<std::pair<std::string, std::string>>& facts) {
+  for (const auto& [name, value] : facts) {
+    const auto hashes = gather_numbers(group, hash_of(value));
+    const auto odd =
+        std::find_if(hashes.begin(), hashes.end(), [&](std::int64_t hash) { return hash != hashes[0]; });
+    if (odd == hashes.end()) continue;
+    const auto other = static_cast<unsigned>(odd - hashes.begin());
+    const std::string first_value = broadcast_text(group, 0, value);
+    throw GroupError(cat(
+        "the ranks disagree on the ", name, ": rank 0 has ", first_value, " and rank ", other, " has ",
+        broadcast_text(group, other, value), "; make it the same on all of them",
+        name == "seed" ? " (the loader derives each rank's randomness from one seed, so do not add the rank)"
+                       : ""));
+  }
+}
+
+void require_distinct_ranks(Group& group, const RankInfo& own) {
+  std::map<std::int64_t, std::size_t> holders;
+  const auto ranks = gather_numbers(group, own.rank);
+  for (std::size_t process = 0; process < ranks.size(); ++process) {
+    if (const auto [holder, fresh] = holders.emplace(ranks[process], process); !fresh) {
+      throw GroupError(cat("processes ", holder->second, " and ", process, " of the group both load as rank ",
+                           holder->first, " of ", own.world_size,
+                           ", and would read the same data; give each loader its own rank"));
+    }
+  }
+  if (own.world_size != group.size()) {
+    throw GroupError(cat("the loaders split the data for a world size of ", own.world_size,
+                         ", but the group has ", group.size(),
+                         " ranks, so some would go unread; give the loaders the group's size"));
+  }
+}
+
+}  // namespace
+
+void check_agreement(const LoaderBase& loader, std::uint64_t epoch, Group& group) {
+  std::vector<std::pair<std::string, std::string>> facts;
+  std::exception_ptr failure;
+  try {
+    facts = {{"epoch", cat(epoch)}, {"world size", cat(loader.rank().world_size)}};
+    for (auto& fact : loader.identity()) facts.push_back(std::move(fact));
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  std::int64_t failures = failure ? 1 : 0;
+  group.sum({&failures, 1});
+  if (failures > 0) fail_together(group, failure);
+  require_same_facts(group, facts);
+  require_distinct_ranks(group, loader.rank());
+}
+
+nlohmann::json gather_states(const LoaderBase& loader, Group& group) {
+  const std::string own =
+      cat(group.rank() == 0 ? "[" : ",", loader.state().dump(), group.rank() + 1 == group.size() ? "]" : "");
+  const auto sizes = gather_numbers(group, own.size());
+  const auto before = [&](unsigned rank) {
+    return static_cast<std::size_t>(std::reduce(sizes.begin(), sizes.begin() + rank));
+  };
+  std::vector<std::int64_t> words(before(group.size()) / sizeof(std::int64_t) + 1);
+  char* text = reinterpret_cast<char*>(words.data());
+  own.copy(text + before(group.rank()), own.size());
+  group.sum(words);
+  return nlohmann::json::parse(text, text + before(group.size()));
+}
+
+std::optional<std::size_t> detail::agree_on_step(Group& group, JoinUntil until,
+                                                 std::optional<std::size_t> samples,
+                                                 const std::exception_ptr& failure) {
+  std::array<std::int64_t, 3> sums{samples ? 1 : 0, static_cast<std::int64_t>(samples.value_or(0)),
+                                   failure ? 1 : 0};
+  group.sum(sums);
+  const auto [active, total, failures] = sums;
+  if (failures > 0) fail_together(group, failure);
+  if (active == 0 || (until == JoinUntil::first && active < group.size())) return std::nullopt;
+  return static_cast<std::size_t>(total);
+}
+
+}  // namespace wds

@@ -1,0 +1,66 @@
+#include <algorithm>
+
+#include "format/sample_parser.hpp"
+#include "io/url.hpp"
+#include "pipeline/maps.hpp"
+
+namespace wds::detail {
+namespace {
+
+/// Whether the key occurs elsewhere in a local shard, or, since a remote one is too dear to read again,
+/// whether the sample is a lone member.
+bool looks_split(const Sample& sample, const LoaderOptions& options) {
+  const auto path = local_path(sample.url);
+  const bool about_to_fail = options.on_error == OnError::fail && !options.error_handler;
+  if (!about_to_fail || !path || !std::filesystem::is_regular_file(*path)) return sample.fields.size() == 1;
+  try {
+    Opener opener(options.io);
+    SampleParser parser(opener, *path, {});
+    while (const auto other = parser.next(false)) {
+      if (other->key == sample.key && other->offset != sample.offset) return true;
+    }
+  } catch (const Error&) {
+    return false;  // damage further on is reported when it is reached
+  }
+  return false;
+}
+
+void keep_fields(Sample& sample, const std::vector<std::vector<std::string>>& choices,
+                 const LoaderOptions& options) {
+  Fields kept;
+  for (const std::vector<std::string>& names : choices) {
+    const auto present = std::find_if(names.begin(), names.end(),
+                                      [&](const std::string& name) { return sample.fields.contains(name); });
+    if (present == names.end()) {
+      throw DataError(cat(sample.place(), ": the field ", quote(join(names, ";")),
+                          " is missing; it has: ", printable(join(sample.fields.names())), "; ",
+                          looks_split(sample, options)
+                              ? "the tar was likely made from an unsorted folder, which splits samples into "
+                                "pieces: mend it with 'wds reshard'"
+                              : "correct the name, or skip such samples"));
+    }
+    kept.set(names.front(), sample.fields[*present]);
+  }
+  sample.fields = std::move(kept);
+}
+
+}  // namespace
+
+Step fields_step(std::vector<std::string> fields) {
+  if (fields.empty()) throw UsageError("fields({}) would keep nothing; name the fields to keep");
+  std::vector<std::vector<std::string>> choices;
+  choices.reserve(fields.size());
+  for (const std::string& entry : fields) choices.push_back(field_alternatives({entry}));
+  return [choices,
+          wanted = std::make_shared<const std::vector<std::string>>(std::move(fields))](Program& program) {
+    program.describe(cat("fields(", printable(join(*wanted)), ")"));
+    add_map(program,
+            {.kind = "fields",
+             .work = [choices](Item& item,
+                               Bench& bench) { keep_fields(item.as<Sample>(), choices, bench.options); },
+             .light = true,
+             .wanted_fields = wanted});
+  };
+}
+
+}  // namespace wds::detail

@@ -1,0 +1,148 @@
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "pipeline/program.hpp"
+#include "wds/core/error.hpp"
+
+namespace wds::detail {
+namespace {
+
+/// Output t takes the item in a slot that depends only on t, and input `capacity + t` takes its place.
+/// So what the buffer holds at any time follows from the generator, without reading anything.
+class ShuffleStage final : public Cursor {
+ public:
+  ShuffleStage(const Node& node, const Scope& scope, std::size_t capacity)
+      : upstream_(Stream::before(node, scope)), context_(scope), capacity_(capacity) {}
+
+  std::optional<Item> next() override {
+    while (!draining_ && upstream_.position() < capacity_) {
+      if (std::optional<Held> held = pull()) buffer_.push_back(std::move(*held));
+    }
+    std::optional<Held> replacement = pull();
+    if (buffer_.empty()) return std::nullopt;
+    Held& slot = buffer_[slot_at(position(), buffer_.size())];
+    Item item = std::move(slot.item);
+    if (replacement) {
+      slot = std::move(*replacement);
+    } else {
+      remove(slot);
+    }
+    return item;
+  }
+
+  std::uint64_t seek(std::uint64_t target) override {
+    if (!total_) total_ = upstream_.length().known();
+    if (!total_ && upstream_.position() == 0 && capacity_ > target) measure_short_input();
+    if (rebuild(position(), target)) return std::min(target, total_.value_or(target));
+    // The input ended early, which changes what the buffer held. Now that its length is known, start over.
+    total_ = upstream_.position();
+    buffer_.clear();
+    rebuild(0, target);
+    return std::min(target, *total_);
+  }
+
+  Length length() override { return upstream_.length(); }
+
+ private:
+  struct Held {
+    std::uint64_t number = 0;  // in the input
+    Item item{};
+    bool fetched = false;
+  };
+
+  std::size_t slot_at(std::uint64_t output, std::size_t size) const {
+    return context_.random(output).below(size);
+  }
+
+  void remove(Held& slot) {
+    std::swap(slot, buffer_.back());
+    buffer_.pop_back();
+  }
+
+  std::optional<Held> pull() {
+    if (draining_) return std::nullopt;
+    const std::uint64_t number = upstream_.position();
+    std::optional<Item> item = upstream_.next();
+    if (item) return Held{number, std::move(*item), true};
+    total_ = number;
+    draining_ = true;
+    return std::nullopt;
+  }
+
+  /// Keeps a capacity far beyond the input, which asks for a full shuffle, from being allocated.
+  void measure_short_input() {
+    constexpr std::size_t harmless = std::size_t{1} << 20U;
+    if (capacity_ > harmless && upstream_.seek(capacity_) < capacity_) total_ = upstream_.position();
+  }
+
+  /// Takes the buffer from what it is before output `from` to what it is before output `to`. False if the
+  /// input proves too short for that.
+  bool rebuild(std::uint64_t from, std::uint64_t to) {
+    if (total_ && to >= *total_) {
+      buffer_.clear();
+      return draining_ = true;
+    }
+    if (from == 0) {
+      buffer_.resize(std::min<std::uint64_t>(capacity_, total_.value_or(capacity_)));
+      for (std::size_t i = 0; i < buffer_.size(); ++i) buffer_[i] = {i};
+    }
+    const std::uint64_t steady_end =
+        total_ ? std::min(to, *total_ - std::min<std::uint64_t>(*total_, capacity_)) : to;
+
+    // Going backwards, the first write to a slot is its last, and all slots are soon seen.
+    std::vector<bool> seen(buffer_.size());
+    std::size_t unseen = buffer_.size();
+    for (std::uint64_t output = steady_end; output > from && unseen > 0;) {
+      const std::size_t slot = slot_at(--output, capacity_);
+      if (seen[slot]) continue;
+      seen[slot] = true;
+      --unseen;
+      buffer_[slot] = {capacity_ + output};
+    }
+    for (std::uint64_t output = std::max(from, steady_end); output < to; ++output)
+      remove(buffer_[slot_at(output, buffer_.size())]);
+    draining_ = total_ && capacity_ + to >= *total_;
+    return fetch_missing();
+  }
+
+  bool fetch_missing() {
+    std::vector<Held*> missing;
+    for (Held& held : buffer_) {
+      if (!held.fetched) missing.push_back(&held);
+    }
+    std::sort(missing.begin(), missing.end(),
+              [](const Held* a, const Held* b) { return a->number < b->number; });
+    const OnDemand on_demand;
+    return std::all_of(missing.begin(), missing.end(), [&](Held* held) {
+      upstream_.seek(held->number);
+      std::optional<Item> item = upstream_.next();
+      if (item) *held = {held->number, std::move(*item), true};
+      if (!item && total_)
+        throw DataError("the data gave fewer items on a second reading; make sure that it is not changing");
+      return held->fetched;
+    });
+  }
+
+  Stream upstream_;
+  Context context_;
+  std::size_t capacity_;
+  std::vector<Held> buffer_;
+  std::optional<std::uint64_t> total_;  // of the input
+  bool draining_ = false;
+};
+
+}  // namespace
+
+Step shuffle_step(std::size_t buffer) {
+  return [buffer](Program& program) {
+    if (buffer <= 1) return;
+    if (program.flow.merged) program.flow.tie_to_world_size("shuffle comes after the streams are merged");
+    program.flow.shuffled = true;
+    program.describe(cat("shuffle(", buffer, ")"));
+    Node& node = program.add<ShuffleStage>("shuffle", buffer);
+    node.keeps_items = true;
+    node.tally = std::make_shared<Tally>("shuffle");
+  };
+}
+
+}  // namespace wds::detail

@@ -1,0 +1,108 @@
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "io/url.hpp"
+#include "pipeline/even_share.hpp"
+#include "pipeline/run.hpp"
+#include "pipeline/shard_items.hpp"
+#include "wds/core/error.hpp"
+#include "wds/core/warning.hpp"
+
+namespace wds::detail {
+namespace {
+
+/// The shards of a pass, laid end to end.
+struct Layout {
+  std::vector<Item> shards;
+  std::vector<std::uint64_t> starts{0};  // of each shard, and then the total
+  std::uint64_t rotation = 0;
+};
+
+Layout lay_out(const Node& node, const Scope& scope, Remainder remainder) {
+  Layout layout{collect_shards(node, scope)};
+  layout.starts.reserve(layout.shards.size() + 1);
+  for (const Item& item : layout.shards) {
+    const Shard& shard = item.as<Shard>();
+    if (!shard.count)
+      throw UsageError(shown(shard.url) +
+                       ": split_evenly needs this shard's count; set it where the shard is made");
+    layout.starts.push_back(layout.starts.back() + shard.end.value_or(*shard.count) - shard.begin);
+  }
+  // Otherwise the samples that are dropped would always be some shard's last ones.
+  if (remainder == Remainder::drop && node.flow.shuffled && layout.starts.back() > 0) {
+    layout.rotation = Random(Random::key(scope.seed, scope.epoch, node.salt)).below(layout.starts.back());
+  }
+  return layout;
+}
+
+/// Appends the pieces of shards that cover `count` samples from `first`.
+void cut_pieces(const Layout& layout, std::uint64_t first, std::uint64_t count, bool padding,
+                std::vector<Item>& pieces) {
+  const std::uint64_t total = layout.starts.back();
+  while (count > 0) {
+    first %= total;
+    const auto after = std::upper_bound(layout.starts.begin(), layout.starts.end(), first);
+    const auto number = static_cast<std::size_t>(after - layout.starts.begin()) - 1;
+    const std::uint64_t taken = std::min(count, *after - first);
+    Item& piece = pieces.emplace_back(layout.shards[number]);
+    Shard shard = piece.as<Shard>();
+    shard.begin += first - layout.starts[number];
+    shard.end = shard.begin + taken;
+    shard.padding = padding;
+    piece.put(std::move(shard));
+    first += taken;
+    count -= taken;
+    // A shard that is counted as empty is read too, by the stream that passes it, in case the count is stale.
+    for (std::size_t next = (number + 1) % layout.shards.size();
+         !padding && first == *after && layout.starts[next] == layout.starts[next + 1];
+         next = (next + 1) % layout.shards.size()) {
+      pieces.push_back(layout.shards[next]);
+    }
+  }
+}
+
+}  // namespace
+
+EvenShare even_share(std::uint64_t total, Remainder remainder, const Context& context) {
+  const std::uint64_t streams = std::uint64_t{context.world_size} * context.workers;
+  const std::uint64_t stream = std::uint64_t{context.rank} * context.workers + context.worker;
+  const std::uint64_t least = total / streams;
+  if (remainder == Remainder::drop) return {stream * least, least, 0};
+  // The longer shares are spread out, so that any two ranks differ by one sample at most.
+  const auto boundary = [&](std::uint64_t n) { return n * least + n * (total % streams) / streams; };
+  const std::uint64_t real = boundary(stream + 1) - boundary(stream);
+  const bool short_of_others = real == least && total % streams != 0;
+  return {boundary(stream), real, remainder == Remainder::pad && short_of_others ? 1U : 0U};
+}
+
+void note_even_split(Program& program, const std::string& stage, Remainder remainder) {
+  Flow& flow = program.flow;
+  if (flow.by_rank || flow.by_worker)
+    throw UsageError(stage + " splits among ranks and workers at once; remove the other split");
+  flow.by_rank = flow.by_worker = flow.even = true;
+  flow.uneven_is_fine = flow.uneven_is_fine || remainder == Remainder::keep;
+  flow.equal_steps = remainder != Remainder::keep;
+  program.describe(cat(stage, remainder == Remainder::pad    ? "(pad)"
+                              : remainder == Remainder::drop ? "(drop)"
+                                                             : "(keep)"));
+}
+
+Step split_evenly_step(Remainder remainder) {
+  return [remainder](Program& program) {
+    require_finite_shards(program.flow, "split_evenly()");
+    note_even_split(program, "split_evenly", remainder);
+    Need& need = program.flow.catalog->options.need;
+    need = std::max(need, Need::counts);
+    program.add("split_evenly", [remainder](const Node& node, const Scope& scope) {
+      const auto layout = scope.run->shared(node, scope, [&] { return lay_out(node, scope, remainder); });
+      const EvenShare share = even_share(layout->starts.back(), remainder, scope);
+      auto pieces = std::make_shared<std::vector<Item>>();
+      cut_pieces(*layout, layout->rotation + share.first, share.real, false, *pieces);
+      cut_pieces(*layout, share.first + share.real, share.padding, true, *pieces);
+      if (layout->starts.back() == 0 && scope.stream == 0) *pieces = layout->shards;
+      return std::make_unique<ListCursor>(pieces);
+    });
+  };
+}
+
+}  // namespace wds::detail
