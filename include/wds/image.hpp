@@ -1,0 +1,100 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "wds/codec/decoder.hpp"
+#include "wds/codec/encoder.hpp"
+
+/// Image decoding and cropping. Link `wds::image`. The content of a field decides its format, not its name:
+/// JPEG, PNG, GIF (the first frame), WebP, BMP, TIFF, JPEG 2000 or PNM.
+namespace wds::image {
+
+/// The form of a decoded image. As a `Decoder`, it applies to every field with an image's extension.
+struct Format {
+  int channels = 3;             ///< 1 for grey, with shape HW; 3 for RGB; 4 for RGBA.
+  bool floating = false;        ///< float32 from 0 to 1 rather than uint8.
+  bool channels_first = false;  ///< CHW rather than HWC.
+  bool exif_rotation = false;   ///< Whether to turn a JPEG or PNG as its EXIF data says.
+
+  /// The same format, with EXIF rotation.
+  constexpr Format upright() const { return {channels, floating, channels_first, true}; }
+
+  /// WebDataset's name, such as "rgb8".
+  std::string name() const;
+
+  operator Decoder() const;
+};
+
+/// WebDataset's image specs.
+inline constexpr Format l8{1}, rgb8{3}, rgba8{4};
+inline constexpr Format l{1, true}, rgb{3, true}, rgba{4, true};
+inline constexpr Format torchl8{1, false, true}, torchrgb8{3, false, true}, torchrgba8{4, false, true};
+inline constexpr Format torchl{1, true, true}, torchrgb{3, true, true}, torchrgba{4, true, true};
+
+/// The format with that name. Python's "pil" specs give the matching uint8 format.
+Format format_named(std::string_view name);
+
+/// Decodes one image. Throws `DataError`.
+Array decode(const Bytes& bytes, Format format = rgb8, const Limits& limits = {});
+
+/// Each channel's value, from 0 to 1, less its mean and divided by its deviation.
+struct Normalization {
+  std::array<float, 4> mean{0, 0, 0, 0};
+  std::array<float, 4> deviation{1, 1, 1, 1};
+};
+inline constexpr Normalization imagenet{{0.485F, 0.456F, 0.406F, 0}, {0.229F, 0.224F, 0.225F, 1}};
+
+/// Both are antialiased, as in Pillow.
+enum class Interpolation { bilinear, bicubic };
+
+struct ResizeOptions {
+  Format format = rgb8;
+  /// Applied as the pixels are resized. It needs a float format, such as `torchrgb`.
+  std::optional<Normalization> normalize{};
+  Interpolation interpolation = Interpolation::bilinear;
+  /// Lets a JPEG be decoded at a half, a quarter or an eighth of its size, which is faster and a little less
+  /// exact.
+  bool dct_scaling = true;
+};
+
+/// The defaults and the distribution are torchvision's.
+struct CropOptions {
+  std::array<double, 2> scale{0.08, 1};               ///< The crop's share of the area.
+  std::array<double, 2> ratio{3.0 / 4.0, 4.0 / 3.0};  ///< Its width over its height.
+  double flip = 0.5;                                  ///< The probability of a mirror image.
+  ResizeOptions resize{};
+};
+
+/// A rectangle of pixels.
+struct Rect {
+  int x = 0;
+  int y = 0;
+  int width = 0;
+  int height = 0;
+  bool operator==(const Rect&) const = default;
+};
+
+/// Draws the crop that `random_resized_crop` would take from an image of this size.
+Rect random_crop(int width, int height, const CropOptions& options, Random& random);
+
+/// Decodes only the region `crop` of an image, and resizes it.
+Array decode_resized(const Bytes& bytes, Rect crop, int width, int height, const ResizeOptions& options = {},
+                     const Limits& limits = {});
+
+/// For training: decodes a random crop of `field` (or of the alternatives in "jpg;png"), resized to a square
+/// of `size` and perhaps flipped.
+Decoder random_resized_crop(std::string_view field, int size, const CropOptions& options = {});
+
+/// For evaluation: resizes `field` so that its shorter side is `shorter_side`, and takes the central square
+/// of `size`.
+Decoder resize_center_crop(std::string_view field, int shorter_side, int size,
+                           const ResizeOptions& options = {});
+
+/// Writes HW, HW1, HW3 and HW4 arrays, uint8 or float from 0 to 1, in the format of the field's extension.
+/// Give it to a writer as `{.encoders = image::encoders()}`.
+std::vector<Encoder> encoders(int jpeg_quality = 100);
+
+}  // namespace wds::image

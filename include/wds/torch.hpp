@@ -1,0 +1,103 @@
+#pragma once
+
+// Tensors and distributed training with libtorch. Link `wds::torch`.
+
+#include <ATen/core/Tensor.h>
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "wds/pipeline/join.hpp"
+
+namespace wds {
+
+/// A tensor that shares the array's memory and keeps it alive.
+at::Tensor to_tensor(const Array& array);
+
+/// The same for a value: an array, such as a field of a batch, or a number.
+at::Tensor to_tensor(const Value& value);
+
+/// A batch's mask as booleans: true for real samples, false for padding.
+at::Tensor mask_tensor(const Batch& batch);
+
+/// Decodes `pth` and `pt` fields that hold one plain tensor from `torch.save`. It reads the pickle in them
+/// as data and runs none of it; anything but a tensor is an error.
+Decoder tensor_decoder();
+
+/// A c10d process group. Its failures, such as a rank that died, are `GroupError`s.
+class TorchGroup final : public Group {
+ public:
+  /// Wraps a process group or backend that the caller made. `device` is where its tensors must be.
+  template <class Backend>
+  explicit TorchGroup(c10::intrusive_ptr<Backend> backend, c10::Device device = c10::kCPU)
+      : rank_(static_cast<unsigned>(backend->getRank())),
+        size_(static_cast<unsigned>(backend->getSize())),
+        device_(device),
+        sum_([backend](std::vector<at::Tensor>& tensors) { backend->allreduce(tensors)->wait(); }) {}
+
+  /// A group of this process alone.
+  TorchGroup() = default;
+
+  unsigned rank() const override { return rank_; }
+  unsigned size() const override { return size_; }
+  void sum(std::span<std::int64_t> values) override;
+
+  /// Replaces a tensor's elements with their sums over all ranks. For metrics, call it on all ranks after
+  /// the loop, or in every step of a `Join`, with zeros on a rank that has no batch.
+  void sum(const at::Tensor& tensor);
+
+  /// Replaces a tensor's elements with those on rank `from`, bit for bit.
+  void broadcast(const at::Tensor& tensor, unsigned from = 0);
+
+ private:
+  unsigned rank_ = 0;
+  unsigned size_ = 1;
+  c10::Device device_ = c10::kCPU;
+  std::function<void(std::vector<at::Tensor>&)> sum_;
+};
+
+struct GroupOptions {
+  /// How long to wait for the other ranks, at the start and in each collective.
+  std::chrono::milliseconds timeout = std::chrono::minutes(5);
+  /// By default, the launcher's variables give these, and `MASTER_ADDR` and `MASTER_PORT` the meeting point.
+  std::optional<unsigned> rank{};
+  std::optional<unsigned> world_size{};
+  std::string address{};
+  std::uint16_t port = 0;
+};
+
+/// Connects the launcher's ranks over Gloo. With no launcher, it gives a group of one.
+TorchGroup gloo_group(const GroupOptions& options = {});
+
+/// Connects them over NCCL, for tensors on `device`. Throws `UsageError` where libtorch has no NCCL.
+TorchGroup nccl_group(c10::Device device, const GroupOptions& options = {});
+
+/// Keeps one model the same on all ranks, as Python's DistributedDataParallel does. All ranks make the same
+/// calls.
+class DataParallel {
+ public:
+  /// Gives every rank the parameters and buffers of rank 0.
+  template <class Module>
+  DataParallel(const Module& model, TorchGroup& group)
+      : DataParallel(model.parameters(), model.buffers(), group) {}
+  DataParallel(std::vector<at::Tensor> parameters, std::vector<at::Tensor> buffers, TorchGroup& group);
+
+  /// Turns each rank's gradient of its mean loss over `samples` samples into the gradient of the mean over
+  /// all ranks' samples. A rank with no batch passes 0, and then steps its optimizer like the others.
+  void reduce_gradients(std::size_t samples);
+
+  /// Gives every rank the buffers, such as batch-norm statistics, of the rank that trained last.
+  /// Call it before evaluating or saving.
+  void agree_on_buffers();
+
+ private:
+  std::vector<at::Tensor> parameters_;
+  std::vector<at::Tensor> buffers_;
+  TorchGroup& group_;
+  std::int64_t steps_ = 0;
+  std::int64_t last_step_with_data_ = 0;
+};
+
+}  // namespace wds

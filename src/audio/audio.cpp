@@ -1,0 +1,137 @@
+#include "wds/audio.hpp"
+
+#include <sndfile.h>
+
+#include <memory>
+
+#include "codec/formats.hpp"
+#include "core/text.hpp"
+#include "wds/core/error.hpp"
+
+namespace wds::audio {
+namespace {
+
+/// A file in memory, for libsndfile to read or write.
+struct MemoryFile {
+  std::string content;
+  sf_count_t at = 0;
+
+  static MemoryFile& of(void* self) { return *static_cast<MemoryFile*>(self); }
+  sf_count_t size() const { return static_cast<sf_count_t>(content.size()); }
+
+  std::unique_ptr<SNDFILE, decltype(&sf_close)> open(int mode, SF_INFO& info) {
+    static SF_VIRTUAL_IO calls{
+        [](void* self) { return of(self).size(); },
+        [](sf_count_t offset, int whence, void* self) {
+          MemoryFile& file = of(self);
+          return file.at = std::max<sf_count_t>(0, offset + (whence == SEEK_SET   ? 0
+                                                             : whence == SEEK_CUR ? file.at
+                                                                                  : file.size()));
+        },
+        [](void* out, sf_count_t count, void* self) {
+          MemoryFile& file = of(self);
+          const auto got = static_cast<sf_count_t>(
+              file.content.copy(static_cast<char*>(out), count, std::min(file.at, file.size())));
+          file.at += got;
+          return got;
+        },
+        [](const void* in, sf_count_t count, void* self) {
+          MemoryFile& file = of(self);
+          file.content.resize(std::max(file.size(), file.at + count));
+          std::copy_n(static_cast<const char*>(in), count,
+                      file.content.begin() + std::exchange(file.at, file.at + count));
+          return count;
+        },
+        [](void* self) { return of(self).at; }};
+    return {sf_open_virtual(&calls, mode, &info, this), sf_close};
+  }
+};
+
+/// libsndfile shortens a cut WAV or AIFF to what is there, and only logs "data : 800 (should be 400)".
+bool logged_as_cut(SNDFILE* sound) {
+  std::string log(8192, '\0');
+  log.resize(static_cast<std::size_t>(
+      sf_command(sound, SFC_GET_LOG_INFO, log.data(), static_cast<int>(log.size()))));
+  for (std::string_view line : split(log, '\n')) {
+    line = trim(line);
+    if ((!line.starts_with("data : ") && !line.starts_with("SSND : ")) ||
+        line.find("(should be") == std::string_view::npos)
+      continue;
+    // A program that wrote to a pipe could not know the size, and gave a huge one.
+    const auto announced = parse_number<std::int64_t>(line.substr(7, line.find(" (") - 7)).value_or(-1);
+    return announced > 0 && announced < 0x7fff0000;
+  }
+  return false;
+}
+
+Value decode_sound(const Bytes& bytes, DecodeContext& context) {
+  MemoryFile file{std::string(bytes.view())};
+  SF_INFO info{};
+  const auto sound = file.open(SFM_READ, info);
+  if (!sound) throw DataError("not sound in a known format, or its header is damaged; replace it");
+  const bool counted = info.frames != SF_COUNT_MAX && (info.format & SF_FORMAT_TYPEMASK) != SF_FORMAT_MPEG;
+  if (counted) checked_size(DType::float32, {info.channels, info.frames}, context.limits);
+
+  constexpr sf_count_t block = 1 << 14;
+  std::vector<float> samples;
+  sf_count_t frames = 0;
+  for (sf_count_t got = block; got > 0; frames += got) {
+    checked_size(DType::float32, {info.channels, frames}, context.limits);
+    samples.resize(static_cast<std::size_t>((frames + block) * info.channels));
+    got = sf_readf_float(sound.get(), &samples[frames * info.channels], block);
+    if (sf_error(sound.get()) != 0)
+      throw DataError(cat("the sound is damaged or truncated (", sf_strerror(sound.get()), "); replace it"));
+  }
+  if ((counted && frames < info.frames) || logged_as_cut(sound.get()))
+    throw DataError("the sound is truncated; replace it");
+  const std::string_view interleaved(reinterpret_cast<const char*>(samples.data()),
+                                     samples.size() * sizeof(float));
+  return Fields{
+      {"waveform", gather(DType::float32, {info.channels, frames}, {1, info.channels}, interleaved)},
+      {"rate", info.samplerate}};
+}
+
+Bytes encode_sound(const Value& value, int format) {
+  if (!value.named().contains("waveform") || !value.named().contains("rate"))
+    throw UsageError("sound needs the named values waveform and rate");
+  const Array& waveform = value.named()["waveform"].array();
+  if (waveform.dtype() != DType::float32 || waveform.shape().size() != 2) {
+    throw UsageError(cat("a waveform must be float32[channels, frames], not ", waveform.describe()));
+  }
+  const std::int64_t channels = waveform.shape()[0];
+  const std::int64_t frames = waveform.shape()[1];
+  const Array interleaved = gather(DType::float32, {frames, channels}, {1, frames}, waveform.bytes().view());
+
+  MemoryFile file;
+  SF_INFO info{0, static_cast<int>(value.named()["rate"].integer()), static_cast<int>(channels), format, 0,
+               0};
+  auto sound = file.open(SFM_WRITE, info);
+  if (sound) {
+    sf_command(sound.get(), SFC_SET_ADD_PEAK_CHUNK, nullptr, SF_FALSE);  // it would hold the time
+    sf_command(sound.get(), SFC_SET_CLIPPING, nullptr, SF_TRUE);
+  }
+  if (!sound || sf_writef_float(sound.get(), interleaved.values<float>().data(), frames) != frames) {
+    throw UsageError(
+        cat("this format cannot hold ", channels, " channels at a rate of ", info.samplerate, "; use wav"));
+  }
+  sound.reset();
+  return Bytes::copy_of(file.content);
+}
+
+}  // namespace
+
+Decoder decoder() {
+  return {"audio", {"wav", "flac", "ogg", "opus", "mp3", "aiff", "aif", "au"}, decode_sound};
+}
+
+std::vector<Encoder> encoders() {
+  const auto as = [](int format) {
+    return [format](const Value& value) { return encode_sound(value, format); };
+  };
+  return {{{"wav"}, as(SF_FORMAT_WAV | SF_FORMAT_FLOAT)},
+          {{"flac"}, as(SF_FORMAT_FLAC | SF_FORMAT_PCM_24)},
+          {{"aiff", "aif"}, as(SF_FORMAT_AIFF | SF_FORMAT_FLOAT)},
+          {{"au"}, as(SF_FORMAT_AU | SF_FORMAT_FLOAT)}};
+}
+
+}  // namespace wds::audio

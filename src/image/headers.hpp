@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace wds::image {
+
+/// The orientation, from 1 to 8, in EXIF data that starts at its TIFF header. 1 means none.
+int exif_orientation(std::string_view tiff);
+
+/// What the header of an image says.
+struct Header {
+  const char* format = "";
+  std::uint64_t width = 0;
+  std::uint64_t height = 0;
+  std::uint64_t least_bytes = 0;  ///< A shorter file is truncated.
+};
+
+/// Reads the header of a WebP, BMP, TIFF, JPEG 2000 or PNM file. OpenCV would allocate the picture before we
+/// could refuse it, and reports a truncated one on standard error.
+std::optional<Header> read_header(std::string_view file);
+
+}  // namespace wds::image

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "image/pixels.hpp"
+
+namespace wds::image {
+
+bool is_jpeg(std::string_view file);
+
+/// A JPEG whose header has been read, and which can be decoded once.
+class Jpeg {
+ public:
+  Jpeg(std::string_view file, const Limits& limits);
+  ~Jpeg();
+
+  int width() const;
+  int height() const;
+  int orientation() const;
+
+  /// Decodes at 1 / `reduction` of the size. `region`, in those reduced pixels, says what is needed, and is
+  /// widened to what was decoded. The result uses `memory` if that is large enough.
+  Pixels decode(Rect& region, int reduction, int channels, const Bytes& memory = {});
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace wds::image

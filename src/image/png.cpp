@@ -1,0 +1,89 @@
+// Through libpng itself, since OpenCV lets it print warnings and errors.
+
+#include <png.h>
+
+#include <array>
+#include <vector>
+
+#include "core/text.hpp"
+#include "image/headers.hpp"
+#include "image/pixels.hpp"
+#include "wds/core/error.hpp"
+
+namespace wds::image {
+namespace {
+
+class PngReader {
+ public:
+  explicit PngReader(std::string_view file) : rest_(file) {
+    if (info == nullptr) throw std::bad_alloc();
+    png_set_read_fn(png, this, [](png_structp reader, png_bytep out, std::size_t size) {
+      std::string_view& rest = static_cast<PngReader*>(png_get_io_ptr(reader))->rest_;
+      if (size > rest.size()) png_error(reader, "the file is truncated");
+      rest.remove_prefix(rest.copy(reinterpret_cast<char*>(out), size));
+    });
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // ours apply
+  }
+  PngReader(const PngReader&) = delete;
+  PngReader& operator=(const PngReader&) = delete;
+  ~PngReader() { png_destroy_read_struct(&png, &info, nullptr); }
+
+  /// Runs calls into libpng, which leaves by `longjmp`: `calls` must own nothing.
+  template <class Calls>
+  void run(const Calls& calls) {
+    if (setjmp(png_jmpbuf(png)) == 0) return calls();
+    throw DataError(cat("the PNG is damaged (", printable(message_.data()), "); replace it"));
+  }
+
+  png_structp png =
+      png_create_read_struct(PNG_LIBPNG_VER_STRING, this, give_up, [](png_structp, png_const_charp) {});
+  png_infop info = png_create_info_struct(png);
+
+ private:
+  [[noreturn]] static void give_up(png_structp reader, png_const_charp message) {
+    auto& kept = static_cast<PngReader*>(png_get_error_ptr(reader))->message_;
+    std::string_view(message).copy(kept.data(), kept.size() - 1);
+    png_longjmp(reader, 1);
+  }
+
+  std::string_view rest_;
+  std::array<char, 200> message_{};
+};
+
+}  // namespace
+
+Pixels decode_png(std::string_view file, const Limits& limits, int& orientation) {
+  PngReader reader(file);
+  png_structp png = reader.png;
+  png_infop info = reader.info;
+  constexpr std::size_t size_at = 16;
+  if (file.size() >= size_at + 8) {
+    const auto* size = reinterpret_cast<png_const_bytep>(file.data()) + size_at;
+    check_size(png_get_uint_32(size), png_get_uint_32(size + 4), limits);
+  }
+  reader.run([&] { png_read_info(png, info); });
+  check_size(png_get_image_width(png, info), png_get_image_height(png, info), limits);
+  reader.run([&] {
+    png_set_expand(png);
+    png_set_scale_16(png);
+    if ((png_get_color_type(png, info) & PNG_COLOR_MASK_ALPHA) != 0 ||
+        png_get_valid(png, info, PNG_INFO_tRNS) != 0)
+      png_set_gray_to_rgb(png);
+    png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+  });
+
+  Pixels pixels(static_cast<int>(png_get_image_width(png, info)),
+                static_cast<int>(png_get_image_height(png, info)), png_get_channels(png, info));
+  std::vector<png_bytep> rows(static_cast<std::size_t>(pixels.height));
+  for (int y = 0; y < pixels.height; ++y) rows[y] = pixels.row(y);
+  reader.run([&] { png_read_image(png, rows.data()); });
+
+  png_uint_32 exif_size = 0;
+  png_bytep exif = nullptr;
+  if (png_get_eXIf_1(png, info, &exif_size, &exif) != 0)
+    orientation = exif_orientation({reinterpret_cast<const char*>(exif), exif_size});
+  return pixels;
+}
+
+}  // namespace wds::image

@@ -1,0 +1,123 @@
+// Highway compiles this file once for each instruction set, and chooses among them at run time.
+// All arithmetic is in integers, so every set gives the same pixels.
+
+#include "image/resize.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "image/resize.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace wds::image::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Pixels are scaled by 2^7 and weights by 2^14, and each product drops 15 bits: a blended row is in
+// 64ths of a level, and an output in 32nds.
+
+/// Blends `count` rows, `stride` apart, into `size` values.
+void blend_rows(const std::uint8_t* rows, std::size_t stride, const std::int16_t* weights, int count,
+                std::size_t size, std::int16_t* out) {
+  const hn::ScalableTag<std::int16_t> words;
+  const hn::Rebind<std::uint8_t, decltype(words)> bytes;
+  const std::size_t lanes = hn::Lanes(words);
+  for (std::size_t x = 0; size < lanes && x < size; ++x) {
+    int sum = 0;
+    for (int k = 0; k < count; ++k) sum += (rows[k * stride + x] * 128 * weights[k] + 16384) >> 15;
+    out[x] = static_cast<std::int16_t>(sum);
+  }
+  for (std::size_t next = 0; size >= lanes && next < size; next += lanes) {
+    const std::size_t x = std::min(next, size - lanes);  // the last vector overlaps rather than overruns
+    auto sum = hn::Zero(words);
+    for (int k = 0; k < count; ++k) {
+      const auto pixels = hn::ShiftLeft<7>(hn::PromoteTo(words, hn::LoadU(bytes, rows + k * stride + x)));
+      sum = hn::Add(sum, hn::MulFixedPoint15(pixels, hn::Set(words, weights[k])));
+    }
+    hn::StoreU(sum, words, out + x);
+  }
+}
+
+/// Blends along a row, two output pixels to a vector, four lanes each. Lanes beyond the channels hold
+/// leftovers, which the next pixel overwrites. `Count` is `count` where that is small, so that the loop
+/// unrolls.
+template <int Count>
+void blend_columns(const std::int16_t* row, const int* starts, const std::int16_t* weights, int count,
+                   int pairs, std::ptrdiff_t channels, std::uint8_t* out) {
+  const std::ptrdiff_t taps = Count > 0 ? Count : count;
+  for (int pair = 0; pair < pairs; ++pair, starts += 2, weights += 8 * taps, out += 2 * channels) {
+    std::array<std::uint8_t, 8> levels;
+#if HWY_TARGET == HWY_SCALAR
+    for (int lane = 0; lane < 8; ++lane) {
+      int sum = 16;
+      for (int k = 0; k < taps; ++k)
+        sum += (row[starts[lane / 4] + k * channels + lane % 4] * weights[8 * k + lane] + 16384) >> 15;
+      levels[lane] = static_cast<std::uint8_t>(std::clamp(sum >> 5, 0, 255));
+    }
+#else
+    const hn::FixedTag<std::int16_t, 8> both;
+    const hn::Half<decltype(both)> one;
+    const hn::Rebind<std::uint8_t, decltype(both)> bytes;
+    auto sum = hn::Set(both, 16);
+    for (std::ptrdiff_t k = 0; k < taps; ++k) {
+      const auto pixels = hn::Combine(both, hn::LoadU(one, row + starts[1] + k * channels),
+                                      hn::LoadU(one, row + starts[0] + k * channels));
+      sum = hn::Add(sum, hn::MulFixedPoint15(pixels, hn::LoadU(both, weights + 8 * k)));
+    }
+    hn::StoreU(hn::DemoteTo(bytes, hn::ShiftRight<5>(sum)), bytes, levels.data());
+#endif
+    std::memcpy(out, levels.data(), 4);
+    std::memcpy(out + channels, levels.data() + 4, 4);
+  }
+}
+
+void resize_rows(const Pixels& source, int left, int top, const Taps& across, const Taps& down,
+                 const RowWriter& out) {
+  const std::size_t width = across.first.size();
+  const std::size_t pairs = (width + 1) / 2;
+  const auto count = static_cast<std::size_t>(across.count);
+  const auto channels = static_cast<std::size_t>(source.channels);
+  std::vector<int> starts(2 * pairs);
+  std::vector<std::int16_t> weights(8 * pairs * count);
+  for (std::size_t x = 0; x < width; ++x) {
+    starts[x] = (across.first[x] - across.begin) * source.channels;
+    for (std::size_t k = 0; k < count; ++k)
+      std::fill_n(&weights[(x / 2 * count + k) * 8 + x % 2 * 4], 4, across.weights[x * count + k]);
+  }
+
+  const auto blend = count == 2   ? blend_columns<2>
+                     : count == 3 ? blend_columns<3>
+                     : count == 4 ? blend_columns<4>
+                                  : blend_columns<0>;
+  const std::size_t size = static_cast<std::size_t>(across.end - across.begin) * channels;
+  std::vector<std::int16_t> blended(size + 4);
+  std::vector<std::uint8_t> row(2 * pairs * channels + 4);
+  for (std::size_t y = 0; y < down.first.size(); ++y) {
+    const std::uint8_t* rows =
+        source.row(down.first[y] - top) + static_cast<std::size_t>(across.begin - left) * channels;
+    blend_rows(rows, source.stride(), &down.weights[y * static_cast<std::size_t>(down.count)], down.count,
+               size, blended.data());
+    blend(blended.data(), starts.data(), weights.data(), across.count, static_cast<int>(pairs),
+          source.channels, row.data());
+    out.write(static_cast<int>(y), row.data(), static_cast<int>(width));
+  }
+}
+
+}  // namespace wds::image::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace wds::image {
+
+HWY_EXPORT(resize_rows);
+
+void resize(const Pixels& source, int left, int top, const Taps& across, const Taps& down,
+            const RowWriter& out) {
+  HWY_DYNAMIC_DISPATCH(resize_rows)(source, left, top, across, down, out);
+}
+
+}  // namespace wds::image
+#endif
