@@ -1,0 +1,71 @@
+#pragma once
+
+#include "cli/flags.hpp"
+
+/// Each command returns the exit status, or throws.
+namespace wds::cli {
+
+struct LsFlags {
+  PipelineFlags pipeline;
+  std::string decode;
+  bool exif_rotation = false;
+};
+int ls(const LsFlags& flags);
+
+struct BenchFlags {
+  PipelineFlags pipeline;
+  std::string job = "raw";
+  std::size_t batch = 50;
+};
+int bench(BenchFlags flags);
+
+struct PlanFlags {
+  PipelineFlags pipeline;
+  std::uint64_t batch = 1;
+};
+int plan(const PlanFlags& flags);
+
+struct IndexFlags {
+  SourceFlags source;
+  std::string output;
+};
+int index(const IndexFlags& flags);
+
+struct CheckFlags {
+  SourceFlags source;
+  bool no_decode = false;
+  bool json = false;
+};
+int check(const CheckFlags& flags);
+
+struct ShowFlags {
+  PipelineFlags pipeline;
+  std::string output;
+  std::string job = "raw";
+  bool exif_rotation = false;
+};
+int show(ShowFlags flags);
+
+struct OutputFlags {
+  std::string pattern;
+  ShardWriterOptions writer;
+  bool shuffle = false;
+  std::uint64_t seed = 0;
+};
+
+struct PackFlags {
+  std::string folder;
+  std::string layout = "auto";
+  OutputFlags output;
+};
+int pack(const PackFlags& flags);
+
+struct ReshardFlags {
+  SourceFlags source;
+  OutputFlags output;
+  OnError on_error = OnError::fail;
+  std::string temp_folder;
+};
+int reshard(const ReshardFlags& flags);
+
+}  // namespace wds::cli

@@ -1,0 +1,112 @@
+#include "cli/flags.hpp"
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <nlohmann/json.hpp>
+
+#include "core/text.hpp"
+#include "wds/core/error.hpp"
+#include "wds/image.hpp"
+
+#ifdef WDS_HAS_AUDIO
+#include "wds/audio.hpp"
+#endif
+
+namespace wds::cli {
+namespace {
+
+volatile std::sig_atomic_t stop_asked = 0;
+
+#ifndef WDS_HAS_IMAGE
+[[noreturn]] void refuse_images() {
+  throw UsageError(
+      "this wds was built without wds::image; install its packages (./dev packages) and rebuild");
+}
+#endif
+
+}  // namespace
+
+Shards SourceFlags::shards() const {
+  const Shards named = Shards(specs).with_index(index);
+  return no_sidecars ? named.without_sidecars() : named;
+}
+
+Pipeline<Sample> PipelineFlags::samples(const std::vector<std::string>& default_fields) const {
+  DatasetOptions options = dataset;
+  options.read.allow_missing_end_marker = source.allow_missing_end_marker;
+  Pipeline<Sample> pipeline = wds::dataset(source.shards(), options);
+  if (global_shuffle) {
+    pipeline = wds::global_shuffle(source.shards(), {options.remainder, options.read});
+    pipeline =
+        options.streams ? pipeline.streams(*options.streams) : pipeline.workers(options.workers.value_or(4));
+  }
+  const std::vector<std::string>& kept = fields.empty() ? default_fields : fields;
+  return kept.empty() ? pipeline : pipeline.fields(kept);
+}
+
+LoaderOptions PipelineFlags::loader_options() const {
+  LoaderOptions options = loader;
+  options.threads = source.threads;
+  options.io = source.io;
+  return options;
+}
+
+std::uint64_t starting_epoch(const PipelineFlags& flags, LoaderBase& loader) {
+  if (!flags.save_state.empty()) {
+    struct sigaction action {};
+    action.sa_handler = [](int) { stop_asked = 1; };
+    action.sa_flags =
+        static_cast<int>(SA_RESETHAND | SA_RESTART);  // a second signal ends the program at once
+    for (const int signal : {SIGINT, SIGTERM}) ::sigaction(signal, &action, nullptr);
+  }
+  if (flags.resume.empty()) return flags.epoch;
+  loader.resume_from({flags.resume.begin(), flags.resume.end()});
+  if (flags.epoch != 0 && flags.epoch != loader.current_epoch()) {
+    throw UsageError(cat("the state was saved in epoch ", loader.current_epoch(), ", not ", flags.epoch,
+                         "; leave out --epoch or --resume"));
+  }
+  return loader.current_epoch();
+}
+
+bool interrupted() { return stop_asked != 0; }
+
+Decoder job_decoder([[maybe_unused]] const std::string& job, [[maybe_unused]] const std::string& field) {
+#ifdef WDS_HAS_IMAGE
+  return job == "train" ? image::random_resized_crop(field, 224) : image::resize_center_crop(field, 256, 224);
+#else
+  refuse_images();
+#endif
+}
+
+std::vector<Decoder> all_decoders([[maybe_unused]] const std::string& spec,
+                                  [[maybe_unused]] bool exif_rotation) {
+  std::vector<Decoder> decoders;
+#ifdef WDS_HAS_IMAGE
+  decoders.push_back(exif_rotation ? image::format_named(spec).upright() : image::format_named(spec));
+#endif
+#ifdef WDS_HAS_AUDIO
+  decoders.push_back(audio::decoder());
+#endif
+  return decoders;
+}
+
+void print(const std::string& line) {
+  if (std::fwrite(line.data(), 1, line.size(), stdout) != line.size() || std::fputc('\n', stdout) == EOF) {
+    throw IoError("cannot write to standard output: " + error_text(errno));
+  }
+}
+
+void print_json(const nlohmann::ordered_json& json) {
+  print(json.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace));
+}
+
+std::string readable_bytes(double bytes) {
+  for (const char* unit : {"B", "kB", "MB", "GB"}) {
+    if (bytes < 1000) return cat(fixed(bytes, unit[0] == 'B' ? 0 : 1), " ", unit);
+    bytes /= 1000;
+  }
+  return fixed(bytes, 1) + " TB";
+}
+
+}  // namespace wds::cli

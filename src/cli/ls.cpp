@@ -1,0 +1,160 @@
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.hpp"
+#include "core/text.hpp"
+#include "wds/core/warning.hpp"
+
+namespace wds::cli {
+namespace {
+
+using Description = nlohmann::ordered_json;
+
+/// Carries the stored sizes past the decoder. No member's field has a slash.
+constexpr const char* sizes_field = "/sizes";
+
+double half_value(std::uint16_t bits) {
+  const int exponent = (bits >> 10U) & 31U;
+  const double fraction = bits & 1023U;
+  const double size = exponent == 0    ? std::ldexp(fraction, -24)
+                      : exponent == 31 ? (fraction == 0 ? HUGE_VAL : std::nan(""))
+                                       : std::ldexp(fraction + 1024, exponent - 25);
+  return (bits >> 15U) != 0 ? -size : size;
+}
+
+double element_of(const Array& array, std::size_t i) {
+  const auto as = [&]<class T>(T) {
+    return static_cast<double>(reinterpret_cast<const T*>(array.bytes().data())[i]);
+  };
+  switch (array.dtype()) {
+    case DType::boolean:
+    case DType::uint8:
+      return as(std::uint8_t{});
+    case DType::uint16:
+      return as(std::uint16_t{});
+    case DType::uint32:
+      return as(std::uint32_t{});
+    case DType::uint64:
+      return as(std::uint64_t{});
+    case DType::int8:
+      return as(std::int8_t{});
+    case DType::int16:
+      return as(std::int16_t{});
+    case DType::int32:
+      return as(std::int32_t{});
+    case DType::int64:
+      return as(std::int64_t{});
+    case DType::float16:
+      return half_value(static_cast<std::uint16_t>(as(std::uint16_t{})));
+    case DType::float32:
+      return as(float{});
+    default:
+      return as(double{});
+  }
+}
+
+enum class Channels { none, last, first };
+
+Description describe_array(const Array& array, Channels channels) {
+  const Shape& shape = array.shape();
+  const auto count = static_cast<std::size_t>(
+      channels == Channels::none || shape.size() < 3 ? 1 : shape[channels == Channels::first ? 0 : 2]);
+  const std::size_t each = array.size() / count;
+  std::vector<double> means(count);
+  for (std::size_t i = 0; i < array.size(); ++i)
+    means[channels == Channels::first ? i / each : i % count] += element_of(array, i);
+  for (double& mean : means) mean /= static_cast<double>(each);
+  return {{"dtype", name_of(array.dtype())},
+          {"shape", shape},
+          {"mean", channels == Channels::none ? Description(means[0]) : Description(means)}};
+}
+
+/// What a decoded value adds to its field's description.
+Description describe_value(const Value& value, Channels channels = Channels::none) {
+  const auto nested = [](const Value& part) {
+    Description described = describe_value(part);
+    return described.contains("value") ? described["value"] : described;
+  };
+  Description parts = value.kind() == Value::Kind::list ? Description::array() : Description::object();
+  switch (value.kind()) {
+    case Value::Kind::text:
+      return {{"value", value.text()}};
+    case Value::Kind::integer:
+      return {{"value", value.integer()}};
+    case Value::Kind::real:
+      return {{"value", value.real()}};
+    case Value::Kind::json:
+      return {{"value", Description(value.json())}};
+    case Value::Kind::array:
+      return describe_array(value.array(), channels);
+    case Value::Kind::list:
+      for (const Value& part : value.list()) parts.push_back(nested(part));
+      return {{"value", parts}};
+    case Value::Kind::named:
+      for (const Field& part : value.named()) parts[part.name] = nested(part.value);
+      return {{"value", parts}};
+    default:
+      return parts;
+  }
+}
+
+Description describe_sample(const Sample& sample, const std::vector<Decoder>& decoders) {
+  const Value* sizes = sample.fields.find(sizes_field);
+  Description fields = Description::object();
+  for (const auto& [name, value] : sample.fields) {
+    if (name == sizes_field) continue;
+    Description& field = fields[name];
+    field["size"] =
+        sizes != nullptr ? static_cast<std::size_t>(sizes->named()[name].integer()) : value.bytes().size();
+    const bool image = !decoders.empty() && is_image_field(name);
+    field.update(describe_value(value, !image                                  ? Channels::none
+                                       : decoders[0].name.starts_with("torch") ? Channels::first
+                                                                               : Channels::last));
+  }
+  Description described{{"key", sample.key}, {"url", sample.url}, {"fields", std::move(fields)}};
+  if (sample.padding) described["padding"] = true;
+  return described;
+}
+
+std::string as_text(const Description& sample) {
+  std::vector<std::string> fields;
+  for (const auto& [name, field] : sample["fields"].items()) {
+    std::string text = cat(printable(name), ":", field["size"].get<std::size_t>());
+    if (field.contains("dtype")) text += cat("=", field["dtype"].get<std::string>(), field["shape"].dump());
+    if (field.contains("value")) {
+      const std::string value = field["value"].dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+      text += cat("=", printable(value.substr(0, 60)), value.size() > 60 ? "..." : "");
+    }
+    fields.push_back(text);
+  }
+  return cat(printable(sample["key"].get<std::string>()), "\t", printable(sample["url"].get<std::string>()),
+             "\t", join(fields, " "), sample.contains("padding") ? "\tpadding" : "");
+}
+
+}  // namespace
+
+int ls(const LsFlags& flags) {
+  Pipeline<Sample> samples = flags.pipeline.samples();
+  std::vector<Decoder> decoders;
+  if (!flags.decode.empty()) {
+    decoders = all_decoders(flags.decode, flags.exif_rotation);
+    const auto note_sizes = [](Sample& sample) {
+      Fields sizes;
+      for (const Field& field : sample.fields) sizes.set(field.name, field.value.bytes().size());
+      sample.fields.set(sizes_field, sizes);
+    };
+    samples = samples.map(note_sizes).decode(decoders);
+  }
+  Loader loader(flags.pipeline.bounded(samples), flags.pipeline.loader_options());
+  run_loader(flags.pipeline, loader, [&](const Sample& sample) {
+    const Description described = describe_sample(sample, decoders);
+    flags.pipeline.json ? print_json(described) : print(as_text(described));
+    return 1;
+  });
+  if (const SkipCounts skipped = loader.skipped(); skipped.samples + skipped.shards > 0) {
+    warn(cat("skipped ", skipped.samples, " samples and the rest of ", skipped.shards, " shards"));
+  }
+  return 0;
+}
+
+}  // namespace wds::cli

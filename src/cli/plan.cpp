@@ -1,0 +1,225 @@
+// Runs the loader's own shard stages for every rank, so that the plan cannot drift from a real run.
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <unordered_map>
+
+#include "cli/commands.hpp"
+#include "core/text.hpp"
+#include "io/url.hpp"
+#include "pipeline/engine.hpp"
+#include "pipeline/sources.hpp"
+#include "wds/core/error.hpp"
+
+namespace wds::cli {
+namespace {
+
+using Report = nlohmann::ordered_json;
+
+std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) { return a / b + (a % b != 0 ? 1 : 0); }
+
+class Planner {
+ public:
+  explicit Planner(const PlanFlags& flags)
+      : flags_(flags.pipeline),
+        batch_(flags.batch),
+        world_(flags_.loader.world_size ? *flags_.loader.world_size : discover_rank().world_size),
+        options_(options_for_rank_zero()),
+        job_(shard_plan(), options_),
+        split_(detail::effective_split(flags_.dataset, world_)),
+        workers_(detail::effective_workers(flags_.dataset, world_)) {
+    for (const Shard& shard : shards()) {
+      total_ += shard.count.value_or(0);
+      std::error_code unknown;
+      const std::uint64_t bytes =
+          shard.bytes ? *shard.bytes
+                      : std::filesystem::file_size(local_path(shard.url).value_or(""), unknown);
+      bytes_ = bytes_ && !unknown ? std::optional(*bytes_ + bytes) : std::nullopt;
+    }
+    if (total_ == 0) throw DataError("the shards hold no samples; check the spec");
+    epoch_samples_ = divide_up(divide_up(total_, world_), batch_) * batch_;
+  }
+
+  Report report() {
+    Report report{{"split", split_ == Split::even       ? "even"
+                            : split_ == Split::resample ? "resample"
+                                                        : "shards"},
+                  {"shards", shards().size()},
+                  {"samples", total_},
+                  {"world_size", world_},
+                  {"workers", workers_},
+                  {"batch", batch_}};
+    std::set<std::uint64_t> steps;
+    Report idle = Report::array();
+    for (unsigned rank = 0; rank < world_; ++rank) {
+      const Report& planned = report["ranks"].emplace_back(plan_rank(rank));
+      steps.insert(planned["steps"].get<std::uint64_t>());
+      if (planned["samples"] == 0) idle.push_back(rank);
+    }
+    report["uneven"] = steps.size() > 1;
+    report["idle_ranks"] = idle;
+    report["with_epoch"] = {{"samples", epoch_samples_}, {"batches", epoch_samples_ / batch_}};
+    if (split_ == Split::resample) report["coverage"] = coverage();
+    return report;
+  }
+
+ private:
+  const ShardList& shards() const { return *job_.program.catalogs[0]->list; }
+
+  LoaderOptions options_for_rank_zero() const {
+    detail::require_positive("--batch", batch_);
+    LoaderOptions options = flags_.loader_options();
+    options.rank = 0;
+    options.world_size = world_;
+    return options;
+  }
+
+  detail::PlanPtr shard_plan() const {
+    detail::Program(options_, world_).compile(flags_.samples().plan());  // refuses what a run would refuse
+    return detail::extend(nullptr, [this](detail::Program& program) {
+      detail::add_shard_stages(program, flags_.source.shards(), flags_.dataset);
+      program.flow.catalog->options = {Need::counts,
+                                       {.allow_missing_end_marker = flags_.source.allow_missing_end_marker}};
+    });
+  }
+
+  /// Calls `use(shard, start, samples)` for the shards of one worker, up to `most` samples.
+  template <class Use>
+  void walk(unsigned rank, unsigned worker, std::uint64_t epoch, std::uint64_t most, Use use) {
+    detail::Scope scope = job_.run.scope(rank, world_, epoch);
+    scope.worker = worker;
+    scope.workers = workers_;
+    detail::Stream stream(*job_.program.last(), scope);
+    for (std::uint64_t start = 0; start < most;) {
+      const auto item = stream.next();
+      if (!item) break;
+      const Shard& shard = item->as<Shard>();
+      const std::uint64_t samples =
+          std::min(most - start, shard.end.value_or(shard.count.value_or(0)) - shard.begin);
+      use(shard, start, samples);
+      start += samples;
+    }
+  }
+
+  std::uint64_t resampled_share(unsigned worker) const {
+    return (flags_.with_epoch.value_or(epoch_samples_) + workers_ - 1 - worker) / workers_;
+  }
+
+  Report plan_rank(unsigned rank) {
+    const bool resamples = split_ == Split::resample;
+    std::set<std::string> urls;
+    std::uint64_t samples = 0;
+    std::uint64_t padding = 0;
+    std::uint64_t buffered = 0;
+    for (unsigned worker = 0; worker < workers_; ++worker) {
+      std::uint64_t own = 0;
+      walk(rank, worker, flags_.epoch, resamples ? resampled_share(worker) : UINT64_MAX,
+           [&](const Shard& shard, std::uint64_t, std::uint64_t count) {
+             if (count > 0) urls.insert(redacted(shard.url));
+             (shard.padding ? padding : samples) += count;
+             own += count;
+           });
+      buffered += resamples ? flags_.dataset.shuffle : std::min<std::uint64_t>(own, flags_.dataset.shuffle);
+    }
+    const std::uint64_t steps =
+        divide_up(samples + padding > 0 ? flags_.with_epoch.value_or(samples + padding) : 0, batch_);
+    return {
+        {"rank", rank},       {"shards", urls},
+        {"samples", samples}, {"padding", padding},
+        {"steps", steps},     {"buffer_bytes", bytes_ ? Report(buffered * (*bytes_ / total_)) : Report()}};
+  }
+
+  /// The chance that a worker's shuffle gives out its input number `position` within `outputs` outputs.
+  double chance_to_leave(std::uint64_t position, std::uint64_t outputs) const {
+    const auto buffer = static_cast<double>(flags_.dataset.shuffle);
+    if (buffer <= 1) return position < outputs ? 1 : 0;
+    const double draws =
+        static_cast<double>(outputs) - std::max(0.0, static_cast<double>(position) + 1 - buffer);
+    return 1 - std::pow(1 - 1 / buffer, std::max(0.0, draws));
+  }
+
+  /// The share of the samples that an epoch reaches: the mean over real draws, looked at in evenly spaced
+  /// places.
+  double coverage() {
+    constexpr std::uint64_t places = 16;
+    const std::uint64_t epochs =
+        std::clamp<std::uint64_t>(20'000 / (shards().size() + std::uint64_t{world_} * workers_), 1, 200);
+    double reached = 0;
+    for (std::uint64_t epoch = 0; epoch < epochs; ++epoch) {
+      std::unordered_map<const Shard*, std::vector<double>> missed;
+      for (unsigned stream = 0; stream < world_ * workers_; ++stream) {
+        const std::uint64_t outputs = resampled_share(stream % workers_);
+        walk(stream / workers_, stream % workers_, epoch, outputs + flags_.dataset.shuffle,
+             [&](const Shard& shard, std::uint64_t start, std::uint64_t) {
+               std::vector<double>& chances = missed.try_emplace(&shard, places, 1.0).first->second;
+               for (std::uint64_t i = 0; i < places; ++i)
+                 chances[i] *= 1 - chance_to_leave(
+                                       start + shard.count.value_or(0) * (2 * i + 1) / (2 * places), outputs);
+             });
+      }
+      for (const auto& [shard, chances] : missed) {
+        for (const double chance : chances)
+          reached += (1 - chance) * static_cast<double>(shard->count.value_or(0)) / places;
+      }
+    }
+    return reached / static_cast<double>(epochs * total_);
+  }
+
+  const PipelineFlags& flags_;
+  std::uint64_t batch_;
+  unsigned world_;
+  LoaderOptions options_;
+  detail::Job job_;
+  Split split_;
+  unsigned workers_;
+  std::uint64_t total_ = 0;
+  std::optional<std::uint64_t> bytes_ = 0;
+  std::uint64_t epoch_samples_ = 0;
+};
+
+void print_plan(const Report& plan, bool bounded) {
+  const auto number = [](const Report& value) { return value.dump(); };
+  print(cat(number(plan["samples"]), " samples in ", number(plan["shards"]), " shards; split ",
+            plan["split"].get<std::string>(), "; ", number(plan["world_size"]), " ranks with ",
+            number(plan["workers"]), " workers each; batches of ", number(plan["batch"])));
+  const auto print_row = [](const std::vector<std::string>& cells) {
+    std::string line;
+    for (const std::string& cell : cells)
+      line += std::string(10 - std::min<std::size_t>(9, cell.size()), ' ') + cell;
+    print(line);
+  };
+  print_row({"rank", "shards", "samples", "padding", "steps", "buffers"});
+  for (const Report& rank : plan["ranks"]) {
+    print_row(
+        {number(rank["rank"]), cat(rank["shards"].size()), number(rank["samples"]), number(rank["padding"]),
+         number(rank["steps"]),
+         rank["buffer_bytes"].is_null() ? "unknown" : readable_bytes(rank["buffer_bytes"].get<double>())});
+  }
+  if (bounded && plan["split"] != "resample")
+    print("Shards, samples and padding are for one pass; each epoch goes on where the last one stopped.");
+  print(plan["uneven"] == true
+            ? "Steps are uneven: train under Join, or use --split even with --remainder pad or drop."
+            : "Every rank runs the same number of steps.");
+  if (!plan["idle_ranks"].empty())
+    print(
+        cat("These ranks would be idle: ", plan["idle_ranks"].dump(), ". Use more shards, or --split even."));
+  print(cat("One dataset's worth is with_epoch(", number(plan["with_epoch"]["samples"]),
+            ") before batched, or with_epoch(", number(plan["with_epoch"]["batches"]), ") after it."));
+  if (plan.contains("coverage")) {
+    print(cat(bounded ? "The epoch that you gave" : "Such an epoch", " is expected to reach ",
+              fixed(100 * plan["coverage"].get<double>(), 0),
+              "% of the samples; --split even reaches all of them."));
+  }
+}
+
+}  // namespace
+
+int plan(const PlanFlags& flags) {
+  const Report report = Planner(flags).report();
+  flags.pipeline.json ? print_json(report) : print_plan(report, flags.pipeline.with_epoch.has_value());
+  return 0;
+}
+
+}  // namespace wds::cli

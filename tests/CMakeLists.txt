@@ -1,0 +1,50 @@
+find_package(Catch2 REQUIRED)
+add_compile_options(-O0)  # the tests compile several times faster, and the library does the work
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support OBJECT ${sources})
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_support PUBLIC wds Catch2::Catch2)
+target_compile_definitions(test_support PUBLIC
+  WDS_SOURCE_DIR="${PROJECT_SOURCE_DIR}" WDS_BINARY_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+
+# One program for each folder, and one CTest test for each file in it.
+function(wds_add_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  add_executable(${folder}_tests ${sources})
+  set_target_properties(${folder}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 4)
+  target_link_libraries(${folder}_tests PRIVATE test_support ${ARGN})
+  foreach(source IN LISTS sources)
+    cmake_path(GET source STEM name)
+    add_test(NAME ${folder}/${name} COMMAND ${folder}_tests --filenames-as-tags "[#${name}]~[conda]")
+    # Tests tagged [conda] need programs from conda-forge, and are reported as skipped without them.
+    file(STRINGS ${source} needs_conda REGEX "\\[conda\\]")
+    if(needs_conda)
+      add_test(NAME ${folder}/${name}/conda
+               COMMAND sh -c "test -n \"$WDS_TEST_CONDA\" || exit 77; exec \"$@\"" sh
+                       $<TARGET_FILE:${folder}_tests> --filenames-as-tags "[#${name}][conda]")
+      set_tests_properties(${folder}/${name}/conda PROPERTIES SKIP_RETURN_CODE 77)
+    endif()
+  endforeach()
+endfunction()
+
+foreach(folder core io format codec pipeline)
+  wds_add_tests(${folder})
+endforeach()
+if(WDS_HAS_IMAGE)
+  wds_add_tests(image wds::image wds_needs::Highway)
+endif()
+if(WDS_HAS_AUDIO)
+  wds_add_tests(audio wds::audio)
+endif()
+if(WDS_HAS_IMAGE AND WDS_TOOL)
+  wds_add_tests(cli wds::image)
+  add_dependencies(cli_tests wds_tool)
+endif()
+if(WDS_HAS_IMAGE AND WDS_HAS_TORCH AND WDS_EXAMPLES)
+  add_executable(torch_rank torch/rank.cpp)
+  target_link_libraries(torch_rank PRIVATE wds::torch)
+  wds_add_tests(torch wds::image)
+  add_dependencies(torch_tests torch_rank train validate)
+endif()

@@ -1,0 +1,83 @@
+#include <csignal>
+
+#include "cli/tool.hpp"
+
+namespace {
+
+Keys contents(const std::string& spec) {
+  Keys lines;
+  for (const Sample& sample : samples_of(spec)) {
+    std::string& line = lines.emplace_back(sample.key);
+    for (const Field& field : sample.fields) line += cat(" ", field.name, "=", field.value.bytes().view());
+  }
+  return lines;
+}
+
+}  // namespace
+
+TEST_CASE("pack groups files by base name, and shuffles by its seed") {
+  const TempFolder folder;
+  for (int i = 0; i < 9; ++i) {
+    folder.write(cat("in/d.", i % 2, "/", i, ".TXT"), cat("t", i));
+    folder.write(cat("in/d.", i % 2, "/", i, ".cls"), cat(i));
+  }
+  folder.write("in/README", "");
+  folder.write("in/.git/a.txt", "");
+  const auto packed = [&](const std::string& name, const Keys& flags) {
+    const Outcome outcome =
+        tool(Keys{"pack", folder / "in", folder / (name + "/s-%d.tar"), "--max-samples", "4"} + flags);
+    CHECK(outcome.err == Mentions("'README'"));
+    CHECK(outcome.out == Mentions("s-0.tar: 3 samples", "s-2.tar: 3 samples"));
+    return contents(folder / name);
+  };
+  const Keys in_order = packed("plain", {"--no-shuffle"});
+  CHECK(in_order.at(1) == "d.0/2 cls=2 txt=t2");
+  CHECK(sorted(packed("a", {})) == in_order);
+  CHECK(packed("b", {}) == contents(folder / "a"));
+  CHECK(packed("c", {"--seed", "1"}) != contents(folder / "a"));
+  CHECK(tool({"pack", folder / "in", folder / "a/s-%d.tar"}).err ==
+        Mentions("s-0.tar exists", "--overwrite"));
+  CHECK(packed("a", {"--no-shuffle", "--overwrite"}) == in_order);
+}
+
+TEST_CASE("pack numbers one folder for each class") {
+  const TempFolder folder;
+  for (const char* name : {"in/dog/a.v2.JPEG", "in/cat/b.png", "in/cat/c.jpg"}) folder.write(name, "x");
+  REQUIRE(tool({"pack", folder / "in", folder / "pets-%d.tar"}).status == 0);
+  CHECK(sorted(contents(folder / "pets-0.tar")) ==
+        Keys{"cat/b cls=0 png=x", "cat/c cls=0 jpg=x", "dog/a_v2 cls=1 jpg=x"});
+  CHECK(nlohmann::json::parse(read_file(folder / "pets.classes.json")) == Keys{"cat", "dog"});
+}
+
+TEST_CASE("reshard mends split samples, and keeps repeated keys apart") {
+  const TempFolder folder;
+  folder.write("in/a.tar",
+               tar_of({{"a.txt", "1"}, {"b.cls", "2"}, {"a.cls", "3"}, {"b.txt", "4"}, {"a.txt", "5"}}));
+  folder.write("in/b.tar", tar_of({{"a.cls", "6"}}));
+  REQUIRE(tool({"reshard", folder / "in", folder / "out/s-%d.tgz"}).status == 0);
+  CHECK(contents(folder / "out") == Keys{"a cls=3 txt=1", "b cls=2 txt=4", "a txt=5", "a cls=6"});
+}
+
+TEST_CASE("reshard evens out sizes under either limit, and can shuffle everything") {
+  const Dataset data({70, 3, 28});
+  const TempFolder out;
+  REQUIRE(tool(Keys{"reshard", data.folder.path(), out / "s-%d.tar", "--shuffle"} +
+               GENERATE(Keys{"--max-samples", "30"}, Keys{"--max-bytes", "60000"}))
+              .status == 0);
+  CHECK(sorted(contents(out.path())) == sorted(contents(data.folder.path())));
+  for (int shard = 0; shard < 4; ++shard) {
+    const Keys keys = labels(dataset(out / cat("s-", shard, ".tar")));
+    CHECK((keys.size() == 25 || keys.size() == 26));
+    CHECK(sorted(keys).front()[0] != sorted(keys).back()[0]);
+  }
+}
+
+TEST_CASE("a killed writer leaves only whole shards") {
+  const Dataset data({600}, 20'000);
+  const TempFolder out;
+  Process writer({program("wds"), "reshard", data.paths[0], out / "s-%03d.tar.xz", "--max-samples", "10"});
+  REQUIRE(eventually([&] { return std::filesystem::exists(out / "s-002.tar.xz"); }));
+  writer.signal(SIGKILL);
+  writer.wait();
+  CHECK(labels(dataset(out.path())).size() % 10 == 0);
+}

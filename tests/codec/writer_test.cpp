@@ -1,0 +1,111 @@
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include "support/testing.hpp"
+
+namespace {
+
+Sample word_sample(std::size_t number, std::size_t size = 5) {
+  return {.key = cat("k", number), .fields = {{"txt", std::string(size, 'x')}, {"cls", number}}};
+}
+
+}  // namespace
+
+TEST_CASE("equal samples give equal bytes, which tar reads, under every compression") {
+  const std::string ending = GENERATE("tar", "tgz", "tar.zst", "tar.xz", "tar.bz2", "tar.lz4", "tar.lz");
+  const TempFolder folder;
+  const std::string long_key = std::string(150, 'd') + "/猫";
+  for (const char* name : {"a.", "b."}) {
+    TarWriter writer(folder / (name + ending));
+    writer.write(word_sample(1));
+    writer.write({.key = long_key, .fields = {{"cls", 2}}});
+    writer.close();
+  }
+  const std::string bytes = read_file(folder / ("a." + ending));
+  CHECK(bytes == read_file(folder / ("b." + ending)));
+  CHECK(bytes.starts_with("k1.cls") == (ending == "tar"));
+  if (ending == "tgz") CHECK(bytes.substr(4, 4) == std::string(4, '\0'));  // no time stamp
+  CHECK(shell(folder, "LC_ALL=C.UTF-8 bsdtar -tf a." + ending) ==
+        cat("k1.cls\nk1.txt\n", long_key, ".cls\n"));
+  CHECK(IndexedDataset(folder / "a.index.json").at(1).key == long_key);
+}
+
+TEST_CASE("shards roll over before they would pass a limit, and are announced whole") {
+  const TempFolder folder;
+  Keys finished;
+  const auto on_shard = [&](const Shard& shard) {
+    finished.push_back(cat(samples_of(shard.url).size(), " in ", read_file(shard.url).size()));
+  };
+  ShardWriter writer(folder / "s-%02d.tar", {.max_samples = 3, .max_bytes = 10'000, .on_shard = on_shard});
+  std::size_t number = 0;
+  for (const std::size_t size : {5, 5, 5, 5, 6000, 20'000, 5}) writer.write(word_sample(number++, size));
+  writer.close();
+  CHECK(finished == Keys{"3 in 7168", "1 in 3072", "1 in 8704", "1 in 23040", "1 in 3072"});
+  CHECK(Loader(dataset(folder / "s.index.json")).length() == 7);
+  CHECK(error_of<UsageError>([] { ShardWriter("s-%s.tar"); }) == Mentions("%06d"));
+}
+
+TEST_CASE("samples that would not read back are refused, and leave the shard as it was") {
+  const TempFolder folder;
+  TarWriter writer(folder / "x.tar");
+  writer.write(word_sample(1));
+  for (const char* key : {"v1.2", "", "d/", ".hidden", "__meta__/a", "k1"}) {
+    CHECK(error_of<UsageError>([&] {
+            writer.write({.key = key, .fields = {{"txt", "x"}}});
+          }) == Mentions("read back"));
+  }
+  for (const Fields& fields : {Fields{{"TXT", "x"}}, Fields{{"a/b", "x"}}, Fields{{"a", "x"}, {"cls", "x"}},
+                               Fields{{"jpg", 1.5}}, Fields{}}) {
+    CHECK(error_of<UsageError>([&] { writer.write({.key = "k2", .fields = fields}); }) == Mentions("'k2'"));
+  }
+  writer.write({.key = "v1.2/a", .fields = {{"txt", "x"}}});
+  CHECK(labels(dataset(writer.close().url)) == Keys{"k1", "v1.2/a"});
+}
+
+TEST_CASE("a shard has its name only once it is whole, and replaces another only when told to") {
+  const TempFolder folder;
+  try {
+    TarWriter interrupted(folder / "x.tar");
+    interrupted.write(word_sample(1, 1'000'000));
+    CHECK(folder.names().at(0).starts_with("."));
+    throw std::runtime_error("interrupted");
+  } catch (const std::runtime_error&) {
+    CHECK(folder.names().empty());
+  }
+  TarWriter(folder / "x.tar").write(word_sample(1));
+  CHECK(error_of<IoError>([&] { TarWriter(folder / "x.tar"); }) == Mentions("x.tar", "exists", "overwrite"));
+  TarWriter(folder / "x.tar", {.overwrite = true}).write(word_sample(2));
+  CHECK(labels(dataset(folder / "x.tar")) == Keys{"k2"});
+}
+
+TEST_CASE("a full disk leaves no shard") {
+  const TempFolder folder;
+  rlimit before{};
+  ::getrlimit(RLIMIT_FSIZE, &before);
+  const rlimit small{100'000, before.rlim_max};
+  std::signal(SIGXFSZ, SIG_IGN);
+  ::setrlimit(RLIMIT_FSIZE, &small);
+  const std::string error = error_of<IoError>([&] {
+    TarWriter writer(folder / "x.tar");
+    writer.write(word_sample(1, GENERATE(150'000, 1'000'000)));
+    writer.close();
+  });
+  ::setrlimit(RLIMIT_FSIZE, &before);
+  CHECK(error == Mentions("x.tar", "cannot write"));
+  CHECK(folder.names().empty());
+}
+
+TEST_CASE("several writers fill one folder and one index") {
+  const TempFolder folder;
+  std::vector<std::jthread> writers(4);
+  for (std::size_t w = 0; w < writers.size(); ++w) {
+    writers[w] = std::jthread([&, w] {
+      ShardWriter writer(folder / "s-%03d.tar", {.max_samples = 2, .first_shard = 100 * w});
+      for (std::size_t i = 0; i < 9; ++i) writer.write(word_sample(100 * w + i));
+    });
+  }
+  writers.clear();
+  CHECK(IndexedDataset(folder / "s.index.json").size() == 36);
+  CHECK(labels(dataset(folder / "s.index.json")) == labels(dataset(folder.path())));
+}

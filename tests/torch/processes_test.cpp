@@ -1,0 +1,98 @@
+#include <csignal>
+#include <list>
+
+#include "image/pictures.hpp"
+
+namespace {
+
+/// The processes of one job.
+struct Ranks {
+  Ranks(unsigned size, const Keys& command) {
+    const std::string port = cat(free_port());
+    for (unsigned rank = 0; rank < size; ++rank) {
+      processes.emplace_back(command, Variables{{"RANK", cat(rank)},
+                                                {"WORLD_SIZE", cat(size)},
+                                                {"MASTER_ADDR", "127.0.0.1"},
+                                                {"MASTER_PORT", port},
+                                                {"OMP_NUM_THREADS", "1"}});
+    }
+  }
+
+  /// What each printed, once all have succeeded.
+  Keys outputs() {
+    Keys printed;
+    for (Process& process : processes) {
+      const Outcome outcome = process.wait();
+      INFO(outcome.err);
+      REQUIRE(outcome.status == 0);
+      printed.push_back(outcome.out);
+    }
+    return printed;
+  }
+
+  std::list<Process> processes;
+};
+
+std::string hash_in(const std::string& output) { return output.substr(output.find("hash")); }
+
+}  // namespace
+
+TEST_CASE("a tensor shares a batch's memory and keeps it alive") {
+  const Dataset data({50});
+  CHECK(run({program("torch_rank"), "share", data.paths[0]}).out == R"({"shared":true,"sum":1225})");
+}
+
+TEST_CASE("under Join, uneven ranks end identical, and as one process on the same global batches") {
+  const Dataset data({23, 6});  // the third rank has nothing
+  const Keys outputs = Ranks(3, Keys{program("torch_rank"), "join"} + data.paths).outputs();
+  CHECK(outputs == Keys(3, outputs[0]));
+  const auto joined = nlohmann::json::parse(outputs[0]);
+  const auto alone = nlohmann::json::parse(run(Keys{program("torch_rank"), "alone"} + data.paths).out);
+  CHECK(joined["seen"] > 0);
+  REQUIRE(joined["numbers"].size() == 12);
+  CHECK(joined["numbers"][6] != 0);
+  for (std::size_t i = 0; i < 12; ++i)
+    CHECK(std::abs(joined["numbers"][i].get<double>() - alone["numbers"][i].get<double>()) < 1e-5);
+}
+
+TEST_CASE("when a rank dies or hangs, the other fails with a message") {
+  const Dataset data({9, 9});
+  Ranks ranks(2, Keys{program("torch_rank"), GENERATE("die", "hang")} + data.paths);
+  const Outcome outcome = ranks.processes.front().wait();
+  CHECK(outcome.status == 1);
+  CHECK(outcome.err == Mentions("rank 0 lost another rank"));
+}
+
+TEST_CASE("adding the rank to the seed fails on every rank") {
+  const Dataset data({9, 9});
+  Ranks ranks(2, Keys{program("torch_rank"), "seed"} + data.paths);
+  for (Process& process : ranks.processes) CHECK(process.wait().err == Mentions("disagree on the seed"));
+}
+
+TEST_CASE("a masked metric over padded ranks equals that of one process") {
+  const Dataset data({100, 3, 58});
+  const Keys command{program("validate"), data.folder.path()};
+  CHECK(run(command).out == "161 samples, mean label 41.0311\n");
+  CHECK(Ranks(3, command).outputs()[0] == run(command).out);
+}
+
+TEST_CASE("the trainer, killed in an epoch and restarted, ends with the same parameters") {
+  const TempFolder folder;
+  picture_shard(folder, "a.tar", 150);
+  picture_shard(folder, "b.tar", 61);
+  const Keys command{program("train"), folder.path(), "--split",  GENERATE("even", "shards"),
+                     "--batch",        "4",           "--epochs", "4"};
+  const Keys whole = Ranks(2, command).outputs();
+  CHECK(hash_in(whole[0]) == hash_in(whole[1]));
+
+  const Keys saving = command + Keys{"--checkpoint", folder / "checkpoint.pt", "--save-every", "7"};
+  {
+    const Ranks killed(2, saving);
+    REQUIRE(eventually([&] { return std::filesystem::exists(folder / "checkpoint.pt"); }));
+  }
+  const Keys resumed = Ranks(2, saving).outputs();
+  CHECK(hash_in(resumed[0]) == hash_in(whole[0]));
+  const auto steps = [](const std::string& output) { return std::stoi(output.substr(output.find(':') + 1)); };
+  CHECK(steps(resumed[0]) > 0);
+  CHECK(steps(resumed[0]) < steps(whole[0]));
+}

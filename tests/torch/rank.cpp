@@ -1,0 +1,117 @@
+// One rank of the tests that need libtorch: rank MODE SHARD... It prints JSON.
+
+#include <torch/nn/modules/linear.h>
+#include <torch/optim/sgd.h>
+#include <torch/utils.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "wds/torch.hpp"
+#include "wds/wds.hpp"
+
+namespace {
+
+struct Model : torch::nn::Module {
+  torch::nn::Linear used = register_module("used", torch::nn::Linear(2, 1));
+  torch::nn::Linear unused = register_module("unused", torch::nn::Linear(2, 1));
+  torch::Tensor seen = register_buffer("seen", torch::zeros({}, torch::kLong));
+
+  torch::Tensor loss(const torch::Tensor& labels) {
+    seen += labels.size(0);
+    const torch::Tensor x = labels.to(torch::kFloat).unsqueeze(1) / 10;
+    return (used(torch::cat({x, x * x}, 1)) - x.sin()).square().mean();
+  }
+};
+
+wds::Pipeline<wds::Batch> batches_of(const std::vector<std::string>& shards) {
+  return wds::dataset(shards, {.shuffle = 4, .split = wds::Split::shards})
+      .fields({"cls"})
+      .decode()
+      .batched(4);
+}
+
+/// The parameters, the momenta and the buffer.
+std::vector<float> numbers_of(const Model& model, torch::optim::SGD& optimizer) {
+  std::vector<torch::Tensor> parts;
+  for (const torch::Tensor& parameter : model.parameters()) parts.push_back(parameter.detach().flatten());
+  for (const torch::Tensor& parameter : model.used->parameters()) {
+    parameter.mutable_grad() = torch::zeros_like(parameter);
+  }
+  // A step with no gradient moves each parameter by its momentum, which every libtorch version shows alike.
+  const torch::Tensor before = torch::cat(parts);
+  optimizer.step();
+  const torch::Tensor all = torch::cat({before, torch::cat(parts) - before});
+  return {all.data_ptr<float>(), all.data_ptr<float>() + all.numel()};
+}
+
+torch::optim::SGD optimizer_for(const Model& model) {
+  return torch::optim::SGD(model.parameters(),
+                           torch::optim::SGDOptions(0.05).momentum(0.9).weight_decay(0.01));
+}
+
+nlohmann::json train_joined(const std::string& mode, const std::vector<std::string>& shards) {
+  wds::TorchGroup group = wds::gloo_group({.timeout = std::chrono::seconds(mode == "hang" ? 8 : 120)});
+  torch::manual_seed(group.rank());  // only the broadcast makes the models agree
+  Model model;
+  torch::optim::SGD optimizer = optimizer_for(model);
+  wds::DataParallel parallel(model, group);
+  wds::Loader loader(batches_of(shards), {.seed = mode == "seed" ? group.rank() : 0});
+  for (std::uint64_t epoch = 0; epoch < 2; ++epoch) {
+    for (const auto& step : wds::Join(loader, epoch, group)) {
+      if (group.rank() == 1 && epoch == 1 && mode != "join") std::raise(mode == "die" ? SIGKILL : SIGSTOP);
+      optimizer.zero_grad();
+      if (step.batch) model.loss(wds::to_tensor((*step.batch)["cls"])).backward();
+      parallel.reduce_gradients(step.samples);
+      optimizer.step();
+    }
+  }
+  parallel.agree_on_buffers();
+  return {{"seen", model.seen.item<std::int64_t>()}, {"numbers", numbers_of(model, optimizer)}};
+}
+
+/// One process, on the batches of three ranks put together.
+nlohmann::json train_alone(const std::vector<std::string>& shards) {
+  torch::manual_seed(0);
+  Model model;
+  torch::optim::SGD optimizer = optimizer_for(model);
+  for (std::uint64_t epoch = 0; epoch < 2; ++epoch) {
+    std::map<std::uint64_t, std::vector<torch::Tensor>> steps;
+    for (unsigned rank = 0; rank < 3; ++rank) {
+      wds::Loader loader(batches_of(shards), {.rank = rank, .world_size = 3});
+      for (const wds::Batch& batch : loader.epoch(epoch))
+        steps[loader.position()].push_back(wds::to_tensor(batch["cls"]));
+    }
+    for (const auto& [step, labels] : steps) {
+      optimizer.zero_grad();
+      model.loss(torch::cat(labels)).backward();
+      optimizer.step();
+    }
+  }
+  return {{"numbers", numbers_of(model, optimizer)}};
+}
+
+nlohmann::json share_memory(const std::vector<std::string>& shards) {
+  torch::Tensor labels;
+  bool shared = false;
+  for (const wds::Batch& batch : wds::Loader(wds::dataset(shards).decode().batched(100))) {
+    labels = wds::to_tensor(batch["cls"]);
+    shared = labels.data_ptr() == batch["cls"].array().bytes().data();
+  }
+  const wds::Array scribble =
+      wds::Array::of(std::vector<std::int64_t>(labels.numel(), -1));  // would reuse freed memory
+  return {{"shared", shared}, {"sum", labels.sum().item<std::int64_t>()}};
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::string mode = argv[1];
+  const std::vector<std::string> shards(argv + 2, argv + argc);
+  std::cout << (mode == "alone"   ? train_alone(shards)
+                : mode == "share" ? share_memory(shards)
+                                  : train_joined(mode, shards));
+} catch (const std::exception& error) {
+  std::cerr << error.what() << "\n";
+  return 1;
+}
