@@ -32,6 +32,8 @@ macro(wds_find_core)
   wds_find_library(isa-l isa-l/igzip_lib.h isal)
   wds_find_library(xxhash xxhash.h xxhash)
   wds_find_library(utfcpp utf8.h)
+  wds_find_library(pugixml pugixml.hpp pugixml)
+  wds_find_library(yaml-cpp yaml-cpp/yaml.h yaml-cpp)
 endmacro()
 
 macro(wds_find_image)

@@ -14,7 +14,8 @@ target_compile_features(wds PUBLIC cxx_std_20)
 target_include_directories(wds PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(wds
   PUBLIC wds_needs::nlohmann_json Threads::Threads
-  PRIVATE wds_needs::libarchive wds_needs::libcurl wds_needs::isa-l wds_needs::xxhash wds_needs::utfcpp)
+  PRIVATE wds_needs::libarchive wds_needs::libcurl wds_needs::isa-l wds_needs::xxhash wds_needs::utfcpp
+          wds_needs::pugixml wds_needs::yaml-cpp)
 
 if(WDS_HAS_IMAGE)
   wds_add_library(wds_image image image)

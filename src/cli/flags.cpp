@@ -5,7 +5,11 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
+#include <set>
+
 #include "core/text.hpp"
+#include "io/spec.hpp"
+#include "io/url.hpp"
 #include "wds/core/error.hpp"
 #include "wds/image.hpp"
 
@@ -30,6 +34,26 @@ volatile std::sig_atomic_t stop_asked = 0;
 Shards SourceFlags::shards() const {
   const Shards named = Shards(specs).with_index(index);
   return no_sidecars ? named.without_sidecars() : named;
+}
+
+void SourceFlags::add_headers_to_io() {
+  if (headers.empty()) return;
+  Headers parsed;
+  for (const std::string& line : headers) {
+    const std::size_t colon = line.find(':');
+    if (colon == std::string::npos) throw UsageError("a --header has no colon; write 'Name: value'");
+    parsed[line.substr(0, colon)] = line.substr(colon + 1);
+  }
+  std::set<std::string> origins;
+  Opener opener(io);
+  for (const std::string& spec : specs) {
+    for (const std::string& url : expand_spec(spec, opener)) {
+      if (is_web(url)) origins.insert(origin_of(url));
+    }
+  }
+  if (origins.empty())
+    throw UsageError("--header is for http: and https: specs, and none is named; leave it out");
+  for (const std::string& origin : origins) io.headers.push_back({origin, parsed});
 }
 
 Pipeline<Sample> PipelineFlags::samples(const std::vector<std::string>& default_fields) const {

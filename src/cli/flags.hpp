@@ -19,9 +19,12 @@ struct SourceFlags {
   bool no_sidecars = false;
   bool allow_missing_end_marker = false;
   unsigned threads = 0;
+  std::vector<std::string> headers;
   IoOptions io;
 
   Shards shards() const;
+  /// Gives `headers` to the origins that the specs name, and so not to those that an index names.
+  void add_headers_to_io();
 };
 
 struct PipelineFlags {

@@ -44,6 +44,12 @@ void add_source(CLI::App& app, SourceFlags& flags) {
          "Seconds that a server may stay silent (60)")
       ->check(CLI::Range(0.001, 1e6).description(""));
   add_number(app, "--retries", flags.io.retries, "Further attempts after a passing network fault (8)");
+  app.add_option("--cache-dir", flags.io.cache.folder, "Keep copies of remote shards here (WDS_CACHE)");
+  add_number(app, "--cache-size", flags.io.cache.max_bytes, "The most bytes in the cache (WDS_CACHE_SIZE)");
+  app.add_option("--header", flags.headers, "'Name: value', for the servers that the specs name")
+      ->allow_extra_args(false);
+  app.add_flag("--s3-anonymous", flags.io.s3.anonymous, "Send no keys to S3");
+  app.parse_complete_callback([&flags] { flags.add_headers_to_io(); });
   app.add_flag("--allow-missing-end-marker", flags.allow_missing_end_marker,
                "Accept tars that stop without an end marker");
   Limits& limits = flags.io.limits;

@@ -16,7 +16,7 @@ template <class... Parts>
 std::string cat(const Parts&... parts) {
   std::string text;
   const auto append = [&]<class Part>(const Part& part) {
-    if constexpr (std::is_arithmetic_v<Part>) {
+    if constexpr (std::is_arithmetic_v<Part> && !std::is_same_v<Part, char>) {
       std::string digits(32, '\0');
       text.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), part).ptr);
     } else {

@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "io/byte_source.hpp"
 #include "wds/core/bytes.hpp"
+#include "wds/io/byte_source.hpp"
 
 namespace wds {
 

@@ -18,6 +18,8 @@ std::vector<WrittenIndex> write_index(const Shards& shards, const IndexOptions& 
   }
   const ShardList list = list_shards(shards, options.io);
   const auto index_of = [&](const Shard& shard) -> std::filesystem::path {
+    if (!has_siblings(shard.url))
+      throw UsageError(shown(shard.url) + ": an index cannot list a command or a stream; name the files");
     if (!options.output.empty()) return options.output;
     if (!local_path(shard.url)) {
       throw UsageError(shown(shard.url) +

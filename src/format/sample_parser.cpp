@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "io/file_source.hpp"
 #include "io/url.hpp"
 #include "wds/core/warning.hpp"
 
@@ -96,6 +97,11 @@ std::string SampleParser::add_member(Sample& sample, std::uint64_t& bytes, bool 
   if (member_->kind == TarReader::Member::Kind::file) {
     sample.fields.set(field, tar_.read());
     return {};
+  }
+  if (!links_ && !can_reopen(tar_.url())) {
+    return cat("field ", quote(field),
+               " is a hard link, which a stream cannot go back to; read it from a file, or pack with 'tar "
+               "--hard-dereference'");
   }
   if (!links_) links_ = std::make_unique<HardLinks>(opener_, tar_.url());
   const std::optional<Bytes> data = links_->read(member_->target, tar_.offset());

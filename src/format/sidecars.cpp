@@ -23,14 +23,17 @@ std::string comparable_url(const std::string& url) {
   return path ? std::filesystem::absolute(*path).lexically_normal().string() : redacted(url);
 }
 
-void apply_listed(const ShardList& listed, const ShardGroup& shards) {
+/// With `same_place`, an entry for a file of the same name in another folder does not apply.
+void apply_listed(const ShardList& listed, const ShardGroup& shards, bool same_place = false) {
   std::unordered_map<std::string, std::vector<const Shard*>> by_name;
   for (const Shard& entry : listed) by_name[file_name(entry.url)].push_back(&entry);
   for (Shard* shard : shards) {
     const auto found = by_name.find(file_name(shard->url));
     if (found == by_name.end()) continue;
     for (const Shard* entry : found->second) {
-      if (found->second.size() > 1 && comparable_url(entry->url) != comparable_url(shard->url)) continue;
+      if ((same_place || found->second.size() > 1) &&
+          comparable_url(entry->url) != comparable_url(shard->url))
+        continue;
       shard->count = entry->count;
       shard->bytes = entry->bytes;
       shard->sidecar = entry->sidecar;
@@ -143,16 +146,19 @@ void apply_sidecars(ShardList& shards, bool remote_too, const IoOptions& io, con
       open.push_back(&shard);
   }
   Opener opener(io, stop);
-  for (const auto& [url, group] :
-       uncounted_by_file(open, [](const Shard& shard) { return index_name_for(shard.url); })) {
-    const auto text = opener.read_if_present(url);
-    // Other tools call their files index.json too.
-    if (!text || (file_name(url) == "index.json" && text->find("\"wids_version\"") == std::string::npos))
-      continue;
-    ShardList listed;
-    parse_index(opener, url, *text, listed);
-    apply_listed(listed, group);
-  }
+  const auto apply_indexes = [&](const auto& name_for, bool same_place) {
+    for (const auto& [url, group] : uncounted_by_file(open, name_for)) {
+      const auto text = opener.read_if_present(url);
+      // Other tools call their files index.json too.
+      if (!text || (file_name(url) == "index.json" && text->find("\"wids_version\"") == std::string::npos))
+        continue;
+      ShardList listed;
+      parse_index(opener, url, *text, listed);
+      apply_listed(listed, group, same_place);
+    }
+  };
+  apply_indexes([](const Shard& shard) { return index_name_for(shard.url); }, false);
+  apply_indexes([](const Shard&) { return "index.json"; }, true);
   for (const auto& [url, group] : uncounted_by_file(open, [](const Shard&) { return "sizes.json"; })) {
     const auto text = opener.read_if_present(url);
     if (!text) continue;

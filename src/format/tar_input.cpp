@@ -1,13 +1,15 @@
 #include "format/tar_input.hpp"
 
 #include "format/decompress.hpp"
+#include "io/file_source.hpp"
 #include "io/url.hpp"
+#include "wds/core/error.hpp"
 
 namespace wds {
 
 void TarInput::prepare() noexcept {
   try {
-    if (local_path(url_)) return;
+    if (!opener_.is_on_server(url_)) return;
     stored_ = opener_.open(url_);
     stored_->prepare();
   } catch (...) {
@@ -39,10 +41,23 @@ std::optional<std::uint64_t> TarInput::stored_size(bool at_start) {
   return stored_->size();
 }
 
+const SequentialSource* TarInput::sequential() const {
+  return started_ ? dynamic_cast<const SequentialSource*>(unpacked_ ? unpacked_.get() : stored_.get())
+                  : nullptr;
+}
+
+bool TarInput::reaches(std::uint64_t size) {
+  if (const SequentialSource* source = sequential()) return source->offset() >= size;
+  std::byte last{};
+  return size == 0 || read_at(size - 1, {&last, 1}, {}) == 1;
+}
+
 std::size_t TarInput::read_at(std::uint64_t offset, std::span<std::byte> out,
                               std::optional<std::uint64_t> until) {
   if (keep_going_) until.reset();
-  if (unpacked_ && offset < at_) {
+  if (offset < at_ && sequential() != nullptr && (unpacked_ || offset >= head_.size())) {
+    if (!can_reopen(url_))
+      throw UsageError(shown(url_) + ": a stream cannot be read twice; save it to a file first");
     started_ = false;
     unpacked_.reset();
     stored_.reset();

@@ -19,6 +19,9 @@ class TarInput {
   /// Reads some bytes at `offset`, or none past the end. `until` is as in `ByteSource::seek`.
   std::size_t read_at(std::uint64_t offset, std::span<std::byte> out, std::optional<std::uint64_t> until);
 
+  /// Once the end has been read: whether there were that many bytes.
+  bool reaches(std::uint64_t size);
+
   /// Whether to keep `until` from the source, so that a server's answer can go on past it.
   void keep_going(bool going) { keep_going_ = going; }
 
@@ -33,6 +36,7 @@ class TarInput {
 
  private:
   void start(bool at_start);
+  const SequentialSource* sequential() const;
 
   Opener& opener_;
   std::string url_;

@@ -97,7 +97,7 @@ void TarReader::check_end() {
         "the marker out, allow a missing end marker");
   }
   // Skipping does not notice the end, so make sure that the last member was whole.
-  if (input_.read_at(member_start_ - 1, block_.span().first(1), {}) == 0) fail_cut_short();
+  if (!input_.reaches(member_start_)) fail_cut_short();
 }
 
 Bytes TarReader::read() {

@@ -1,4 +1,4 @@
-#include "io/byte_source.hpp"
+#include "wds/io/byte_source.hpp"
 
 #include <algorithm>
 #include <array>

@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <chrono>
+#include <optional>
+#include <stop_token>
 #include <utility>
 
 namespace wds {
@@ -9,7 +12,8 @@ namespace wds {
 /// Owns a file descriptor.
 class Descriptor {
  public:
-  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_(number) {}
   Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
     std::swap(number_, other.number_);
@@ -22,8 +26,12 @@ class Descriptor {
   int get() const { return number_; }
   explicit operator bool() const { return number_ >= 0; }
 
+  /// Waits until `poll` reports `events` or an end. False after `timeout`; `Cancelled` on a stop.
+  bool await(short events, const std::stop_token& stop,
+             std::optional<std::chrono::duration<double>> timeout = {}) const;
+
  private:
-  int number_;
+  int number_ = -1;
 };
 
 }  // namespace wds

@@ -2,15 +2,16 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/eventfd.h>
+
 #include <sys/stat.h>
 
-#include <array>
+#include <atomic>
 #include <cerrno>
 
 #include "core/cancel.hpp"
 #include "core/text.hpp"
 #include "io/descriptor.hpp"
+#include "io/url.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds {
@@ -55,12 +56,9 @@ class FifoSource final : public SequentialSource {
 
  private:
   std::size_t produce(std::span<std::byte> out) override {
-    const std::stop_callback wake(stop_, [this] { ::eventfd_write(stopped_.get(), 1); });
     while (true) {
-      std::array<pollfd, 2> watched{{{fifo_.get(), POLLIN, 0}, {stopped_.get(), POLLIN, 0}}};
-      const int ready = ::poll(watched.data(), watched.size(), -1);
-      throw_if_stopped(stop_);
-      const ssize_t got = ready < 0 ? -1 : ::read(fifo_.get(), out.data(), out.size());
+      fifo_.await(POLLIN, stop_);
+      const ssize_t got = ::read(fifo_.get(), out.data(), out.size());
       if (got >= 0) return static_cast<std::size_t>(got);
       if (errno != EINTR && errno != EAGAIN) fail_to_read(path_, offset(), errno);
     }
@@ -68,11 +66,29 @@ class FifoSource final : public SequentialSource {
 
   std::string path_;
   Descriptor fifo_;
-  Descriptor stopped_{::eventfd(0, EFD_CLOEXEC)};
+
   std::stop_token stop_;
 };
 
 }  // namespace
+
+std::unique_ptr<ByteSource> open_standard_input(const std::stop_token& stop) {
+  static std::atomic<bool> taken = false;
+  if (taken.exchange(true)) {
+    throw UsageError(
+        "standard input can be read only once, by one worker in one epoch; name a file or a pipe: command "
+        "instead");
+  }
+  Descriptor input(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
+  if (!input) fail_to_read("standard input", 0, errno);
+  return std::make_unique<FifoSource>("standard input", std::move(input), stop);
+}
+
+bool can_reopen(const std::string& url) {
+  const auto path = local_path(url);
+  struct stat status {};
+  return url != "-" && (!path || (::stat(path->c_str(), &status) == 0 && S_ISREG(status.st_mode)));
+}
 
 std::unique_ptr<ByteSource> open_file(const std::string& path, const std::stop_token& stop) {
   // Without O_NONBLOCK, opening a named pipe waits for its writer, and nothing could interrupt that.

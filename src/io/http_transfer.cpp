@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
+#include <utility>
 
 #include "core/cancel.hpp"
 #include "core/text.hpp"
+#include "io/url.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds {
@@ -13,6 +14,7 @@ namespace {
 
 constexpr std::size_t most_held = std::size_t{2} << 20U;
 constexpr long receive_size = 256L << 10U;
+constexpr unsigned most_redirects = 10;
 
 CURLM* new_multi() {
   static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
@@ -25,8 +27,8 @@ CURLM* new_multi() {
 
 }  // namespace
 
-HttpClient::HttpClient(std::stop_token stop)
-    : multi_(new_multi(), curl_multi_cleanup), stop_(std::move(stop)) {}
+HttpClient::HttpClient(IoOptions options, std::stop_token stop)
+    : multi_(new_multi(), curl_multi_cleanup), options_(std::move(options)), stop_(std::move(stop)) {}
 
 void HttpClient::advance(std::chrono::duration<double> patience) {
   if (patience.count() > 0) {
@@ -44,26 +46,49 @@ void HttpClient::advance(std::chrono::duration<double> patience) {
   }
 }
 
-HttpTransfer::HttpTransfer(HttpClient& client, const std::string& url,
-                           const std::vector<std::string>& headers)
-    : client_(client) {
-  for (const std::string& header : headers)
-    headers_.reset(curl_slist_append(headers_.release(), header.c_str()));
+HttpTransfer::HttpTransfer(HttpClient& client, const HttpTarget& target, HttpRequest request)
+    : client_(client), target_(target), request_(std::move(request)) {
+  start();
+  attended_ = Clock::now();
+}
+
+HttpTransfer::~HttpTransfer() { curl_multi_remove_handle(client_.handle(), easy_.get()); }
+
+void HttpTransfer::start() {
+  const HttpRequest request = authorized(request_, target_, client_.options());
+  easy_.reset(curl_easy_init());
+  headers_.reset();
+  for (const auto& [name, value] : request.headers) {
+    headers_.reset(curl_slist_append(headers_.release(), cat(name, ": ", value).c_str()));
+  }
+
   const auto set = [&](CURLoption option, auto value) { curl_easy_setopt(easy_.get(), option, value); };
-  set(CURLOPT_URL, url.c_str());
+  set(CURLOPT_URL, request.url.c_str());
   set(CURLOPT_HTTPHEADER, headers_.get());
   set(CURLOPT_USERAGENT, "libwds");
   set(CURLOPT_PROTOCOLS_STR, "http,https");
-  set(CURLOPT_REDIR_PROTOCOLS_STR, "http,https");
-  set(CURLOPT_FOLLOWLOCATION, 1L);
-  set(CURLOPT_MAXREDIRS, 10L);
   set(CURLOPT_ACCEPT_ENCODING, "identity");  // asks for none, but undoes one that comes anyway
   set(CURLOPT_NOSIGNAL, 1L);
+  set(CURLOPT_TCP_KEEPALIVE, 1L);
   set(CURLOPT_BUFFERSIZE, receive_size);
   set(CURLOPT_ERRORBUFFER, error_.data());
   set(CURLOPT_WRITEFUNCTION, &on_body);
   set(CURLOPT_WRITEDATA, this);
   set(CURLOPT_PRIVATE, this);
+  if (request.method == "HEAD") set(CURLOPT_NOBODY, 1L);
+  if (request.method != "GET" && request.method != "HEAD") set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
+  if (request.body) {
+    set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body->size()));
+    set(CURLOPT_POSTFIELDS, request.body->empty() ? "" : request.body->data());
+  }
+  if (!request.user.empty() || !request.password.empty()) {
+    set(CURLOPT_USERNAME, request.user.c_str());
+    set(CURLOPT_PASSWORD, request.password.c_str());
+  }
+  if (!request.aws_scope.empty()) {
+    set(CURLOPT_AWS_SIGV4, request.aws_scope.c_str());
+    set(CURLOPT_PATH_AS_IS, 1L);
+  }
   // The curl program reads these variables; the library does not.
   for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
     if (const auto file = environment(name)) set(CURLOPT_CAINFO, file->c_str());
@@ -72,15 +97,41 @@ HttpTransfer::HttpTransfer(HttpClient& client, const std::string& url,
   if (curl_multi_add_handle(client_.handle(), easy_.get()) != CURLM_OK) result_ = CURLE_FAILED_INIT;
 }
 
-HttpTransfer::~HttpTransfer() { curl_multi_remove_handle(client_.handle(), easy_.get()); }
+bool HttpTransfer::is_redirect() const {
+  const long code = status();
+  const bool keeps_method = code == 307 || code == 308;
+  const bool only_reads = request_.method == "GET" || request_.method == "HEAD";
+  return (keeps_method || (only_reads && code >= 301 && code <= 303)) && header("Location");
+}
 
 void HttpTransfer::finish(CURLcode result) {
-  result_ = result;
   curl_multi_remove_handle(client_.handle(), easy_.get());
+  result_ = result;
+  if (result != CURLE_OK || !is_redirect()) return;
+
+  char* next = nullptr;
+  curl_easy_getinfo(easy_.get(), CURLINFO_REDIRECT_URL, &next);
+  if (next == nullptr || !is_web(next)) {
+    result_ = CURLE_UNSUPPORTED_PROTOCOL;
+    std::string_view("a redirect to anything but HTTP or HTTPS is not supported")
+        .copy(error_.data(), error_.size() - 1);
+  } else if (++redirects_ > most_redirects) {
+    result_ = CURLE_TOO_MANY_REDIRECTS;
+  } else {
+    request_.url = next;
+    result_.reset();
+    try {
+      start();
+    } catch (...) {  // it may be another transfer's reader who is waiting now
+      credentials_failure_ = std::current_exception();
+      result_ = CURLE_FAILED_INIT;
+    }
+  }
 }
 
 std::size_t HttpTransfer::on_body(char* data, std::size_t /*unit*/, std::size_t size, void* self) noexcept {
   auto& transfer = *static_cast<HttpTransfer*>(self);
+  if (!transfer.body_started_ && transfer.is_redirect()) return size;
   transfer.body_started_ = true;
   if (transfer.held_.size() >= most_held) {
     transfer.paused_ = true;
@@ -93,36 +144,47 @@ std::size_t HttpTransfer::on_body(char* data, std::size_t /*unit*/, std::size_t 
   return size;
 }
 
+curl_off_t HttpTransfer::bytes_moved() const {
+  curl_off_t sent = 0;
+  curl_easy_getinfo(easy_.get(), CURLINFO_SIZE_UPLOAD_T, &sent);
+  return sent + redirects_;
+}
+
 // The clock runs only in here, so a consumer that pauses is not taken for a silent server.
 template <class Ready>
-void HttpTransfer::wait_until(Ready ready, std::chrono::duration<double> timeout) {
-  const auto start = std::chrono::steady_clock::now();
+void HttpTransfer::wait_until(Ready ready) {
   throw_if_stopped(client_.stop());
+  Clock::time_point last_progress = Clock::now();
+  neglected_ = neglected_ || last_progress - attended_ > std::chrono::milliseconds(500);
   if (std::exchange(paused_, false)) {
     if (const CURLcode code = curl_easy_pause(easy_.get(), CURLPAUSE_CONT); code != CURLE_OK) finish(code);
   }
   if (!ready() && !result_) client_.advance({});
-  while (!ready() && !result_) {
-    const auto left = timeout - (std::chrono::steady_clock::now() - start);
+  for (curl_off_t moved = 0; !ready() && !result_;) {
+    if (std::exchange(moved, bytes_moved()) != bytes_moved()) last_progress = Clock::now();
+    const auto left = client_.options().timeout - (Clock::now() - last_progress);
     if (left.count() > 0) {
       client_.advance(left);
     } else {
-      cat("the server was silent for ", timeout.count(), " s").copy(error_.data(), error_.size() - 1);
+      cat("the server was silent for ", client_.options().timeout.count(), " s", '\0')
+          .copy(error_.data(), error_.size() - 1);
       finish(CURLE_OPERATION_TIMEDOUT);
     }
   }
+  attended_ = Clock::now();
 }
 
-bool HttpTransfer::await_answer(std::chrono::duration<double> timeout) {
-  if (!body_started_) wait_until([&] { return body_started_; }, timeout);
+bool HttpTransfer::await_answer() {
+  if (!body_started_) wait_until([&] { return body_started_; });
+  if (credentials_failure_) std::rethrow_exception(credentials_failure_);
   return body_started_ || result_ == CURLE_OK;
 }
 
-std::size_t HttpTransfer::read(std::span<std::byte> out, std::chrono::duration<double> timeout) {
+std::size_t HttpTransfer::read(std::span<std::byte> out) {
   if (held_.empty()) {
     room_ = out;
     try {
-      wait_until([&] { return room_.size() < out.size(); }, timeout);
+      wait_until([&] { return room_.size() < out.size(); });
     } catch (...) {
       room_ = {};
       throw;
@@ -135,6 +197,15 @@ std::size_t HttpTransfer::read(std::span<std::byte> out, std::chrono::duration<d
     held_start_ = 0;
   }
   return size;
+}
+
+std::string HttpTransfer::read_rest(std::uint64_t most) {
+  std::string body;
+  std::array<char, 16384> block{};
+  for (std::size_t got = 1; got > 0 && body.size() <= most; body.append(block.data(), got)) {
+    got = read(std::as_writable_bytes(std::span(block)));
+  }
+  return body;
 }
 
 long HttpTransfer::status() const {
@@ -156,7 +227,8 @@ std::chrono::seconds HttpTransfer::retry_after() const {
 }
 
 std::string HttpTransfer::failure() const {
-  return printable(error_[0] != '\0' ? error_.data() : curl_easy_strerror(result()));
+  return cat(result() == CURLE_PARTIAL_FILE ? "the body ended early: " : "",
+             printable(error_[0] != '\0' ? error_.data() : curl_easy_strerror(result())));
 }
 
 }  // namespace wds

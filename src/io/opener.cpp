@@ -4,28 +4,66 @@
 
 #include "core/text.hpp"
 #include "io/atomic_file.hpp"
+#include "io/cache.hpp"
 #include "io/file_source.hpp"
 #include "io/http_source.hpp"
-#include "io/http_transfer.hpp"
+#include "io/pipe.hpp"
+#include "io/rewrite.hpp"
+#include "io/s3_upload.hpp"
+#include "io/stores.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds {
 
+const std::shared_ptr<HttpClient>& Opener::http() {
+  if (!http_) http_ = std::make_shared<HttpClient>(options_, stop_);
+  return http_;
+}
+
 std::unique_ptr<ByteSource> Opener::open(const std::string& url) {
-  if (const auto path = local_path(url)) return open_file(*path, stop_);
-  const std::string scheme = scheme_of(url);
-  if (scheme != "http" && scheme != "https") {
-    throw UsageError(cat("the scheme ", quote(scheme + ":"),
-                         " is not supported; use a path, or a file:, http: or https: URL"));
+  const std::string actual = rewritten(url);
+  const std::string scheme = scheme_of(actual);
+  if (const auto own = options_.schemes.find(scheme); own != options_.schemes.end()) {
+    if (auto source = own->second(actual, stop_)) return source;
+    throw NotFoundError(shown(actual) + ": its scheme has no such object; check the name");
   }
-  if (!http_) http_ = std::make_shared<HttpClient>(stop_);
-  return open_http(http_, url, options_);
+  if (const auto path = local_path(actual)) return open_file(*path, stop_);
+  if (actual == "-") return open_standard_input(stop_);
+  if (scheme == "pipe") return open_pipe(actual, options_, stop_);
+
+  std::optional<HttpTarget> target = target_of(actual, options_);
+  if (!target) {
+    throw UsageError(cat("the scheme ", quote(scheme + ":"),
+                         " is not supported; use a path, file:, http:, https:, s3:, gs:, hf: or pipe:, or "
+                         "add it to IoOptions::schemes"));
+  }
+  if (auto cache = CacheFolder::of(options_.cache))
+    return open_cached(std::move(*cache), http(), std::move(*target));
+  return open_http(http(), std::move(*target));
+}
+
+bool Opener::is_on_server(const std::string& url) const {
+  const std::string actual = rewritten(url);
+  return is_web(actual) || is_in_store(actual) || options_.schemes.contains(scheme_of(actual));
+}
+
+std::vector<std::string> Opener::list(const std::string& prefix, bool recursive) {
+  const auto cache = CacheFolder::of(options_.cache);
+  if (!cache) return list_objects(*http(), prefix, recursive);
+  const std::string key = cat(recursive ? "tree " : "list ", target_of(prefix, options_).value().url);
+  const std::string joined = cached_answer(*cache, *http(), key, [&](HttpClient& client) {
+    return join(list_objects(client, prefix, recursive), std::string(1, '\0'));
+  });
+  const auto urls = split(joined, '\0');
+  return {urls.begin(), joined.empty() ? urls.begin() : urls.end()};
 }
 
 std::unique_ptr<ByteSink> Opener::create(const std::string& url, bool overwrite) {
   if (const auto path = local_path(url)) return std::make_unique<AtomicFile>(*path, overwrite);
-  throw UsageError(shown(url) + ": shards cannot be written there; use a path");
+  if (scheme_of(url) == "pipe") return create_pipe(url, options_);
+  if (scheme_of(url) == "s3") return create_s3(url, overwrite, options_);
+  throw UsageError(shown(url) + ": shards cannot be written there; use a path, s3:// or a pipe: command");
 }
 
 std::string Opener::read_whole(const std::string& url, std::optional<std::size_t> most) {
@@ -53,7 +91,9 @@ std::string Opener::read_whole(const std::string& url, std::optional<std::size_t
 
 std::optional<std::string> Opener::read_if_present(const std::string& url, std::optional<std::size_t> most) {
   // Most shards have no sidecar, and an exception for each would be slow.
-  if (const auto path = local_path(url); path && ::access(path->c_str(), F_OK) != 0) return std::nullopt;
+  const std::string actual = rewritten(url);
+  if (const auto path = local_path(actual); path && ::access(path->c_str(), F_OK) != 0) return std::nullopt;
+  if (scheme_of(actual) == "pipe") return std::nullopt;  // a command cannot say that a file is missing
   try {
     return read_whole(url, most);
   } catch (const NotFoundError&) {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "io/byte_sink.hpp"
-#include "io/byte_source.hpp"
+#include "wds/io/byte_source.hpp"
 #include "wds/io/options.hpp"
 
 namespace wds {
@@ -16,7 +16,8 @@ class HttpClient;
 /// time.
 class Opener {
  public:
-  explicit Opener(IoOptions options, std::stop_token stop = {}) : options_(options), stop_(std::move(stop)) {}
+  explicit Opener(IoOptions options, std::stop_token stop = {})
+      : options_(std::move(options)), stop_(std::move(stop)) {}
 
   std::unique_ptr<ByteSource> open(const std::string& url);
 
@@ -29,10 +30,18 @@ class Opener {
   /// The same, or nothing if there is no such file.
   std::optional<std::string> read_if_present(const std::string& url, std::optional<std::size_t> most = {});
 
+  /// The URLs in an object store that start with `prefix`. Without `recursive`, subfolders may be left out.
+  std::vector<std::string> list(const std::string& prefix, bool recursive);
+
+  /// Whether `url` is on a server, which is worth asking early.
+  bool is_on_server(const std::string& url) const;
+
   const IoOptions& options() const { return options_; }
   const std::stop_token& stop() const { return stop_; }
 
  private:
+  const std::shared_ptr<HttpClient>& http();
+
   IoOptions options_;
   std::stop_token stop_;
   std::shared_ptr<HttpClient> http_;

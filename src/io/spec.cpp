@@ -1,5 +1,6 @@
 #include "io/spec.hpp"
 
+#include <fnmatch.h>
 #include <glob.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 
 #include "core/text.hpp"
 #include "io/braces.hpp"
+#include "io/rewrite.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 
@@ -16,6 +18,8 @@ namespace wds {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr const char* wildcards = "*?[";
 
 /// Splits at "::", except inside the brackets of an IPv6 host.
 std::vector<std::string> split_list(const std::string& spec) {
@@ -58,6 +62,17 @@ std::vector<std::string> shards_in_folder(const std::string& folder) {
   return paths;
 }
 
+/// "train-*" also matches the sidecars that lie beside the shards.
+std::vector<std::string> without_sidecars(std::vector<std::string> paths) {
+  if (std::any_of(paths.begin(), paths.end(), has_shard_name)) {
+    std::erase_if(paths, [](const std::string& path) {
+      return path.ends_with(".json") || path.ends_with(".idx") || path.ends_with(".offsets") ||
+             path.ends_with(".parquet");
+    });
+  }
+  return paths;
+}
+
 std::vector<std::string> glob_matches(const std::string& pattern) {
   glob_t found{};
   const std::unique_ptr<glob_t, decltype(&globfree)> owner(&found, globfree);
@@ -69,27 +84,38 @@ std::vector<std::string> glob_matches(const std::string& pattern) {
     throw NotFoundError(printable(pattern) + ": no file matches; check the pattern");
   if (status != 0)
     throw IoError(printable(pattern) + ": a folder on the way cannot be listed; check its permissions");
-  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  // "train-*" also matches the sidecars that lie beside the shards.
-  if (std::any_of(paths.begin(), paths.end(), has_shard_name)) {
-    std::erase_if(paths, [](const std::string& path) {
-      return path.ends_with(".json") || path.ends_with(".idx") || path.ends_with(".offsets") ||
-             path.ends_with(".parquet");
-    });
-  }
-  return paths;
+  return without_sidecars({found.gl_pathv, found.gl_pathv + found.gl_pathc});
 }
 
-void add_matches(std::string url, std::vector<std::string>& urls) {
+/// A pattern, or a folder, which ends in a slash.
+std::vector<std::string> store_matches(const std::string& url, Opener& opener) {
+  const bool folder = url.ends_with('/');
+  const std::string pattern = folder ? url + "*" : url;
+  const std::size_t wild = pattern.find_first_of(wildcards);
+  std::vector<std::string> urls =
+      opener.list(pattern.substr(0, wild), pattern.find('/', wild) != std::string::npos);
+  std::erase_if(urls, [&](const std::string& found) {
+    if (found.ends_with('/') || (folder && !has_shard_name(found))) return true;
+    return found != url && ::fnmatch(pattern.c_str(), found.c_str(), FNM_PATHNAME | FNM_PERIOD) != 0;
+  });
+  if (urls.empty()) throw NotFoundError(shown(url) + ": no shard matches; check the pattern");
+  return without_sidecars(std::move(urls));
+}
+
+void add_matches(std::string url, Opener& opener, std::vector<std::string>& urls) {
+  const bool is_listed = is_in_store(url) && !opener.options().schemes.contains(scheme_of(url)) &&
+                         (url.ends_with('/') || url.find_first_of(wildcards) != std::string::npos);
   const auto path = local_path(url);
   std::error_code ignored;
   const fs::file_status status = path ? fs::status(*path, ignored) : fs::file_status();
-  const bool is_glob = path && !fs::exists(status) && path->find_first_of("*?[") != std::string::npos;
-  if (!is_glob && !fs::is_directory(status)) {
+  const bool is_glob = path && !fs::exists(status) && path->find_first_of(wildcards) != std::string::npos;
+  if (!is_listed && !is_glob && !fs::is_directory(status)) {
     urls.push_back(std::move(url));
     return;
   }
-  std::vector<std::string> paths = is_glob ? glob_matches(*path) : shards_in_folder(*path);
+  std::vector<std::string> paths = !path     ? store_matches(url, opener)
+                                   : is_glob ? glob_matches(*path)
+                                             : shards_in_folder(*path);
   std::sort(paths.begin(), paths.end());  // by bytes, so that every rank agrees whatever its locale
   urls.insert(urls.end(), paths.begin(), paths.end());
 }
@@ -99,14 +125,14 @@ void add_matches(std::string url, std::vector<std::string>& urls) {
 std::vector<std::string> expand_spec(const std::string& spec, Opener& opener) {
   std::vector<std::string> urls;
   if (std::error_code ignored; fs::exists(spec, ignored)) {  // a real name may hold braces or "::"
-    add_matches(spec, urls);
+    add_matches(spec, opener, urls);
     return urls;
   }
   for (const std::string& part : split_list(spec)) {
     if (part.empty())
       throw UsageError("a shard spec, or a part of a '::' list, is empty; name a path or URL");
-    for (std::string& url : expand_braces(part, opener.options().limits.shards))
-      add_matches(std::move(url), urls);
+    for (std::string& url : expand_braces(with_variables(part), opener.options().limits.shards))
+      add_matches(std::move(url), opener, urls);
   }
   return urls;
 }

@@ -46,6 +46,26 @@ ParsedUrl parse_url(const std::string& url) {
   return parsed;
 }
 
+using CurlText = std::unique_ptr<char, decltype(&curl_free)>;
+
+/// A command's other words may be tokens or passwords.
+std::string redacted_command(const std::string& url) {
+  const std::string command = url.substr(url.find(':') + 1);
+  std::string program;
+  std::string shard;
+  for (std::string_view word : split(command, ' ')) {
+    if (program.empty() && word.find('=') == npos) {
+      program = word;
+      continue;
+    }
+    word = word.substr(0, word.find('?'));
+    word = word.substr(word.rfind('/') + 1);
+    if (shard.empty() && (word.find(".tar") != npos || word.find(".tgz") != npos))
+      shard = word.substr(0, word.find_last_not_of("'\";") + 1);
+  }
+  return cat("pipe:", program, " ...", shard.empty() ? "" : " ", shard);
+}
+
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
 
 }  // namespace
@@ -58,7 +78,46 @@ std::string scheme_of(std::string_view url) {
   return scheme == "file" || scheme == "pipe" || url.substr(colon).starts_with("://") ? scheme : "";
 }
 
+bool is_web(std::string_view url) {
+  const std::string scheme = scheme_of(url);
+  return scheme == "http" || scheme == "https";
+}
+
+bool is_in_store(std::string_view url) {
+  const std::string scheme = scheme_of(url);
+  return scheme == "s3" || scheme == "gs" || scheme == "hf";
+}
+
+std::string origin_of(const std::string& url) {
+  const ParsedUrl parsed = parse_url(url);
+  return lower_case(cat(parsed.get(CURLUPART_SCHEME), "://", parsed.get(CURLUPART_HOST), ":",
+                        parsed.get(CURLUPART_PORT, CURLU_DEFAULT_PORT)));
+}
+
+std::pair<std::string, std::string> login_of(const std::string& url) {
+  const ParsedUrl parsed = parse_url(url);
+  return {parsed.get(CURLUPART_USER, CURLU_URLDECODE), parsed.get(CURLUPART_PASSWORD, CURLU_URLDECODE)};
+}
+
+std::string escaped(std::string_view text) {
+  if (text.empty()) return {};  // libcurl would take the length 0 as "measure it"
+  return CurlText(curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free).get();
+}
+
+std::string escaped_path(std::string_view path) {
+  std::vector<std::string> parts;
+  for (const std::string_view part : split(path, '/')) parts.push_back(escaped(part));
+  return join(parts, "/");
+}
+
+std::string unescaped(std::string_view text) {
+  if (text.empty()) return {};
+  return CurlText(curl_easy_unescape(nullptr, text.data(), static_cast<int>(text.size()), nullptr), curl_free)
+      .get();
+}
+
 std::optional<std::string> local_path(const std::string& url) {
+  if (url == "-") return std::nullopt;
   const std::string scheme = scheme_of(url);
   if (scheme.empty()) return url;
   if (scheme != "file") return std::nullopt;
@@ -72,10 +131,12 @@ std::optional<std::string> local_path(const std::string& url) {
 
 // By position rather than by parsing, so that a malformed URL gives nothing away either.
 std::string redacted(const std::string& url) {
+  if (scheme_of(url) == "pipe") return redacted_command(url);
   const std::size_t slashes = url.find("://");
   if (slashes == npos || scheme_of(url) == "file" || scheme_of(url).empty()) return url;
-  std::string plain = url.substr(0, url.find('?'));
   const std::size_t host = slashes + 3;
+  if (is_in_store(url) && url.find_first_of("@:", host) >= url.find('/', host)) return url;
+  std::string plain = url.substr(0, url.find('?'));
   const std::size_t path = ParsedUrl(url).status() == CURLUE_OK ? plain.find('/', host) : npos;
   if (const std::size_t at = plain.rfind('@', path); at != npos && at >= host)
     plain.erase(host, at + 1 - host);
@@ -85,6 +146,8 @@ std::string redacted(const std::string& url) {
 std::string shown(const std::string& url) { return printable(redacted(url)); }
 
 std::string file_name(const std::string& url) {
+  if (is_in_store(url)) return url.substr(url.rfind('/') + 1);
+  if (!has_siblings(url)) return redacted(url);
   std::string path = local_path(url).value_or(url.substr(0, url.find_first_of("?#")));
   if (!local_path(url) && path.find('%') != npos) path = parse_url(url).get(CURLUPART_PATH, CURLU_URLDECODE);
   return path.substr(path.rfind('/') + 1);
@@ -94,6 +157,7 @@ bool has_siblings(const std::string& url) { return url != "-" && scheme_of(url) 
 
 std::string sibling(const std::string& url, const std::string& name) {
   if (const auto path = local_path(url)) return folder_of(*path) + name;
+  if (is_in_store(url)) return folder_of(url) + name;
   ParsedUrl parsed = parse_url(url);
   const std::string path = folder_of(parsed.get(CURLUPART_PATH, CURLU_URLDECODE)) + name;
   parsed.set(CURLUPART_PATH, path.c_str(), CURLU_URLENCODE);
@@ -104,6 +168,11 @@ std::string resolve_url(const std::string& base, const std::string& reference) {
   if (!scheme_of(reference).empty()) return reference;
   if (const auto path = local_path(base))
     return reference.starts_with('/') ? reference : folder_of(*path) + reference;
+  if (is_in_store(base)) {
+    return reference.starts_with('/')
+               ? base.substr(0, base.find('/', base.find("://") + 3)) + reference
+               : folder_of(base) + reference.substr(reference.starts_with("./") ? 2 : 0);
+  }
   // Indexes hold many plain names, and parsing the base for each would dominate their loading.
   constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
   if (base.find_first_of("?#") == npos && reference.find_first_not_of(plain) == npos)

@@ -9,10 +9,28 @@ namespace wds {
 /// The scheme in lower case, or nothing for a plain path.
 std::string scheme_of(std::string_view url);
 
+/// Whether it is an http: or https: URL.
+bool is_web(std::string_view url);
+
+/// Whether it is an s3:, gs: or hf: URL, whose path is a literal key.
+bool is_in_store(std::string_view url);
+
+/// The scheme, host and port of a web URL, in one spelling.
+std::string origin_of(const std::string& url);
+
+/// The user and the password in a web URL.
+std::pair<std::string, std::string> login_of(const std::string& url);
+
+/// Percent-encoding of all but letters, digits and "-._~"; for a path, of all but those and slashes.
+std::string escaped(std::string_view text);
+std::string escaped_path(std::string_view path);
+std::string unescaped(std::string_view text);
+
 /// The path that a plain path or a `file:` URL names.
 std::optional<std::string> local_path(const std::string& url);
 
-/// `url` without its user, password and query, any of which may be a credential.
+/// `url` without its user, password and query, any of which may be a credential. Of a command, only the
+/// program and the shard's name are left.
 std::string redacted(const std::string& url);
 
 /// `url` as messages show it: redacted and printable.

@@ -71,7 +71,8 @@ void DataParallel::reduce_gradients(std::size_t samples) {
   for (at::Tensor& parameter : trained) {
     // A parameter that no rank used keeps no gradient, so that weight decay treats it as one process would.
     const at::Tensor gradient = flat.narrow(0, offset, parameter.numel()).view(parameter.sizes());
-    parameter.mutable_grad() = *summed++ > 0 ? gradient.to(parameter.options()) : at::Tensor();
+    parameter.mutable_grad() =
+        *summed++ > 0 ? gradient.to(parameter.options(), false, /*copy=*/true) : at::Tensor();
     offset += parameter.numel();
   }
 }

@@ -42,6 +42,12 @@ def saved(image, kind, **options):
     return file.getvalue()
 
 
+def unclipped_bicubic(image):
+    """In floats: with 8 bits Pillow also clips the overshoot between its two passes, which we do not."""
+    bands = [np.asarray(band.convert("F").resize((56, 56), Image.BICUBIC)) for band in image.split()]
+    return np.stack(bands, -1).round().clip(0, 255).astype(np.uint8)
+
+
 def image_cases():
     rng = np.random.default_rng(0)
     coarse = Image.fromarray(rng.integers(0, 256, (40, 60, 4), np.uint8))
@@ -77,7 +83,7 @@ def image_cases():
         for bicubic in False, True:
             x, y, width, height = (int(n) for n in rng.integers([0, 0, 20, 20], [30, 30, 110, 110]))
             crop = image.crop((x, y, x + width, y + height))
-            resized = crop.resize((56, 56), Image.BICUBIC if bicubic else Image.BILINEAR)
+            resized = unclipped_bicubic(crop) if bicubic else crop.resize((56, 56), Image.BILINEAR)
             yield file, {"spec": "rgb8", "crop": [x, y, width, height], "bicubic": bicubic}, resized
     deep = rng.integers(0, 65536, (9, 9), np.uint16)
     yield saved(Image.fromarray(deep), "PNG"), {"spec": "l8"}, np.round(deep / 257).astype(np.uint8)

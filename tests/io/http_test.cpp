@@ -56,10 +56,10 @@ TEST_CASE("a broken transfer goes on from its last byte, however often, as long 
   const std::string tar = numbered_tar("a", 10);
   const Then how = GENERATE(Then::close, Then::stall);
   Server server([&](const Request& request) {
-    return file_reply(request, tar).cut(how == Then::stall ? 9000 : 1000, how);
+    return file_reply(request, tar).cut(how == Then::stall ? 9216 : 1024, how);
   });
   CHECK(labels(dataset(server.url("a.tar")), impatient).size() == 10);
-  CHECK(server.requests()[1].header("range") == (how == Then::stall ? "bytes=9000-" : "bytes=1000-"));
+  CHECK(server.requests()[1].header("range") == (how == Then::stall ? "bytes=9216-" : "bytes=1024-"));
   CHECK(server.requests()[1].header("if-range").starts_with('"'));
 }
 

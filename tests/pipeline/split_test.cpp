@@ -118,17 +118,19 @@ TEST_CASE("resampling draws shards uniformly, or by their weights") {
 
 TEST_CASE("a seed keeps its order") {
   const Dataset data({4, 3, 5});
-  CHECK(join(draws(as_rank(0, 2, 42), 0), "") == "PIN1");
-  CHECK(join(draws(as_rank(1, 2, 42), 3), "") == "PIN2");
-  CHECK(join(labels(dataset(data.paths, {.shuffle = 3, .workers = 2}), {.seed = 42}, 1), " ") == "PIN3");
+  CHECK(join(draws(as_rank(0, 2, 42), 0), "") == "ffaaajhdbbfg");
+  CHECK(join(draws(as_rank(1, 2, 42), 3), "") == "jgciigfhhjaa");
+  CHECK(join(labels(dataset(data.paths, {.shuffle = 3, .workers = 2}), {.seed = 42}, 1), " ") ==
+        "2-1 1-0 2-0 1-2 2-2 1-1 2-4 2-3 0-0 0-3 0-1 0-2");
   CHECK(join(labels(dataset(data.paths, {.shuffle = 3, .remainder = Remainder::drop, .workers = 1}),
                     as_rank(3, 5, 42)),
-             " ") == "PIN4");
-  CHECK(join(labels(global_shuffle(data.paths), {.seed = 42}), " ") == "PIN5");
+             " ") == "2-4 2-3");
+  CHECK(join(labels(global_shuffle(data.paths), {.seed = 42}), " ") ==
+        "2-0 0-3 0-2 0-0 1-1 2-4 2-1 2-2 1-0 0-1 1-2 2-3");
   CHECK(labels(dataset(data.paths).map([](const Sample&, Random& random) {
           return cat(random.below(1'000'000));
         }),
-               {.seed = 42})[5] == "PIN6");
+               {.seed = 42})[5] == "640427");
 }
 
 TEST_CASE("the even split and the global shuffle hold their remainder rule for any sizes") {

@@ -130,6 +130,7 @@ void Server::serve(const wds::Descriptor& socket) {
       const std::scoped_lock lock(mutex_);
       answer = script_(requests_.emplace_back(request));
     }
+    if (request.method == "HEAD") answer = answer.cut(0, answer.then);
     if (::send(socket.get(), answer.bytes.data(), answer.bytes.size(), MSG_NOSIGNAL) < 0) return;
     if (answer.then == Reply::Then::stall) readable(socket.get());
     const linger abruptly{1, 0};

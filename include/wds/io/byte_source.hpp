@@ -1,13 +1,14 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
 
 namespace wds {
 
-/// The bytes of one file or object. Failures are `IoError`s that name the place.
+/// The bytes of one file or object. Failures are `IoError`s that name the place, and a missing object is a
+/// `NotFoundError`. A scheme of the user's derives from this, or from `SequentialSource`.
 class ByteSource {
  public:
   virtual ~ByteSource() = default;
@@ -15,29 +16,32 @@ class ByteSource {
   /// Reads at least one byte, or none at the end.
   virtual std::size_t read(std::span<std::byte> out) = 0;
 
-  /// Goes to `offset`; past the end, reads give nothing. Only files and HTTP can go backwards.
+  /// Goes to `offset`, forwards or backwards; past the end, reads give nothing.
   /// `until` promises that nothing from there on is read before the next seek.
   virtual void seek(std::uint64_t offset, std::optional<std::uint64_t> until) = 0;
 
   /// The number of stored bytes, where the source knows it. A server says so with its first answer.
   virtual std::optional<std::uint64_t> size() const { return std::nullopt; }
 
-  /// Says that reading starts soon, so that a server can be asked now. Never waits or fails.
+  /// Says that reading starts soon, so that a server can be asked now. Never waits.
   virtual void prepare() {}
 
   /// Reads until `out` is full or the source ends.
   std::size_t read_fully(std::span<std::byte> out);
 };
 
-/// A source that can only go forwards, and seeks by reading.
+/// A source that can only go forwards, and seeks by reading. To go back, the library opens it anew.
 class SequentialSource : public ByteSource {
  public:
   std::size_t read(std::span<std::byte> out) final;
   void seek(std::uint64_t offset, std::optional<std::uint64_t> until) final;
 
- protected:
-  virtual std::size_t produce(std::span<std::byte> out) = 0;
+  /// The bytes produced so far.
   std::uint64_t offset() const { return offset_; }
+
+ protected:
+  /// Gives at least one byte, or none at the end.
+  virtual std::size_t produce(std::span<std::byte> out) = 0;
 
  private:
   std::uint64_t offset_ = 0;

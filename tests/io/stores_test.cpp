@@ -1,0 +1,188 @@
+#include "support/testing.hpp"
+
+namespace {
+
+using namespace std::chrono_literals;
+
+const IoOptions quick{.timeout = 5s, .retries = 2, .backoff = 1ms};
+
+/// A real S3 server, which checks signatures, with the bucket "data".
+struct Minio {
+  Minio() {
+    std::filesystem::create_directories(home / "disk/data");
+    process.emplace(Keys{conda_program("minio"), "server", home / "disk", "--address",
+                         cat("127.0.0.1:", port), "--console-address", cat("127.0.0.1:", free_port())},
+                    Variables{{"MINIO_ROOT_USER", "the-id"},
+                              {"MINIO_ROOT_PASSWORD", "the/secret+key"},
+                              {"MINIO_SITE_REGION", "eu-north-1"},
+                              {"MINIO_UPDATE", "off"},
+                              {"MINIO_BROWSER", "off"}});
+    const Environment signing(variables());
+    const Warnings quiet;
+    REQUIRE(eventually([&] {
+      return read_until_error(dataset("s3://data/none.tar"), {.io = quick}).error == Mentions("NoSuchKey");
+    }));
+  }
+
+  Variables variables() const {
+    return {{"AWS_ENDPOINT_URL", cat("http://127.0.0.1:", port)},
+            {"AWS_REGION", "eu-north-1"},
+            {"AWS_ACCESS_KEY_ID", "the-id"},
+            {"AWS_SECRET_ACCESS_KEY", "the/secret+key"}};
+  }
+
+  TempFolder home;
+  int port = free_port();
+  std::optional<Process> process;
+};
+
+std::string bucket_page(const Keys& keys, const std::string& next = "") {
+  std::string page = cat(R"(<ListBucketResult xmlns="http://s3.amazonaws.com/doc/2006-03-01/"><IsTruncated>)",
+                         next.empty() ? "false" : "true", "</IsTruncated><NextContinuationToken>", next,
+                         "</NextContinuationToken>");
+  for (const std::string& key : keys) page += cat("<Contents><Key>", key, "</Key></Contents>");
+  return page + "</ListBucketResult>";
+}
+
+}  // namespace
+
+TEST_CASE("shards are written to, listed in and read from a server that checks signatures", "[conda]") {
+  const Minio minio;
+  const Environment signing(minio.variables());
+  Keys keys;
+  {
+    ShardWriter writer("s3://data/a b+c=é&/part-%04d.tar", {.max_samples = 1});
+    for (int i = 0; i < 1003; ++i) writer.write({.key = keys.emplace_back(cat(i)), .fields = {{"cls", i}}});
+  }
+  CHECK(labels(dataset("s3://data/a b+c=é&/part-*.tar")) == keys);  // more than a page
+  CHECK(labels(dataset("s3://data/*/part-000?.tar")).size() == 10);
+  CHECK(labels(dataset("s3://data/a b+c=é&/")).size() == 1003);
+  CHECK(read_until_error(dataset("s3://data/other-*.tar")).error == Mentions("no shard matches"));
+  CHECK(error_of([] { TarWriter("s3://data/a b+c=é&/part-0000.tar").close(); }) ==
+        Mentions("exists", "overwrite"));
+
+  const Sample large{.key = "k", .fields = {{"bin", std::string(std::size_t{40} << 20U, 'x') + "end"}}};
+  TarWriter first("s3://data/large.tar");
+  TarWriter rival("s3://data/large.tar");
+  first.write(large);
+  first.write({.key = "last", .fields = {{"cls", 1}}});
+  CHECK(read_until_error(dataset("s3://data/large.tar")).error == Mentions("404"));
+  first.close();
+  CHECK(error_of([&] { rival.close(); }) == Mentions("exists"));
+  CHECK((samples_of("s3://data/large.tar").at(0)["bin"].bytes().view() == large["bin"].text()));
+  write_index("s3://data/large.tar", {.output = minio.home / "index.json"});
+  CHECK(IndexedDataset(minio.home / "index.json").at(1).key == "last");  // a signed range
+
+  CHECK(read_until_error(dataset("s3://data/large.tar"), {.io = {.s3 = {.anonymous = true}}}).error ==
+        Mentions("403", "AccessDenied"));
+  const Environment wrong({{"AWS_SECRET_ACCESS_KEY", "another-secret"}});
+  const std::string error = read_until_error(dataset("s3://data/large.tar")).error;
+  CHECK(error == Mentions("s3://data/large.tar", "SignatureDoesNotMatch"));
+  CHECK(error.find("another-secret") == std::string::npos);
+  CHECK(error_of([] { TarWriter("s3://data/new.tar").close(); }) ==
+        Mentions("s3://data/new.tar (upload)", "403"));
+}
+
+TEST_CASE("S3 keys, tokens and regions come from the options, the variables or the files") {
+  Server server([](const Request& request) { return file_reply(request, numbered_tar("a", 1)); });
+  const auto request_with = [&](S3Options s3) {
+    s3.endpoint = server.url();
+    CHECK(labels(dataset("s3://bucket/a b.tar"), {.io = {.s3 = s3}}) == Keys{"a-0"});
+    return server.requests().back();
+  };
+  CHECK(request_with({}).target == "/bucket/a%20b.tar");
+  CHECK(request_with({}).header("authorization").empty());
+
+  const TempFolder folder;
+  const std::string token(900, 't');
+  const Environment files(
+      {{"AWS_PROFILE", "work"},
+       {"AWS_CONFIG_FILE",
+        folder.write("config", "[default]\nregion=no\n[profile work]\nregion = ap-south-1\n")},
+       {"AWS_SHARED_CREDENTIALS_FILE",
+        folder.write("keys",
+                     cat("\xef\xbb\xbf[work]\r\n\r\n# note\r\nAWS_ACCESS_KEY_ID = "
+                         "FILED\r\naws_secret_access_key=s\r\n",
+                         "aws_session_token = ", token, "==\r\n[default]\r\naws_access_key_id=NO\r\n"))}});
+  CHECK(request_with({}).header("authorization") ==
+        Mentions("Credential=FILED/", "/ap-south-1/s3/", "x-amz-security-token"));
+  CHECK(request_with({}).header("x-amz-security-token") == token + "==");
+  CHECK(request_with({.anonymous = true}).header("authorization").empty());
+
+  const Environment variables(
+      {{"AWS_ACCESS_KEY_ID", "SET"}, {"AWS_SECRET_ACCESS_KEY", "s"}, {"AWS_REGION", "us-west-2"}});
+  CHECK(request_with({}).header("authorization") == Mentions("Credential=SET/", "/us-west-2/"));
+  CHECK(request_with({.region = "mine",
+                      .keys =
+                          [] {
+                            return S3Keys{"GIVEN", "s"};
+                          }})
+            .header("authorization") == Mentions("GIVEN/", "/mine/"));
+}
+
+TEST_CASE("a bucket in another region is named as such") {
+  const Server server([](const Request&) { return reply(301, "", "x-amz-bucket-region: eu-west-3\r\n"); });
+  CHECK(read_until_error(dataset("s3://b/a.tar"), {.io = {.s3 = {.endpoint = server.url()}}}).error ==
+        Mentions("eu-west-3", "AWS_REGION"));
+}
+
+TEST_CASE("an upload that fails after its status of 200 is reported, and its parts are removed") {
+  Server server([](const Request& request) {
+    if (request.method == "HEAD") return reply(404);
+    if (request.target.ends_with("?uploads="))
+      return reply(200, "<Started><UploadId>u/1</UploadId></Started>");
+    return request.method == "POST" ? reply(200, "<Error><Code>InternalError</Code></Error>")
+                                    : reply(200, "", "ETag: \"e\"\r\n");
+  });
+  IoOptions io = quick;
+  io.s3.endpoint = server.url();
+  TarWriter writer("s3://b/a.tar", {.io = io});
+  writer.write({.key = "k", .fields = {{"bin", std::string(std::size_t{17} << 20U, 'x')}}});
+  CHECK(error_of<IoError>([&] { writer.close(); }) == Mentions("s3://b/a.tar", "InternalError"));
+  CHECK(cat(server.requests().back().method, server.requests().back().target) ==
+        "DELETE/b/a.tar?uploadId=u%2F1");
+}
+
+TEST_CASE("gs:// sends its token and follows the pages of a listing") {
+  Server server([](const Request& request) {
+    if (request.header("authorization") != "Bearer t0ken") return reply(401);
+    if (request.target == "/b/?delimiter=%2F&list-type=2&prefix=d%2Fs")
+      return reply(200, bucket_page({"d/s.index.json", "d/s1.tar"}, "n+1"));
+    if (request.target.starts_with("/b/?continuation-token=n%2B1&"))
+      return reply(200, bucket_page({"d/s0&amp;.tar"}));
+    if (request.target.starts_with("/cut/?")) return reply(200, bucket_page({"a.tar"}, "again"));
+    return file_reply(request, numbered_tar(request.target.substr(5, 2), 1));
+  });
+  const Environment emulator({{"STORAGE_EMULATOR_HOST", server.url().substr(7)}});
+  CHECK(read_until_error(dataset("gs://b/d/s*")).error == Mentions("gs://b/d/s", "401", "GCS_OAUTH_TOKEN"));
+  const Environment token({{"GCS_OAUTH_TOKEN", "t0ken\n"}});
+  CHECK(labels(dataset("gs://b/d/s*")) == Keys{"s0-0", "s1-0"});
+  CHECK(read_until_error(dataset("gs://cut/")).error == Mentions("cut short"));
+}
+
+TEST_CASE("hf:// lists by pages, and its token stays with the hub") {
+  Server files([](const Request& request) {
+    return file_reply(request, numbered_tar(request.target.substr(1, 1), 1));
+  });
+  std::string base;
+  Server hub([&](const Request& request) {
+    const std::string tree = "/api/datasets/o/r/tree/refs%2Fpr%2F1/d";
+    if (request.header("authorization") != "Bearer hf_secret") return reply(401);
+    if (request.target == tree) {
+      return reply(200, R"([{"type": "file", "path": "d/a.tar"}, {"type": "directory", "path": "d/x.tar"}])",
+                   cat("Link: <", base, tree, "?cursor=2>; rel=\"next\"\r\n"));
+    }
+    if (request.target == tree + "?cursor=2") return reply(200, R"([{"type": "file", "path": "d/b.tar"}])");
+    return reply(302, "",
+                 cat("Location: ", files.url(request.target.substr(request.target.size() - 5)), "\r\n"));
+  });
+  base = hub.url();
+  const TempFolder home;
+  home.write("token", "hf_secret\r\n");
+  const Environment variables({{"HF_ENDPOINT", base + "/"}, {"HF_HOME", home.path()}});
+  CHECK(labels(dataset("hf://datasets/o/r@refs/pr/1/d/*.tar")) == Keys{"a-0", "b-0"});
+  CHECK(labels(dataset("hf://datasets/o/r/c.tar")) == Keys{"c-0"});
+  CHECK(hub.requests().back().target == "/datasets/o/r/resolve/main/c.tar");
+  for (const Request& request : files.requests()) CHECK(request.header("authorization").empty());
+  CHECK(read_until_error(dataset("hf://o/r/c.tar")).error == Mentions("hf://datasets/OWNER"));
+}
