@@ -1,9 +1,15 @@
 function(wds_add_example name)
   add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE ${ARGN})
+  target_compile_options(${name} PRIVATE -O0)  # they compile faster, and the libraries do the work
 endfunction()
 
+wds_add_example(read wds::wds)
+wds_add_example(tokens wds::wds)
+wds_add_example(custom_stage wds::wds)
 if(WDS_HAS_IMAGE)
+  wds_add_example(imagenet wds::image)
+  wds_add_example(captions wds::image)
   wds_add_example(pack_fashion_mnist wds::image)
 endif()
 if(WDS_HAS_TORCH)

@@ -34,16 +34,17 @@ nn::Sequential make_model(int classes) {
                         nn::ReLU(), nn::AdaptiveAvgPool2d(7), nn::Flatten(), nn::Linear(32 * 7 * 7, classes));
 }
 
-wds::Pipeline<wds::Batch> batches_of(const std::string& shards, const wds::DatasetOptions& options,
-                                     const Settings& settings) {
+wds::Pipeline<wds::DeviceBatch> batches_of(const std::string& shards, const wds::DatasetOptions& options,
+                                           const Settings& settings) {
   return wds::dataset(shards, options)
       .fields({"jpg;jpeg;png;webp", "cls"})
       .decode(wds::image::resize_center_crop("jpg", settings.size, settings.size,
                                              {.format = wds::image::torchrgb}))
-      .batched(settings.batch);
+      .batched(settings.batch)
+      .map(wds::to_device(torch::Device(settings.device)));
 }
 
-wds::Pipeline<wds::Batch> training_batches(const Settings& settings) {
+wds::Pipeline<wds::DeviceBatch> training_batches(const Settings& settings) {
   if (settings.split == "resample") {  // endless draws of shards, cut into epochs of equal length
     return batches_of(settings.train, {.shuffle = 1000, .split = wds::Split::resample}, settings)
         .with_epoch(settings.steps);
@@ -53,26 +54,23 @@ wds::Pipeline<wds::Batch> training_batches(const Settings& settings) {
 }
 
 /// The images and labels of a batch, without the padding that evens out the ranks.
-std::pair<torch::Tensor, torch::Tensor> real_rows(const wds::Batch& batch, torch::Device device) {
-  const torch::Tensor mask = wds::mask_tensor(batch);
-  return {wds::to_tensor(batch["jpg"]).index({mask}).to(device),
-          wds::to_tensor(batch["cls"]).index({mask}).to(device)};
+std::pair<torch::Tensor, torch::Tensor> real_rows(const wds::DeviceBatch& batch) {
+  return {batch["jpg"].index({batch.mask}), batch["cls"].index({batch.mask})};
 }
 
 /// Every rank takes a share of the test set, and the sums make the result exactly that of one process.
-double accuracy(nn::Sequential& model, const Settings& settings, wds::TorchGroup& group,
-                torch::Device device) {
+double accuracy(nn::Sequential& model, const Settings& settings, wds::TorchGroup& group) {
   const torch::NoGradGuard no_grad;
   model->eval();
-  std::array<std::int64_t, 2> right_and_all{};
-  for (const wds::Batch& batch :
+  wds::Metrics metrics;
+  for (const auto& batch :
        wds::Loader(batches_of(settings.test, {.remainder = wds::Remainder::keep}, settings))) {
-    const auto [images, labels] = real_rows(batch, device);
-    right_and_all[0] += model->forward(images).argmax(1).eq(labels).sum().item<std::int64_t>();
-    right_and_all[1] += labels.size(0);
+    const auto [images, labels] = real_rows(batch);
+    metrics["right"] += model->forward(images).argmax(1).eq(labels).sum().item<double>();
+    metrics["all"] += static_cast<double>(labels.size(0));
   }
-  group.sum(right_and_all);
-  return static_cast<double>(right_and_all[0]) / static_cast<double>(right_and_all[1]);
+  metrics = wds::sum_metrics(metrics, group);
+  return metrics["right"] / metrics["all"];
 }
 
 /// One file, replaced atomically, holds the model, the optimizer and every rank's place in the data.
@@ -110,7 +108,7 @@ void train(const Settings& settings, wds::TorchGroup& group, torch::Device devic
   nn::Sequential model = make_model(settings.classes);
   model->to(device);
   torch::optim::Adam optimizer(model->parameters(), 2e-3);
-  wds::Loader loader(training_batches(settings), {.seed = 42});
+  wds::Loader loader(training_batches(settings), {.seed = 42, .batch_memory = wds::pinned_memory()});
   if (std::filesystem::exists(settings.checkpoint))
     restore(settings.checkpoint, model, optimizer, loader, device);
   wds::DataParallel parallel(*model, group);
@@ -120,12 +118,12 @@ void train(const Settings& settings, wds::TorchGroup& group, torch::Device devic
   std::uint64_t samples = 0;
   for (std::uint64_t epoch = loader.current_epoch(); epoch < settings.epochs; ++epoch) {
     wds::Progress progress(loader, epoch);
-    const auto step = [&](const wds::Batch* batch) {
-      const std::size_t real = batch != nullptr ? batch->real_size() : 0;
+    const auto step = [&](const wds::DeviceBatch* batch) {
+      const std::size_t real = batch != nullptr ? batch->host.real_size() : 0;
       std::string note;
       optimizer.zero_grad();
       if (real > 0) {
-        const auto [images, labels] = real_rows(*batch, device);
+        const auto [images, labels] = real_rows(*batch);
         const torch::Tensor loss = torch::cross_entropy_loss(model->forward(images), labels);
         loss.backward();
         note = "loss " + std::to_string(loss.item<float>());
@@ -144,7 +142,7 @@ void train(const Settings& settings, wds::TorchGroup& group, torch::Device devic
         step(joined.batch ? &*joined.batch : nullptr);
     } else {
       wds::check_agreement(loader, epoch, group);
-      for (const wds::Batch& batch : loader.epoch(epoch)) step(&batch);
+      for (const wds::DeviceBatch& batch : loader.epoch(epoch)) step(&batch);
     }
   }
   parallel.agree_on_buffers();
@@ -153,8 +151,7 @@ void train(const Settings& settings, wds::TorchGroup& group, torch::Device devic
   result << "rank " << group.rank() << ": " << steps << " steps, " << batches << " with a batch, " << samples
          << " samples, parameter hash " << std::hex << parameter_hash(model);
   if (!settings.test.empty())
-    result << ", test accuracy " << std::setprecision(4) << 100 * accuracy(model, settings, group, device)
-           << "%";
+    result << ", test accuracy " << std::setprecision(4) << 100 * accuracy(model, settings, group) << "%";
   std::cout << result.str() + "\n";
 }
 
@@ -177,9 +174,8 @@ int main(int argc, char** argv) try {
   app.add_option("--device", settings.device, "cpu, or cuda for the GPU of this rank");
   CLI11_PARSE(app, argc, argv);
 
-  const torch::Device device(settings.device == "cuda"
-                                 ? "cuda:" + std::to_string(wds::discover_rank().local_rank)
-                                 : settings.device);
+  if (settings.device == "cuda") settings.device += ":" + std::to_string(wds::discover_rank().local_rank);
+  const torch::Device device(settings.device);
   wds::TorchGroup group = device.is_cuda() ? wds::nccl_group(device) : wds::gloo_group();
   train(settings, group, device);
 } catch (const std::exception& error) {

@@ -7,6 +7,9 @@ function(wds_add_library target part)
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${part} VERSION ${PROJECT_VERSION}
                                              SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  if(NOT PROJECT_IS_TOP_LEVEL AND NOT WDS_INSTALL)  # another project builds only the parts that it links
+    set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
 endfunction()
 
 wds_add_library(wds wds core io format codec pipeline)

@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -21,6 +22,23 @@ at::Tensor to_tensor(const Value& value);
 
 /// A batch's mask as booleans: true for real samples, false for padding.
 at::Tensor mask_tensor(const Batch& batch);
+
+/// For `LoaderOptions::batch_memory`: page-locked memory, which a GPU copies from without staging. Where
+/// there is no CUDA device, it is ordinary memory.
+Allocator pinned_memory();
+
+/// A batch whose arrays are on a device.
+struct DeviceBatch {
+  Batch host;                                   ///< As it was, with its keys and lists.
+  std::map<std::string, at::Tensor> tensors{};  ///< One for each field that is an array.
+  at::Tensor mask{};                            ///< As `mask_tensor`.
+
+  const at::Tensor& operator[](const std::string& field) const;
+};
+
+/// For `.map(to_device(device))` after `batched`: the loader's threads copy the next batches during the
+/// trainer's step. A trainer that leaves CUDA's default stream must call `record_stream` on the tensors.
+std::function<DeviceBatch(Batch)> to_device(c10::Device device);
 
 /// Decodes `pth` and `pt` fields that hold one plain tensor from `torch.save`. It reads the pickle in them
 /// as data and runs none of it; anything but a tensor is an error.
@@ -68,7 +86,8 @@ struct GroupOptions {
   std::uint16_t port = 0;
 };
 
-/// Connects the launcher's ranks over Gloo. With no launcher, it gives a group of one.
+/// Connects the launcher's ranks over Gloo. With no launcher, it gives a group of one. If libwds was built
+/// without Gloo's headers, it warns and sums through rank 0 instead.
 TorchGroup gloo_group(const GroupOptions& options = {});
 
 /// Connects them over NCCL, for tensors on `device`. Throws `UsageError` where libtorch has no NCCL.

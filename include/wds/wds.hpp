@@ -12,5 +12,6 @@
 #include "wds/io/files.hpp"
 #include "wds/pipeline/join.hpp"
 #include "wds/pipeline/loader.hpp"
+#include "wds/pipeline/mix.hpp"
 #include "wds/pipeline/progress.hpp"
 #include "wds/pipeline/sources.hpp"

@@ -80,8 +80,8 @@ class Planner {
     detail::Program(options_, world_).compile(flags_.samples().plan());  // refuses what a run would refuse
     return detail::extend(nullptr, [this](detail::Program& program) {
       detail::add_shard_stages(program, flags_.source.shards(), flags_.dataset);
-      program.flow.catalog->options = {Need::counts,
-                                       {.allow_missing_end_marker = flags_.source.allow_missing_end_marker}};
+      program.flow.catalogs[0]->options = {
+          Need::counts, {.allow_missing_end_marker = flags_.source.allow_missing_end_marker}};
     });
   }
 

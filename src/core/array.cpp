@@ -42,8 +42,10 @@ std::size_t size_of(DType dtype, const Shape& shape) {
   return static_cast<std::size_t>(size);
 }
 
-Array::Array(DType dtype, Shape shape)
-    : dtype_(dtype), shape_(std::move(shape)), bytes_(Bytes::allocate(size_of(dtype_, shape_))) {}
+Array::Array(DType dtype, Shape shape, const Allocator& allocate) : dtype_(dtype), shape_(std::move(shape)) {
+  const std::size_t size = size_of(dtype_, shape_);
+  bytes_ = allocate ? allocate(size).slice(0, size) : Bytes::allocate(size);
+}
 
 Array::Array(DType dtype, Shape shape, Bytes bytes)
     : dtype_(dtype), shape_(std::move(shape)), bytes_(std::move(bytes)) {

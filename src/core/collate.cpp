@@ -34,7 +34,7 @@ void require_match(const Sample& first, const Sample& other) {
   }
 }
 
-Array stack_arrays(const Value::List& rows) {
+Array stack_arrays(const Value::List& rows, const Allocator& allocate) {
   const Array& first = rows.front().array();
   Shape shape = first.shape();
   shape.insert(shape.begin(), static_cast<std::int64_t>(rows.size()));
@@ -44,28 +44,28 @@ Array stack_arrays(const Value::List& rows) {
   const auto adjoins = [&](const Value& row) { return block.extend_over(row.array().bytes()); };
   if (std::all_of(rows.begin() + 1, rows.end(), adjoins)) return {first.dtype(), shape, block};
 
-  Array stacked(first.dtype(), shape);
+  Array stacked(first.dtype(), shape, allocate);
   std::byte* out = stacked.bytes().data();
   for (const Value& row : rows) out = std::copy_n(row.array().bytes().data(), first.bytes().size(), out);
   return stacked;
 }
 
 template <class T>
-Array stack_numbers(const Value::List& rows, T (Value::*number)() const) {
-  Array stacked(dtype_of<T>(), {static_cast<std::int64_t>(rows.size())});
+Array stack_numbers(const Value::List& rows, T (Value::*number)() const, const Allocator& allocate) {
+  Array stacked(dtype_of<T>(), {static_cast<std::int64_t>(rows.size())}, allocate);
   std::transform(rows.begin(), rows.end(), stacked.values<T>().begin(),
                  [&](const Value& row) { return (row.*number)(); });
   return stacked;
 }
 
-Value stack(Value::List rows) {
+Value stack(Value::List rows, const Allocator& allocate) {
   switch (rows.front().kind()) {
     case Value::Kind::integer:
-      return stack_numbers(rows, &Value::integer);
+      return stack_numbers(rows, &Value::integer, allocate);
     case Value::Kind::real:
-      return stack_numbers(rows, &Value::real);
+      return stack_numbers(rows, &Value::real, allocate);
     case Value::Kind::array:
-      return stack_arrays(rows);
+      return stack_arrays(rows, allocate);
     default:
       return rows;
   }
@@ -73,7 +73,7 @@ Value stack(Value::List rows) {
 
 }  // namespace
 
-Batch collate(std::vector<Sample> samples) {
+Batch collate(std::vector<Sample> samples, const Allocator& allocate) {
   Batch batch;
   if (samples.empty()) return batch;
   for (const Sample& sample : samples) require_match(samples.front(), sample);
@@ -81,7 +81,7 @@ Batch collate(std::vector<Sample> samples) {
     Value::List rows;
     rows.reserve(samples.size());
     for (Sample& sample : samples) rows.push_back(std::move(*sample.fields.find(field.name)));
-    batch.fields.set(field.name, stack(std::move(rows)));
+    batch.fields.set(field.name, stack(std::move(rows), allocate));
   }
   batch.keys.reserve(samples.size());
   batch.urls.reserve(samples.size());

@@ -22,6 +22,24 @@ std::string Value::describe() const {
   return kind() == Kind::array ? "an array of " + array().describe() : std::string(kind_name(kind()));
 }
 
+Value Value::clone() const {
+  switch (kind()) {
+    case Kind::bytes:
+      return Bytes::copy_of(bytes().view());
+    case Kind::array:
+      return Array(array().dtype(), array().shape(), Bytes::copy_of(array().bytes().view()));
+    case Kind::named:
+      return named().clone();
+    case Kind::list: {
+      List copy;
+      for (const Value& element : list()) copy.push_back(element.clone());
+      return copy;
+    }
+    default:
+      return *this;
+  }
+}
+
 std::size_t Value::memory() const {
   constexpr std::size_t typical_json = 1024;  // walking the tree would cost more than the answer is worth
   switch (kind()) {
@@ -92,6 +110,12 @@ std::vector<std::string> Fields::names() const {
   names.reserve(fields_.size());
   for (const Field& field : fields_) names.push_back(field.name);
   return names;
+}
+
+Fields Fields::clone() const {
+  Fields copy = *this;
+  for (Field& field : copy) field.value = field.value.clone();
+  return copy;
 }
 
 std::size_t Fields::memory() const {

@@ -3,11 +3,29 @@
 #include "core/text.hpp"
 #include "format/local_scan.hpp"
 #include "format/sidecars.hpp"
+#include "format/ties.hpp"
+#include "format/yaml_spec.hpp"
 #include "io/spec.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds {
+namespace {
+
+void add_companions(ShardList& list, const ShardList& others) {
+  if (others.size() != list.size()) {
+    throw UsageError(cat("cannot join ", list.size(), " shards with ", others.size(),
+                         "; give as many on both sides, or look the keys up with associate()"));
+  }
+  for (std::size_t i = 0; i < list.size(); ++i) {
+    detail::Ties ties = list[i].ties ? *list[i].ties : detail::Ties();
+    ties.companions.push_back(others[i]);
+    for (const Shard& further : companions_of(others[i])) ties.companions.push_back(further);
+    list[i].ties = std::make_shared<const detail::Ties>(std::move(ties));
+  }
+}
+
+}  // namespace
 
 ShardList list_shards(const Shards& shards, const IoOptions& io, const std::stop_token& stop) {
   ShardList list;
@@ -15,8 +33,11 @@ ShardList list_shards(const Shards& shards, const IoOptions& io, const std::stop
   Opener opener(io, stop);
   for (const std::string& spec : shards.specs()) {
     for (std::string& url : expand_spec(spec, opener)) {
-      if (has_siblings(url) && lower_case(file_name(url)).ends_with(".json")) {
+      const std::string name = has_siblings(url) ? lower_case(file_name(url)) : "";
+      if (name.ends_with(".json")) {
         parse_index(opener, url, opener.read_whole(url), list);
+      } else if (name.ends_with(".yaml") || name.ends_with(".yml")) {
+        parse_yaml_spec(opener, url, opener.read_whole(url), list);
       } else {
         list.push_back({.url = std::move(url)});
       }
@@ -32,11 +53,16 @@ ShardList catalog_shards(const Shards& shards, const CatalogOptions& options, co
   ShardList list = list_shards(shards, io, stop);
   if (options.read.rename) {  // renaming may regroup the members that the sidecars counted
     for (Shard& shard : list) {
-      if (shard.sidecar) shard = {.url = shard.url};
+      if (shard.sidecar) shard = {.url = shard.url, .ties = shard.ties};
     }
   } else {
     if (!shards.index().empty()) apply_index(list, shards.index(), io, stop);
     if (shards.uses_sidecars()) apply_sidecars(list, options.need != Need::names, io, stop);
+  }
+  for (const Shards& other : shards.joined()) {
+    CatalogOptions theirs = options;
+    if (theirs.need == Need::counts) theirs.need = Need::names;  // the first set's counts serve
+    add_companions(list, catalog_shards(other, theirs, io, stop));
   }
   if (options.need == Need::names) return list;
 

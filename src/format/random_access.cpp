@@ -42,9 +42,10 @@ Sample RandomAccess::at(std::uint64_t index) {
   if (index >= size()) throw UsageError(cat("there is no sample ", index, " in a dataset of ", size()));
   const auto end = std::upper_bound(ends_.begin(), ends_.end(), index);
   Lease lease = borrow(static_cast<std::size_t>(end - ends_.begin()));
-  ShardReader& reader = lease.front().reader;
+  JoinedReader& reader = lease.front().reader;
   Sample sample =
-      reader.read(index - (*end - reader.shard().count.value_or(0)), ShardReader::Access::random).value();
+      reader.read(index - (*end - reader.first().shard().count.value_or(0)), ShardReader::Access::random)
+          .value();
   if (index + 1 == *end) reader.check_nothing_follows();
   give_back(std::move(lease));
   return sample;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "format/index_file.hpp"
-#include "format/shard_reader.hpp"
+#include "format/joined_reader.hpp"
 #include "wds/format/indexed_dataset.hpp"
 
 namespace wds {
@@ -25,7 +25,7 @@ class RandomAccess {
     OpenShard(const RandomAccess& access, std::size_t shard_number);
     std::size_t number;
     Opener opener;
-    ShardReader reader;
+    JoinedReader reader;
   };
   using Lease = std::list<OpenShard>;  // of one element, which moves between lists without being moved itself
 

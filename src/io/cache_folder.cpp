@@ -31,7 +31,9 @@ constexpr std::string_view ending = ".wds-cache-1";
 enum LockedByte { in_use = 0, being_filled = 1 };
 
 bool try_lock(const Descriptor& file, LockedByte byte, short type) {
-  flock lock{.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1, .l_pid = 0};
+  struct flock lock {
+    .l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1, .l_pid = 0
+  };
   return ::fcntl(file.get(), F_OFD_SETLK, &lock) == 0;
 }
 

@@ -35,7 +35,7 @@ std::shared_ptr<std::byte> BatchMemory::recycled(std::size_t size) {
       blocks.erase(std::next(spare).base());
     }
   }
-  if (block.data() == nullptr) block = Bytes::allocate(size);
+  if (block.data() == nullptr) block = allocate_ ? allocate_(size).slice(0, size) : Bytes::allocate(size);
   std::byte* start = block.data();
   return {start, [block = std::move(block), home = std::weak_ptr(spares_)](std::byte*) mutable {
             Bytes returned = std::move(block);

@@ -13,7 +13,8 @@ namespace wds::detail {
 /// that an earlier batch has given back. Safe from many threads.
 class BatchMemory {
  public:
-  explicit BatchMemory(std::size_t batch_size) : batch_size_(batch_size) {}
+  BatchMemory(std::size_t batch_size, const Allocator& allocate)
+      : batch_size_(batch_size), allocate_(allocate) {}
 
   /// The `column`-th array of the sample at `position`.
   Array row(std::uint64_t position, std::size_t column, DType dtype, Shape shape);
@@ -31,6 +32,7 @@ class BatchMemory {
   std::shared_ptr<std::byte> recycled(std::size_t size);
 
   std::size_t batch_size_;
+  const Allocator& allocate_;
   std::mutex mutex_;
   std::map<std::pair<std::uint64_t, std::size_t>, Block> blocks_;  // by batch and column
   std::shared_ptr<Spares> spares_ = std::make_shared<Spares>();

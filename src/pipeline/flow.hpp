@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "wds/pipeline/item.hpp"
 
@@ -12,14 +13,16 @@ struct Catalog;
 /// What is known, before anything is read, about the items at one place in a pipeline.
 struct Flow {
   Unit unit = Unit::shard;
-  bool grouped = false;              ///< Each item holds many samples.
-  std::shared_ptr<Catalog> catalog;  ///< Of the shards that they come from.
+  bool grouped = false;                            ///< Each item holds many samples.
+  bool equal_groups = false;                       ///< As many on every rank.
+  std::vector<std::shared_ptr<Catalog>> catalogs;  ///< Of the shards that they come from.
 
   // Who sees them.
   bool by_rank = false;
   bool by_worker = false;
-  bool replicated = false;  ///< The user wants all ranks to see the same.
-  bool merged = false;      ///< The workers have been merged.
+  bool replicated = false;      ///< The user wants all ranks to see the same.
+  bool unsplit_branch = false;  ///< Some of them come from a branch with no split.
+  bool merged = false;          ///< The workers have been merged.
 
   // How they were chosen.
   bool shuffled = false;

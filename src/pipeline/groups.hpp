@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "pipeline/program.hpp"
+#include "wds/pipeline/adapters.hpp"
 
 namespace wds::detail {
 
@@ -13,6 +14,6 @@ Item group_of(std::vector<Item> parts);
 void add_collate(Program& program, Unit output, Gather gather);
 
 /// Collates samples into a `Batch`.
-void gather_samples(const std::vector<Item>& parts, Item& whole);
+Gather gather_samples(Padding padding);
 
 }  // namespace wds::detail

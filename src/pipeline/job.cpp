@@ -2,6 +2,7 @@
 
 #include "core/parallel.hpp"
 #include "core/text.hpp"
+#include "format/ties.hpp"
 #include "io/url.hpp"
 #include "pipeline/engine.hpp"
 
@@ -47,6 +48,7 @@ Job::Job(const PlanPtr& plan, const LoaderOptions& options)
     catalog->options.tolerant = program.skips();
     catalog->list =
         std::make_shared<const ShardList>(catalog_shards(catalog->shards, catalog->options, options.io));
+    catalog->draws = std::any_of(catalog->list->begin(), catalog->list->end(), draw_of);
   }
 }
 
@@ -68,6 +70,9 @@ const ShardDigests& Job::digests() {
     for (const Shard& shard : *catalog->list) {
       const bool indexed = shard.offsets_id != 0 && shard.bytes;  // the ids of a scan's cache name no content
       names.add(has_siblings(shard.url) ? hash_of(file_name(shard.url)) : 0);
+      for (const Shard& other : companions_of(shard))
+        names.add(has_siblings(other.url) ? hash_of(file_name(other.url)) : 0);
+      if (const Draw* draw = draw_of(shard)) names.add(Random::key(draw->count, draw->with_replacement));
       counts.add(shard.count);
       if (sizes.known()) sizes.add(size_of_file(shard));
       contents.add(indexed ? std::optional(shard.offsets_id) : std::nullopt);

@@ -1,6 +1,7 @@
 #include "wds/pipeline/join.hpp"
 
 #include <array>
+#include <bit>
 #include <cstring>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -27,6 +28,21 @@ std::vector<std::int64_t> gather_numbers(Group& group, std::uint64_t number) {
   numbers.at(group.rank()) = static_cast<std::int64_t>(number);
   group.sum(numbers);
   return numbers;
+}
+
+/// Every rank's value, as an array.
+nlohmann::json gather_json(Group& group, const nlohmann::json& value) {
+  const std::string own =
+      cat(group.rank() == 0 ? "[" : ",", value.dump(), group.rank() + 1 == group.size() ? "]" : "");
+  const auto sizes = gather_numbers(group, own.size());
+  const auto before = [&](unsigned rank) {
+    return static_cast<std::size_t>(std::reduce(sizes.begin(), sizes.begin() + rank));
+  };
+  std::vector<std::int64_t> words(before(group.size()) / sizeof(std::int64_t) + 1);
+  char* text = reinterpret_cast<char*>(words.data());
+  own.copy(text + before(group.rank()), own.size());
+  group.sum(words);
+  return nlohmann::json::parse(text, text + before(group.size()));
 }
 
 std::string message_of(const std::exception_ptr& failure) {
@@ -100,17 +116,18 @@ void check_agreement(const LoaderBase& loader, std::uint64_t epoch, Group& group
 }
 
 nlohmann::json gather_states(const LoaderBase& loader, Group& group) {
-  const std::string own =
-      cat(group.rank() == 0 ? "[" : ",", loader.state().dump(), group.rank() + 1 == group.size() ? "]" : "");
-  const auto sizes = gather_numbers(group, own.size());
-  const auto before = [&](unsigned rank) {
-    return static_cast<std::size_t>(std::reduce(sizes.begin(), sizes.begin() + rank));
-  };
-  std::vector<std::int64_t> words(before(group.size()) / sizeof(std::int64_t) + 1);
-  char* text = reinterpret_cast<char*>(words.data());
-  own.copy(text + before(group.rank()), own.size());
-  group.sum(words);
-  return nlohmann::json::parse(text, text + before(group.size()));
+  return gather_json(group, loader.state());
+}
+
+Metrics sum_metrics(const Metrics& own, Group& group) {
+  nlohmann::json bits = nlohmann::json::object();  // JSON's own numbers have no NaN
+  for (const auto& [name, value] : own) bits[name] = std::bit_cast<std::uint64_t>(value);
+  Metrics sums;
+  for (const nlohmann::json& theirs : gather_json(group, bits)) {
+    for (const auto& entry : theirs.items())
+      sums[entry.key()] += std::bit_cast<double>(entry.value().get<std::uint64_t>());
+  }
+  return sums;
 }
 
 std::optional<std::size_t> detail::agree_on_step(Group& group, JoinUntil until,

@@ -40,7 +40,4 @@ struct Maps {
 /// Adds a map, whose output `program.flow` already describes.
 void add_map(Program& program, Map map);
 
-/// A light map of samples, for the stages that only rearrange fields.
-Step sample_map_step(std::string kind, std::string description, std::function<void(Sample&)> change);
-
 }  // namespace wds::detail

@@ -17,9 +17,9 @@ void Program::compile(const PlanPtr& plan) {
   fill_holes();
   if (!last_->runs_ahead && flow.unit != Unit::shard) add_prefetch(*this);
   if (world_size_ == 1) return;
-  if (!flow.by_rank && !flow.replicated) {
+  if ((!flow.by_rank && !flow.replicated) || flow.unsplit_branch) {
     throw UsageError(
-        cat("the pipeline has no split, so all ", world_size_,
+        cat(flow.unsplit_branch ? "a branch of " : "", "the pipeline has no split, so all ", world_size_,
             " ranks would read the same data; add "
             "split_evenly(), split_by_node() or resample(), or replicated() if that is what you want"));
   }
@@ -94,6 +94,11 @@ std::string Program::description() const {
                                        : cat(text, "(", *per_rank, ")"));
   }
   return join(parts, " ");
+}
+
+std::shared_ptr<Catalog> Program::add_catalog(Catalog catalog) {
+  flow.catalogs = {catalogs.emplace_back(std::make_shared<Catalog>(std::move(catalog)))};
+  return catalogs.back();
 }
 
 void require_positive(const char* stage, std::uint64_t number) {

@@ -21,6 +21,7 @@ struct Catalog {
   Shards shards;
   CatalogOptions options{};
   std::shared_ptr<const ShardList> list{};
+  bool draws = false;  ///< Each pass takes only some of the list.
 };
 
 /// Turns a plan into nodes for one world size, checking each stage against what comes before it.
@@ -46,6 +47,9 @@ class Program {
                  return std::make_unique<Stage>(node, scope, arguments...);
                }));
   }
+
+  /// Starts a source with these shards.
+  std::shared_ptr<Catalog> add_catalog(Catalog catalog);
 
   /// Removes the last node, and puts the facts back to those before it.
   void pop();

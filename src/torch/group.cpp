@@ -16,7 +16,9 @@
 #include <atomic>
 
 #include "core/text.hpp"
+#include "torch/store_backend.hpp"
 #include "wds/core/error.hpp"
+#include "wds/core/warning.hpp"
 #include "wds/torch.hpp"
 
 namespace wds {
@@ -118,10 +120,16 @@ TorchGroup gloo_group(const GroupOptions& options) {
         c10::make_intrusive<Gloo>(meeting.store, meeting.rank.rank, meeting.rank.world_size, settings));
   });
 #else
-  if (discover_rank(options.rank, options.world_size).world_size == 1) return {};
-  throw UsageError(
-      "libwds was built without Gloo's headers; install them and rebuild, or give TorchGroup a process group "
-      "of your own");
+  return connect(options, [&](const Meeting& meeting) {
+    if (meeting.rank.rank == 0) {
+      warn(
+          "libwds was built without Gloo's headers, so sums go slowly through rank 0; for a large model, "
+          "give "
+          "TorchGroup a process group of your own");
+    }
+    return TorchGroup(
+        c10::make_intrusive<StoreBackend>(meeting.store, meeting.rank.rank, meeting.rank.world_size));
+  });
 #endif
 }
 

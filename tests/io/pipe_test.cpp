@@ -99,10 +99,10 @@ TEST_CASE("a command is run only if the caller wrote it, and never under WDS_SEC
   };
   CHECK(read_until_error(dataset(index(spec))).error == Mentions("only when the caller writes it"));
   {
-    const Environment rule({{"GOPEN_REWRITE", "mine://=pipe:cat "}});
+    const Environment rule(Variables{{"GOPEN_REWRITE", "mine://=pipe:cat "}});
     CHECK(read_until_error(dataset(index("mine://a; touch " + folder / "ran"))).error == Mentions("shell"));
   }
-  const Environment secure({{"WDS_SECURE", "1"}});
+  const Environment secure(Variables{{"WDS_SECURE", "1"}});
   CHECK(read_until_error(dataset(spec)).error == Mentions("WDS_SECURE"));
   CHECK(error_of([&] { TarWriter(spec).close(); }) == Mentions("WDS_SECURE"));
   CHECK_FALSE(std::filesystem::exists(folder / "ran"));

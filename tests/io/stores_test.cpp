@@ -75,7 +75,7 @@ TEST_CASE("shards are written to, listed in and read from a server that checks s
 
   CHECK(read_until_error(dataset("s3://data/large.tar"), {.io = {.s3 = {.anonymous = true}}}).error ==
         Mentions("403", "AccessDenied"));
-  const Environment wrong({{"AWS_SECRET_ACCESS_KEY", "another-secret"}});
+  const Environment wrong(Variables{{"AWS_SECRET_ACCESS_KEY", "another-secret"}});
   const std::string error = read_until_error(dataset("s3://data/large.tar")).error;
   CHECK(error == Mentions("s3://data/large.tar", "SignatureDoesNotMatch"));
   CHECK(error.find("another-secret") == std::string::npos);
@@ -155,7 +155,7 @@ TEST_CASE("gs:// sends its token and follows the pages of a listing") {
   });
   const Environment emulator({{"STORAGE_EMULATOR_HOST", server.url().substr(7)}});
   CHECK(read_until_error(dataset("gs://b/d/s*")).error == Mentions("gs://b/d/s", "401", "GCS_OAUTH_TOKEN"));
-  const Environment token({{"GCS_OAUTH_TOKEN", "t0ken\n"}});
+  const Environment token(Variables{{"GCS_OAUTH_TOKEN", "t0ken\n"}});
   CHECK(labels(dataset("gs://b/d/s*")) == Keys{"s0-0", "s1-0"});
   CHECK(read_until_error(dataset("gs://cut/")).error == Mentions("cut short"));
 }

@@ -52,6 +52,15 @@ std::string joined_steps(const Keys& paths, Group& group, JoinUntil until = Join
 
 }  // namespace
 
+TEST_CASE("metrics are summed by name, also where a rank has none") {
+  const std::vector<Metrics> own{{{"loss", 0.5}, {"odd", std::nan("")}}, {}, {{"loss", 2}, {"right", 3}}};
+  const Keys sums = on_ranks(3, [&](Group& group) {
+    Metrics all = sum_metrics(own[group.rank()], group);
+    return cat(all["loss"], " ", all["right"], " ", int{std::isnan(all["odd"])});
+  });
+  CHECK(sums == Keys(3, "2.5 3 1"));
+}
+
 TEST_CASE("under Join all ranks step until the last ends, even one that has nothing") {
   const Dataset data({5, 2});
   const Warnings quiet;

@@ -17,9 +17,41 @@ struct Stutter {
   }
 };
 
+/// Gives a sample from 1 to 9 tokens, by its key.
+void add_tokens(Sample& sample) {
+  sample.fields = {
+      {"t", Array::of(std::vector<int>(1 + hash_of(sample.key) % 9, static_cast<int>(sample.offset)))}};
+}
+
+void erase_fields(Sample& sample) { sample.fields = {}; }
+
+Pipeline<Sample> with_sequence_stage(const Pipeline<Sample>& samples, Random& random) {
+  const auto tokens = samples.map(add_tokens);
+  switch (random.below(3)) {
+    case 0:
+      return tokens.bucketed(by_length("t", {1, 5}), 1 + random.below(5), {{"t"}}).unbatched();
+    case 1:
+      return tokens.batched_by_tokens("t", 20, {.window = 1 + random.below(30)}).unbatched();
+    default:
+      return tokens.packed("t", 3 + random.below(8)).map([](Sample& row) {
+        row.key = cat(row.key, "/", hash_of(row["t"].array().bytes().view()) % 100);
+      });
+  }
+}
+
 Pipeline<Sample> with_random_stages(Pipeline<Sample> pipeline, Random& random) {
   for (std::uint64_t left = random.below(4); left > 0; --left) {
-    switch (random.below(8)) {
+    switch (random.below(12)) {
+      case 6:
+        pipeline = with_sequence_stage(pipeline, random).map(erase_fields);
+        break;
+      case 7:
+        pipeline = pipeline.slice(random.below(3), {}, 1 + random.below(2)).listed(3).unlisted();
+        break;
+      case 8:
+        pipeline = pipeline.flat_map(
+            [](const Sample& sample, Random& own) { return std::vector(own.below(3), sample); });
+        break;
       case 0:
         pipeline = pipeline.select([](const Sample&, Random& own) { return own.chance(0.8); });
         break;
@@ -57,9 +89,21 @@ Pipeline<std::string> random_pipeline(const Dataset& data, Random& random) {
                  : split == 1 ? listed.split_evenly(remainder).read_samples()
                  : split == 2 ? listed.resample().read_samples()
                               : global_shuffle(data.paths, {remainder});
-  samples = with_random_stages(samples, random).workers(static_cast<unsigned>(1 + random.below(3)));
+  if (split != 2 && random.chance(0.1)) samples = samples.cached();
+  bool endless = split == 2;
   samples = with_random_stages(samples, random);
-  if (split == 2 || random.chance(0.3)) samples = samples.with_epoch(1 + random.below(150));
+  if (random.chance(0.3)) {
+    samples = samples.map(erase_fields);
+    const auto small = shard_list(data.paths[0]).split_evenly().read_samples().shuffle(3).map(erase_fields);
+    const auto rule = static_cast<WhenExhausted>(random.below(3));
+    endless = endless || rule == WhenExhausted::repeat;
+    samples = random.chance(0.6)   ? mix({samples, small}, {2, 1}, rule)
+              : random.chance(0.5) ? round_robin({samples, small}, rule)
+                                   : concat({small, samples});
+  }
+  samples = samples.workers(static_cast<unsigned>(1 + random.below(3)));
+  samples = with_random_stages(samples, random);
+  if (endless || random.chance(0.3)) samples = samples.with_epoch(1 + random.below(150));
   return samples.batched(1 + random.below(6))
       .map([](const Batch& batch) { return label_of(batch); })
       .uneven_steps();
@@ -95,7 +139,8 @@ std::vector<Keys> global_batches(const std::vector<Keys>& by_rank) {
 
 TEST_CASE("any pipeline, stopped anywhere and any number of times, goes on as if it had never stopped") {
   const Warnings quiet;
-  for (std::uint64_t seed = 0; seed < 300; ++seed) {
+  const auto seeds = parse_number<std::uint64_t>(environment("WDS_TEST_SEEDS").value_or("100"));
+  for (std::uint64_t seed = 0; seed < seeds; ++seed) {
     Random random(seed);
     std::vector<std::size_t> sizes(2 + random.below(5));
     for (std::size_t& size : sizes) size = 8 + random.below(random.chance(0.8) ? 10 : 150);

@@ -42,6 +42,15 @@ TEST_CASE("a tensor shares a batch's memory and keeps it alive") {
   CHECK(run({program("torch_rank"), "share", data.paths[0]}).out == R"({"shared":true,"sum":1225})");
 }
 
+TEST_CASE("torch::data runs a loader epoch after epoch, and pinned memory is harmless") {
+  const Dataset data({50});
+  write_index(data.paths);
+  const auto result = nlohmann::json::parse(run({program("torch_rank"), "data", data.paths[0]}).out);
+  CHECK(result["size"] == 13);
+  CHECK(result["epoch and sum"].dump() == "[[0,1225],[1,1225]]");
+  CHECK(result["refusal"].get<std::string>() == Mentions("batched(n)"));
+}
+
 TEST_CASE("under Join, uneven ranks end identical, and as one process on the same global batches") {
   const Dataset data({23, 6});  // the third rank has nothing
   const Keys outputs = Ranks(3, Keys{program("torch_rank"), "join"} + data.paths).outputs();

@@ -1,5 +1,6 @@
 // One rank of the tests that need libtorch: rank MODE SHARD... It prints JSON.
 
+#include <torch/data/dataloader.h>
 #include <torch/nn/modules/linear.h>
 #include <torch/optim/sgd.h>
 #include <torch/utils.h>
@@ -8,6 +9,7 @@
 #include <iostream>
 
 #include "wds/torch.hpp"
+#include "wds/torch_data.hpp"
 #include "wds/wds.hpp"
 
 namespace {
@@ -103,6 +105,25 @@ nlohmann::json share_memory(const std::vector<std::string>& shards) {
   return {{"shared", shared}, {"sum", labels.sum().item<std::int64_t>()}};
 }
 
+/// Two epochs through `torch::data`, on the path that would copy to a GPU.
+nlohmann::json through_torch_data(const std::vector<std::string>& shards) {
+  wds::Loader loader(batches_of(shards).map(wds::to_device(torch::kCPU)),
+                     {.batch_memory = wds::pinned_memory()});
+  nlohmann::json result{{"size", wds::TorchDataset(loader).size().value_or(0)}};
+  const auto data = torch::data::make_data_loader(wds::TorchDataset(loader));
+  for (int epoch = 0; epoch < 2; ++epoch) {
+    std::int64_t sum = 0;
+    for (const wds::DeviceBatch& batch : *data) sum += (batch["cls"] * batch.mask).sum().item<std::int64_t>();
+    result["epoch and sum"].push_back({loader.current_epoch(), sum});
+  }
+  try {
+    torch::data::make_data_loader(wds::TorchDataset(loader), 32)->begin().operator*();
+  } catch (const wds::UsageError& error) {
+    result["refusal"] = error.what();
+  }
+  return result;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -110,6 +131,7 @@ int main(int argc, char** argv) try {
   const std::vector<std::string> shards(argv + 2, argv + argc);
   std::cout << (mode == "alone"   ? train_alone(shards)
                 : mode == "share" ? share_memory(shards)
+                : mode == "data"  ? through_torch_data(shards)
                                   : train_joined(mode, shards));
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";

@@ -57,7 +57,7 @@ std::size_t size_of(DType dtype, const Shape& shape);
 class Array {
  public:
   /// An array of uninitialised elements.
-  Array(DType dtype, Shape shape);
+  Array(DType dtype, Shape shape, const Allocator& allocate = {});
 
   /// An array over `bytes`, which must have exactly its size.
   Array(DType dtype, Shape shape, Bytes bytes);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -38,5 +39,9 @@ class Bytes {
   std::shared_ptr<std::byte> data_;
   std::size_t size_ = 0;
 };
+
+/// Gives that many bytes of some special memory, aligned for any scalar. An empty one stands for
+/// `Bytes::allocate`.
+using Allocator = std::function<Bytes(std::size_t size)>;
 
 }  // namespace wds

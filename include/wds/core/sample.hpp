@@ -43,6 +43,6 @@ struct Batch {
 };
 
 /// Puts samples side by side. Throws `DataError`, with the keys and the field, when they do not match.
-Batch collate(std::vector<Sample> samples);
+Batch collate(std::vector<Sample> samples, const Allocator& allocate = {});
 
 }  // namespace wds

@@ -52,6 +52,9 @@ class Value {
   /// The kind for messages, such as "text" or "an array of uint8[32, 32, 3]".
   std::string describe() const;
 
+  /// A copy that shares no bytes and no arrays with this value.
+  Value clone() const;
+
   /// Roughly how much memory the value keeps alive, in bytes.
   std::size_t memory() const;
 
@@ -103,6 +106,9 @@ class Fields {
   auto end() const { return fields_.end(); }
   auto begin() { return fields_.begin(); }
   auto end() { return fields_.end(); }
+
+  /// A copy that shares no bytes and no arrays with these fields.
+  Fields clone() const;
 
   /// Roughly how much memory the values keep alive, in bytes.
   std::size_t memory() const;

@@ -14,7 +14,8 @@ namespace wds {
 
 namespace detail {
 struct Sidecar;
-}
+struct Ties;
+}  // namespace detail
 
 /// One tar file, or a run of its samples.
 struct Shard {
@@ -25,13 +26,14 @@ struct Shard {
   std::optional<std::uint64_t> end{};    ///< One past the last sample to read; by default, all.
   bool padding = false;                  ///< Whether these samples are repeats that even out the ranks.
 
-  /// Where the count came from and where the offsets are. Only the library sets these.
+  /// Where the count came from, where the offsets are, and what goes with it. Only the library sets these.
   std::shared_ptr<const detail::Sidecar> sidecar{};
   std::uint64_t offsets_id = 0;
+  std::shared_ptr<const detail::Ties> ties{};
 };
 
 /// Names the shards of a dataset: a spec, several specs, or shards with their counts. A spec is a path, URL,
-/// brace pattern, `a::b` list, glob, folder or index file. Nothing is looked up until iteration starts.
+/// brace pattern, `a::b` list, glob, folder, index or YAML file. Nothing is looked up until iteration starts.
 class Shards {
  public:
   template <std::convertible_to<std::string> Spec>
@@ -56,6 +58,15 @@ class Shards {
     return shards;
   }
 
+  /// The same shards, with the further fields that `other` holds. Its n-th shard must have the same keys as
+  /// the n-th of these, in the same order.
+  Shards joined_with(Shards other) const {
+    Shards shards = *this;
+    shards.joined_.push_back(std::move(other));
+    return shards;
+  }
+
+  const std::vector<Shards>& joined() const { return joined_; }
   const std::vector<std::string>& specs() const { return specs_; }
   const std::vector<Shard>* listed() const { return listed_.get(); }
   const std::string& index() const { return index_; }
@@ -64,6 +75,7 @@ class Shards {
  private:
   std::vector<std::string> specs_;
   std::shared_ptr<const std::vector<Shard>> listed_;
+  std::vector<Shards> joined_;
   std::string index_;
   bool uses_sidecars_ = true;
 };

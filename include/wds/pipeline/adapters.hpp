@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "wds/pipeline/steps.hpp"
+#include "wds/pipeline/tuples.hpp"
 
 /// Wraps the user's typed functions for the untyped core.
 namespace wds::detail {
@@ -29,9 +30,11 @@ using CallResult =
 template <class Function, class T>
 concept TakesItem = Accepts<Function, T> || Accepts<Function, T&>;
 
+template <class Result>
+concept Verdict = std::convertible_to<Result, bool>;
+
 template <class Function, class T>
-concept JudgesItem = Accepts<Function, const T&> && std::convertible_to < CallResult<Function, const T&>,
-bool > ;
+concept JudgesItem = Accepts<Function, const T&> && Verdict<CallResult<Function, const T&>>;
 
 /// The item is moved into a function that can take it so.
 template <class Function, class T>
@@ -64,14 +67,53 @@ Work select_work(Predicate keep) {
   };
 }
 
+/// The work of a `flat_map`, whose samples keep the identity of the one that they came from.
+template <class T, class Function>
+auto parts_function(Function function) {
+  return [function = std::move(function)](T item, Random& random) {
+    Sample label;
+    if constexpr (std::is_same_v<T, Sample>)
+      label = {.key = item.key, .url = item.url, .offset = item.offset};
+    auto parts = call(function, std::forward<Passed<Function, T>>(item), random);
+    if constexpr (std::is_same_v<decltype(parts), std::vector<Sample>>) {
+      for (Sample& part : parts) {
+        if (part.key.empty()) part.key = label.key;
+        if (part.url.empty()) std::tie(part.url, part.offset) = std::tie(label.url, label.offset);
+        if (parts.size() > 1) part.fields = part.fields.clone();  // later maps may write into each
+      }
+    }
+    return parts;
+  };
+}
+
+template <class T>
+std::vector<T> take_all(const std::vector<Item>& items) {
+  std::vector<T> values;
+  values.reserve(items.size());
+  for (const Item& item : items) values.push_back(item.take<T>());
+  return values;
+}
+
 template <class T, class Collate>
 Gather gather_with(Collate collate) {
-  return [collate = std::move(collate)](const std::vector<Item>& parts, Item& whole) {
-    std::vector<T> values;
-    values.reserve(parts.size());
-    for (const Item& part : parts) values.push_back(part.take<T>());
-    whole.put(collate(std::move(values)));
+  return [collate = std::move(collate)](const std::vector<Item>& parts, Item& whole, const Allocator&) {
+    whole.put(collate(take_all<T>(parts)));
   };
+}
+
+template <class Part>
+std::vector<Item> scatter_vector(const Item& whole) {
+  std::vector<Item> items;
+  for (auto&& part : whole.as<std::vector<Part>>()) items.emplace_back().put<Part>(std::move(part));
+  return items;
+}
+
+/// Gives an item its own copy of its value.
+template <class T>
+void unshare(Item& item) {
+  T copy = item.as<T>();
+  if constexpr (unit_of<T> == Unit::sample || unit_of<T> == Unit::batch) copy.fields = copy.fields.clone();
+  item.put(std::move(copy));
 }
 
 template <class T, class Open>

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <map>
 #include <optional>
 #include <span>
 
@@ -25,6 +26,13 @@ void check_agreement(const LoaderBase& loader, std::uint64_t epoch, Group& group
 
 /// Every rank's loader state, on every rank, as an array for `resume`. All ranks must call it.
 nlohmann::json gather_states(const LoaderBase& loader, Group& group);
+
+/// Sums of named numbers, such as the loss and the right answers.
+using Metrics = std::map<std::string, double>;
+
+/// Each metric's sum over all ranks. All ranks must call it: after the loop, or in every step of a `Join`.
+/// A rank that had no batch may lack some names, or all.
+Metrics sum_metrics(const Metrics& own, Group& group);
 
 /// When an epoch under `Join` ends.
 enum class JoinUntil {

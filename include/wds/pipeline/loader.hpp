@@ -90,6 +90,9 @@ class LoaderBase {
   /// The epoch that was last started, or that a resumed state names; at first 0.
   std::uint64_t current_epoch() const;
 
+  /// The epoch that comes next in turn: the current one, or the one after it if that was finished.
+  std::uint64_t next_epoch() const;
+
   /// How many items of that epoch the trainer has been handed.
   std::uint64_t position() const;
 
@@ -126,7 +129,6 @@ class LoaderBase {
   LoaderBase(detail::PlanPtr plan, LoaderOptions options);
   ~LoaderBase() = default;
   std::unique_ptr<detail::EpochRun> start(std::uint64_t epoch);
-  std::uint64_t next_epoch() const;
 
  private:
   std::shared_ptr<detail::Engine> engine_;
@@ -142,7 +144,7 @@ class Loader : public LoaderBase {
   /// Starts an epoch. The same seed and number give the same items, whatever ran before.
   Epoch<T> epoch(std::uint64_t number) { return Epoch<T>(start(number)); }
 
-  /// As a range, the loader runs its epochs in turn: the current one, or the next if that was finished.
+  /// As a range, the loader runs `next_epoch()`.
   auto begin() { return own_epoch_.emplace(epoch(next_epoch())).begin(); }
   std::default_sentinel_t end() const { return {}; }
 

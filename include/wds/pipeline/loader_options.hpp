@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "wds/core/bytes.hpp"
 #include "wds/io/options.hpp"
 
 namespace wds {
@@ -56,6 +57,8 @@ struct LoaderOptions {
   /// It must decide the same way in each run, or a resumed run may differ.
   std::function<OnError(const Fault&)> error_handler{};
   IoOptions io{};
+  /// Gives the memory for batches' arrays, such as `pinned_memory()`. Called from several threads at once.
+  Allocator batch_memory{};
 };
 
 /// Where a loader's time went, since it was made.

@@ -17,6 +17,7 @@ template <class T>
 class Pipeline {
   static constexpr bool of_shards = std::is_same_v<T, Shard>;
   static constexpr bool of_samples = std::is_same_v<T, Sample>;
+  static constexpr bool has_fields = of_samples || std::is_same_v<T, Batch>;
 
  public:
   using value_type = T;
@@ -136,6 +137,68 @@ class Pipeline {
     }
   }
 
+  /// As `map`, with a function that returns a `std::vector` of any number of items.
+  template <class Function>
+  auto flat_map(Function function) const {
+    if constexpr (requires { requires detail::is_vector<detail::MapResult<Function, T>>; }) {
+      using Part = typename detail::MapResult<Function, T>::value_type;
+      return map(detail::parts_function<T>(std::move(function))).template flattened<Part>("flat_map");
+    } else {
+      static_assert(!std::is_same_v<Function, Function>,
+                    "wds: flat_map() needs a function of this pipeline's item that returns a std::vector");
+      return *this;
+    }
+  }
+
+  /// Renames fields, as in `rename({{"image", "jpg;png"}})`. All the alternatives go; other fields stay.
+  Pipeline rename(std::initializer_list<Rename> renames) const { return rename(std::vector(renames)); }
+  Pipeline rename(std::vector<Rename> renames) const {
+    static_assert(has_fields, "wds: rename() takes samples or batches; put it after read_samples()");
+    return then(detail::rename_step(detail::unit_of<T>, std::move(renames)));
+  }
+
+  /// Replaces the values of fields, as in `map_dict({{"txt", tokenize}})`.
+  Pipeline map_dict(std::vector<FieldMap> maps) const {
+    static_assert(has_fields, "wds: map_dict() takes samples or batches; put it after read_samples()");
+    return then(detail::map_dict_step(detail::unit_of<T>, std::move(maps)));
+  }
+
+  /// Adds the fields that `lookup` gives for each sample's key, replacing any of the same name.
+  Pipeline associate(std::function<Fields(const std::string& key)> lookup) const {
+    static_assert(of_samples,
+                  "wds: associate() takes samples; put it after read_samples() and before batched()");
+    return then(detail::associate_step(std::move(lookup)));
+  }
+
+  /// The same, with the undecoded sample of that key in another dataset. A missing key is an error of that
+  /// sample.
+  Pipeline associate(const IndexedDataset& others) const {
+    static_assert(of_samples,
+                  "wds: associate() takes samples; put it after read_samples() and before batched()");
+    return then(detail::associate_step(others));
+  }
+
+  /// Takes fields out as typed values, as in `to_tuple<Array, int>("jpg;png", "cls")`. The names `__key__`,
+  /// `__url__` and `__mask__`, which is false for padding, work too.
+  template <class... Types, class... Names>
+  Pipeline<std::tuple<Types...>> to_tuple(const Names&... names) const {
+    static_assert(has_fields, "wds: to_tuple() takes samples or batches; put it after read_samples()");
+    static_assert(
+        sizeof...(Types) == sizeof...(Names),
+        "wds: to_tuple() needs a type for each name, as in to_tuple<wds::Array, int>(\"jpg\", \"cls\")");
+    if constexpr (has_fields && sizeof...(Types) == sizeof...(Names)) {
+      const auto convert = [all = std::array<std::string, sizeof...(Names)>{names...}](const T& record) {
+        return detail::tuple_of<Types...>(record, all, std::index_sequence_for<Types...>());
+      };
+      return then<std::tuple<Types...>>(
+          detail::map_step("to_tuple", detail::Unit::other, detail::map_work<T>(convert)));
+    } else {
+      return then<std::tuple<Types...>>({});
+    }
+  }
+
+  // Some of the items.
+
   /// Keeps the items for which `keep(item)`, or `keep(item, random)`, is true.
   template <class Predicate>
   Pipeline select(Predicate keep) const {
@@ -149,13 +212,36 @@ class Pipeline {
     }
   }
 
+  /// Keeps each item with that probability, anew in each pass.
+  Pipeline rsample(double probability) const { return then(detail::rsample_step(probability)); }
+
+  /// Keeps that share of the samples, by a hash of their keys and `salt`: the same ones in every epoch, under
+  /// any seed. `not_held_out` keeps all the others.
+  Pipeline held_out(double share, std::uint64_t salt = 0) const { return by_key(share, salt, true); }
+  Pipeline not_held_out(double share, std::uint64_t salt = 0) const { return by_key(share, salt, false); }
+
+  /// Keeps the first `stop` items of each pass at this place: of each worker, if it comes before `workers`.
+  Pipeline slice(std::uint64_t stop) const { return slice(0, stop); }
+
+  /// Keeps every `step`-th item from `start` up to `stop`, or to the end.
+  Pipeline slice(std::uint64_t start, std::optional<std::uint64_t> stop, std::uint64_t step = 1) const {
+    return then(detail::slice_step(start, stop, step));
+  }
+
   // Batches.
 
   /// Collates `size` samples into a `Batch`.
   Pipeline<Batch> batched(std::size_t size, LastBatch last = LastBatch::keep) const {
-    static_assert(of_samples,
-                  "wds: batched(n) takes samples; for other items give a collate function, or use listed(n)");
-    return then<Batch>(detail::batched_step(size, last));
+    return batched(size, Padding(), last);
+  }
+
+  /// The same, with arrays of different sizes padded, as in `batched(32, Padding{{"tokens"}})`.
+  Pipeline<Batch> batched(std::size_t size, Padding padding, LastBatch last = LastBatch::keep) const {
+    static_assert(
+        of_samples,
+        "wds: batched(n) takes samples; put it after read_samples() and before to_tuple(), or give it a "
+        "collate function");
+    return then<Batch>(detail::batched_step(size, std::move(padding), last));
   }
 
   /// Hands `size` items at a time to `collate`, which takes a `std::vector<T>`.
@@ -164,6 +250,47 @@ class Pipeline {
     using Result = std::decay_t<std::invoke_result_t<Collate, std::vector<T>>>;
     return then<Result>(detail::group_step("batched", size, last, detail::unit_of<Result>,
                                            detail::gather_with<T>(std::move(collate))));
+  }
+
+  /// Batches samples of the same bucket, such as `by_length(...)`. At the end, each bucket gives what it has
+  /// left.
+  Pipeline<Batch> bucketed(BucketOf bucket_of, std::size_t size, Padding padding = {},
+                           LastBatch last = LastBatch::keep) const {
+    static_assert(of_samples, "wds: bucketed() takes samples; use it in place of batched()");
+    return then<Batch>(detail::bucketed_step(std::move(bucket_of), size, std::move(padding), last));
+  }
+
+  /// Makes padded batches in which the array `field` has at most `tokens` rows times columns. A longer
+  /// sample is an error of that sample.
+  Pipeline<Batch> batched_by_tokens(std::string field, std::size_t tokens,
+                                    TokenBatchOptions options = {}) const {
+    static_assert(of_samples, "wds: batched_by_tokens() takes samples; use it in place of batched()");
+    return then<Batch>(detail::token_batches_step(std::move(field), tokens, std::move(options)));
+  }
+
+  /// Lays the one-dimensional arrays in `field` end to end, and cuts them into rows of `length`. A row is a
+  /// sample with that field and "<field>.segment", which numbers its documents from 1 and is 0 for filling.
+  Pipeline packed(std::string field, std::size_t length, PackOptions options = {}) const {
+    static_assert(of_samples,
+                  "wds: packed() takes samples; put it after the map that tokenizes, and before batched()");
+    return then(detail::packed_step(std::move(field), length, options));
+  }
+
+  /// Groups `size` items, without collating them.
+  Pipeline<std::vector<T>> listed(std::size_t size, LastBatch last = LastBatch::keep) const {
+    return batched(
+        size, [](std::vector<T> items) { return items; }, last);
+  }
+
+  /// Gives the elements of each vector.
+  auto unlisted() const {
+    static_assert(detail::is_vector<T>,
+                  "wds: unlisted() takes vectors; put it after listed(), or use unbatched()");
+    if constexpr (detail::is_vector<T>) {
+      return flattened<typename T::value_type>("unlisted");
+    } else {
+      return *this;
+    }
   }
 
   /// Takes batches apart again.
@@ -184,7 +311,23 @@ class Pipeline {
   /// Declares a length, for progress bars, and changes nothing else.
   Pipeline with_length(std::uint64_t length) const { return then(detail::with_length_step(length)); }
 
+  /// Keeps a pass in memory. Everything before it then runs once, as in epoch 0, so shuffle and augment after
+  /// it.
+  Pipeline cached() const {
+    static_assert(std::is_copy_constructible_v<T>,
+                  "wds: cached() gives copies; put it where the items can be copied");
+    return then(detail::cached_step(detail::unshare<T>));
+  }
+
   // Stages of the user's.
+
+  /// Applies a reusable run of stages: a function from a pipeline to a pipeline.
+  template <class Stages>
+  auto compose(const Stages& stages) const {
+    static_assert(std::invocable<const Stages&, const Pipeline&>,
+                  "wds: compose() needs a function that takes this pipeline and returns a longer one");
+    return stages(*this);
+  }
 
   /// Adds a stage. `open(Upstream<T>, const Context&)` returns an object with `std::optional<Out> next()`.
   /// It resumes by replaying, unless it also has `std::uint64_t seek(std::uint64_t)`, as `Upstream` does.
@@ -196,6 +339,20 @@ class Pipeline {
   }
 
  private:
+  template <class>
+  friend class Pipeline;
+
+  template <class Part>
+  Pipeline<Part> flattened(std::string name) const {
+    return then<Part>(
+        detail::flatten_step(std::move(name), detail::unit_of<Part>, detail::scatter_vector<Part>));
+  }
+
+  Pipeline by_key(double share, std::uint64_t salt, bool held) const {
+    static_assert(of_samples,
+                  "wds: held_out() takes samples; put it after read_samples() and before batched()");
+    return then(detail::held_out_step(share, salt, held));
+  }
   template <class Out = T>
   Pipeline<Out> then(detail::Step step) const {
     return Pipeline<Out>(detail::extend(plan_, std::move(step)));

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "wds/core/padding.hpp"
 #include "wds/core/random.hpp"
 #include "wds/pipeline/item.hpp"
 
@@ -61,5 +62,30 @@ enum class Remainder {
 
 /// What becomes of a last batch that is not full.
 enum class LastBatch { keep, drop };
+
+/// A new name for the first of the fields in `from`, such as "jpg;png", that is there.
+struct Rename {
+  std::string to;
+  std::string from;
+};
+
+/// A function for the value of one field.
+struct FieldMap {
+  std::string field;
+  std::function<Value(const Value&)> function;
+};
+
+struct TokenBatchOptions {
+  /// This many samples at a time are sorted by length and cut into batches, which are then shuffled.
+  std::size_t window = 1000;
+  /// The measured field is always padded.
+  Padding padding{};
+};
+
+struct PackOptions {
+  std::optional<double> separator{};  ///< A token to put after each document.
+  double fill = 0;                    ///< The token that fills a last row.
+  LastBatch last = LastBatch::keep;   ///< What becomes of a last row that is not full.
+};
 
 }  // namespace wds

@@ -9,6 +9,10 @@
 #include "wds/codec/decoder.hpp"
 #include "wds/pipeline/stage.hpp"
 
+namespace wds {
+class IndexedDataset;
+}
+
 /// The untyped form of each stage. `Pipeline` documents them.
 namespace wds::detail {
 
@@ -29,9 +33,9 @@ inline PlanPtr extend(PlanPtr upstream, Step step) {
 }
 
 using Work = std::function<void(Item&, Random&)>;
-using Gather = std::function<void(std::vector<Item> parts, Item& whole)>;
+using Gather = std::function<void(const std::vector<Item>& parts, Item& whole, const Allocator&)>;
 using Scatter = std::function<std::vector<Item>(const Item&)>;
-using Measure = std::function<std::uint64_t(const Item&)>;
+using Unshare = void (*)(Item&);
 
 /// A user's stage. Without `seek`, the core reads and discards.
 struct Custom {
@@ -55,9 +59,20 @@ Step streams_step(unsigned streams);
 Step fields_step(std::vector<std::string> fields);
 Step decode_step(std::vector<Decoder> decoders);
 Step map_step(std::string name, Unit output, Work work);
+Step rename_step(Unit unit, std::vector<Rename> renames);
+Step map_dict_step(Unit unit, std::vector<FieldMap> maps);
+Step associate_step(std::function<Fields(const std::string&)> lookup);
+Step associate_step(const IndexedDataset& others);
 Step select_step(std::string name, Work work);
+Step slice_step(std::uint64_t start, std::optional<std::uint64_t> stop, std::uint64_t step);
+Step rsample_step(double probability);
+Step held_out_step(double share, std::uint64_t salt, bool held);
+Step cached_step(Unshare unshare);
 Step group_step(const std::string& name, std::size_t size, LastBatch last, Unit output, Gather gather);
-Step batched_step(std::size_t size, LastBatch last);
+Step batched_step(std::size_t size, Padding padding, LastBatch last);
+Step bucketed_step(BucketOf bucket_of, std::size_t size, Padding padding, LastBatch last);
+Step token_batches_step(std::string field, std::size_t tokens, TokenBatchOptions options);
+Step packed_step(std::string field, std::size_t length, PackOptions options);
 Step flatten_step(std::string name, Unit output, Scatter scatter);
 Step unbatched_step();
 Step repeat_step(std::optional<std::uint64_t> times);

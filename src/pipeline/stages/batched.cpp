@@ -77,16 +77,18 @@ Item group_of(std::vector<Item> parts) {
 void add_collate(Program& program, Unit output, Gather gather) {
   program.flow.unit = output;
   add_map(program, {.kind = "collate",
-                    .work = [gather = std::move(gather)](
-                                Item& item, Bench&) { gather(item.take<std::vector<Item>>(), item); },
+                    .work =
+                        [gather = std::move(gather)](Item& item, Bench& bench) {
+                          gather(item.take<std::vector<Item>>(), item, bench.options.batch_memory);
+                        },
                     .skippable = false});
 }
 
-void gather_samples(const std::vector<Item>& parts, Item& whole) {
-  std::vector<Sample> samples;
-  samples.reserve(parts.size());
-  for (const Item& part : parts) samples.push_back(part.take<Sample>());
-  whole.put(collate(std::move(samples)));
+Gather gather_samples(Padding padding) {
+  return
+      [padding = std::move(padding)](const std::vector<Item>& parts, Item& whole, const Allocator& allocate) {
+        whole.put(collate(take_all<Sample>(parts), padding, allocate));
+      };
 }
 
 Step group_step(const std::string& name, std::size_t size, LastBatch last, Unit output, Gather gather) {
@@ -105,6 +107,8 @@ Step group_step(const std::string& name, std::size_t size, LastBatch last, Unit 
       program.describe(cat(text, "(", size, ")"));
     }
     flow.unit = Unit::other;
+    // Short last batches of uneven passes would make ranks differ after a later with_epoch.
+    flow.equal_groups = flow.equal_steps || flow.endless || last == LastBatch::drop;
     flow.grouped = true;
     flow.holes = flow.per_stream = false;
     program.add<GroupStage>("batched", size, last);
@@ -112,8 +116,8 @@ Step group_step(const std::string& name, std::size_t size, LastBatch last, Unit 
   };
 }
 
-Step batched_step(std::size_t size, LastBatch last) {
-  return group_step("batched", size, last, Unit::batch, gather_samples);
+Step batched_step(std::size_t size, Padding padding, LastBatch last) {
+  return group_step("batched", size, last, Unit::batch, gather_samples(std::move(padding)));
 }
 
 }  // namespace wds::detail

@@ -67,6 +67,7 @@ Step custom_step(std::string name, Unit output, StageOptions options, OpenCustom
     if (flow.merged) flow.tie_to_world_size(cat("the stage ", name, " comes after the streams are merged"));
     flow.data_dependent = true;
     flow.grouped = output == Unit::batch || (flow.grouped && options.keeps_count);
+    flow.equal_groups = false;
     flow.unit = output;
     program.describe(cat("stage(", name, ")"));
     program.add<CustomStage>("stage " + name, open, options).tally = std::make_shared<Tally>(name);

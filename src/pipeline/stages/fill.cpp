@@ -2,28 +2,10 @@
 #include "pipeline/program.hpp"
 #include "pipeline/stand_in.hpp"
 #include "wds/core/error.hpp"
+#include "wds/pipeline/adapters.hpp"
 
 namespace wds::detail {
 namespace {
-
-/// Later maps may write into a sample's memory, so padding gets its own.
-Fields deep_copy(Fields fields) {
-  for (Field& field : fields) {
-    if (field.value.kind() == Value::Kind::bytes) field.value = Bytes::copy_of(field.value.bytes().view());
-    if (field.value.kind() == Value::Kind::array) {
-      const Array& array = field.value.array();
-      field.value = Array(array.dtype(), array.shape(), Bytes::copy_of(array.bytes().view()));
-    }
-  }
-  return fields;
-}
-
-template <class T>
-void put_copy(Item& hole, const Item& model) {
-  T copy = model.as<T>();
-  copy.fields = deep_copy(std::move(copy.fields));
-  hole.put(std::move(copy));
-}
 
 class FillStage final : public Relay {
  public:
@@ -70,7 +52,8 @@ void StandIn::fill(Item& hole, const Item* neighbour) {
     hole.value = find_stand_in(node_, scope_).value;
   } else {
     if (neighbour == nullptr) neighbour = found_ ? &*found_ : &found_.emplace(find_stand_in(node_, scope_));
-    (unit == Unit::sample ? put_copy<Sample> : put_copy<Batch>)(hole, *neighbour);
+    hole.value = neighbour->value;
+    (unit == Unit::sample ? unshare<Sample> : unshare<Batch>)(hole);  // later maps may write into it
   }
   hole.status = Item::Status::present;
   mark_padding(hole, unit);

@@ -11,7 +11,8 @@ class FlattenStage final : public Cursor {
       : upstream_(Stream::before(node, scope)),
         track_(scope.run->track(node, scope)),
         scatter_(std::move(scatter)),
-        unit_(node.flow.unit) {}
+        unit_(node.flow.unit),
+        undoes_groups_(node.upstream->flow.equal_groups || node.upstream->flow.unit == Unit::batch) {}
 
   std::optional<Item> next() override {
     while (used_ == parts_.size()) {
@@ -38,13 +39,14 @@ class FlattenStage final : public Cursor {
     return discard((*mark)[0], target);
   }
 
-  Length length() override { return {upstream_.length().rows}; }
+  Length length() override { return undoes_groups_ ? Length{upstream_.length().rows} : Length(); }
 
  private:
   Stream upstream_;
   std::shared_ptr<Track> track_;
   Scatter scatter_;
   Unit unit_;
+  bool undoes_groups_;
   std::vector<Item> parts_;
   std::size_t used_ = 0;
 };
@@ -57,7 +59,7 @@ Step flatten_step(std::string name, Unit output, Scatter scatter) {
     program.fill_holes();
     Flow& flow = program.flow;
     // Undoing batches of a fixed size gives every rank as many items as went into them.
-    if (!flow.grouped || name == "flat_map") flow.lose_count(name);
+    if (!std::exchange(flow.equal_groups, false)) flow.lose_count(name);
     if (flow.merged) flow.tie_to_world_size(name + " comes after the streams are merged");
     flow.data_dependent = true;
     flow.unit = output;
@@ -75,9 +77,7 @@ Step unbatched_step() {
       Sample sample = batch.sample(i);
       // A row that stayed a view would pin its whole batch for as long as a shuffle holds it.
       for (Field& field : sample.fields) {
-        if (field.value.kind() != Value::Kind::array) continue;
-        const Array& row = field.value.array();
-        field.value = Array(row.dtype(), row.shape(), Bytes::copy_of(row.bytes().view()));
+        if (field.value.kind() == Value::Kind::array) field.value = field.value.clone();
       }
       parts[i].put(std::move(sample));
     }

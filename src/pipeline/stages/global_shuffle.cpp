@@ -11,10 +11,14 @@ class GlobalShuffleStage final : public Cursor {
  public:
   GlobalShuffleStage(const Node& node, const Scope& scope, const GlobalShuffleOptions& options)
       : scope_(scope),
-        samples_(node.flow.catalog->list,
+        samples_(node.flow.catalogs[0]->list,
                  {options.read, open_shards_in_all / scope.workers + 1, scope.run->options.io}, scope.stop),
         share_(even_share(samples_.size(), options.remainder, scope)),
-        order_(Random::key(scope.seed, scope.epoch, node.salt)) {}
+        order_(Random::key(scope.seed, scope.epoch, node.salt)) {
+    if (node.flow.catalogs[0]->draws)
+      throw UsageError(
+          "global_shuffle() takes all shards, so a YAML spec cannot choose or resample them; use dataset()");
+  }
 
   std::optional<Item> next() override {
     if (position() == share_.real + share_.padding) return std::nullopt;
@@ -49,8 +53,7 @@ Pipeline<Sample> global_shuffle(Shards shards, GlobalShuffleOptions options) {
   return Pipeline<Sample>(
       extend(nullptr, [shards = std::move(shards), options = std::move(options)](Program& program) {
         Flow& flow = program.flow;
-        flow.catalog = program.catalogs.emplace_back(
-            std::make_shared<Catalog>(Catalog{shards, {Need::offsets, options.read}}));
+        program.add_catalog({shards, {Need::offsets, options.read}});
         flow.unit = Unit::sample;
         flow.keeps_slots = true;
         note_even_split(program, "global_shuffle", options.remainder);

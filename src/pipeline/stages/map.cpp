@@ -16,7 +16,7 @@ struct MapFailure {
 class MapStage final : public Cursor {
  public:
   MapStage(const Node& node, const Scope& scope)
-      : maps_(*node.maps), scope_(scope), memory_(scope.batch_size) {
+      : maps_(*node.maps), scope_(scope), memory_(scope.batch_size, scope.run->options.batch_memory) {
     Scope before = scope_before(node, scope);
     before.wanted_fields = maps_.list.front().wanted_fields;
     if (!node.runs_ahead) {
@@ -130,6 +130,7 @@ void add_map(Program& program, Map map) {
 Step map_step(std::string name, Unit output, Work work) {
   return [name = std::move(name), output, work = std::move(work)](Program& program) {
     const Unit input = std::exchange(program.flow.unit, output);
+    program.flow.equal_groups = false;  // the function may add or remove rows
     program.describe(name);
     add_map(program, user_map(name, input, output, work));
   };
@@ -143,16 +144,6 @@ Step select_step(std::string name, Work work) {
     program.describe(name);
     add_map(program, user_map(name, flow.unit, flow.unit, work));
     program.may_drop(Dropping::often);
-  };
-}
-
-Step sample_map_step(std::string kind, std::string description, std::function<void(Sample&)> change) {
-  return [kind = std::move(kind), description = std::move(description),
-          change = std::move(change)](Program& program) {
-    program.describe(description);
-    add_map(
-        program,
-        {.kind = kind, .work = [change](Item& item, Bench&) { change(item.as<Sample>()); }, .light = true});
   };
 }
 

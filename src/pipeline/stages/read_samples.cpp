@@ -1,4 +1,4 @@
-#include "format/shard_reader.hpp"
+#include "format/joined_reader.hpp"
 #include "pipeline/program.hpp"
 #include "pipeline/run.hpp"
 
@@ -69,7 +69,7 @@ class ReadStage final : public Cursor {
     Item item;
     std::uint64_t number = 0;
     std::uint64_t index = 0;  // of the next sample
-    std::unique_ptr<ShardReader> reader{};
+    std::unique_ptr<JoinedReader> reader{};
     std::optional<ShardReader::Known> known{};
     bool lost = false;
 
@@ -108,7 +108,7 @@ class ReadStage final : public Cursor {
 
   bool read_sample(OpenShard& open, std::uint64_t at, bool passing, Item& item) {
     using Access = ShardReader::Access;
-    ShardReader& reader = reader_of(open);
+    JoinedReader& reader = reader_of(open);
     std::optional<Sample> sample =
         reader.read(open.index, OnDemand::active() ? Access::sparse : Access::sequential, !passing);
     if (!sample) return false;
@@ -120,7 +120,7 @@ class ReadStage final : public Cursor {
       track_->add(last_mark_);
     }
     empty_shards_ = 0;
-    past_a_shard_ = past_a_shard_ || reader.at_end();
+    past_a_shard_ = past_a_shard_ || reader.first().at_end();
     if (!passing) prepare_next_shard(open, sample->offset);
     sample->padding = open.shard().padding;
     item.real_samples = sample->padding ? 0 : 1;
@@ -129,15 +129,15 @@ class ReadStage final : public Cursor {
     return true;
   }
 
-  ShardReader& reader_of(OpenShard& open) {
-    if (!open.reader) open.reader = std::make_unique<ShardReader>(opener_, open.shard(), options_, hinted_);
-    if (open.known) open.reader->remember(*std::exchange(open.known, std::nullopt));
+  JoinedReader& reader_of(OpenShard& open) {
+    if (!open.reader) open.reader = std::make_unique<JoinedReader>(opener_, open.shard(), options_, hinted_);
+    if (open.known) open.reader->first().remember(*std::exchange(open.known, std::nullopt));
     return *open.reader;
   }
 
   /// Asks a server for the next shard shortly before this one ends, which hides the wait for its first byte.
   void prepare_next_shard(OpenShard& open, std::uint64_t offset) {
-    if (looked_ahead_ || OnDemand::active() || !open.reader->nears_end(offset)) return;
+    if (looked_ahead_ || OnDemand::active() || !open.reader->first().nears_end(offset)) return;
     looked_ahead_ = true;
     try {
       upcoming_ = pull_shard();
@@ -207,7 +207,7 @@ Step read_samples_step(ReadOptions options) {
     flow.unit = Unit::sample;
     flow.keeps_slots = flow.even;
     flow.equal_steps = flow.equal_steps && flow.even;
-    if (flow.catalog) flow.catalog->options.read = options;
+    for (const auto& catalog : flow.catalogs) catalog->options.read = options;
     program.describe(cat("read_samples", options.rename ? "(renamed)" : "",
                          options.fields.empty() ? "" : cat("(", printable(join(options.fields)), ")")));
     Node& node = program.add<ReadStage>("read_samples", options);

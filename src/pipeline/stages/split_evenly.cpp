@@ -91,8 +91,7 @@ Step split_evenly_step(Remainder remainder) {
   return [remainder](Program& program) {
     require_finite_shards(program.flow, "split_evenly()");
     note_even_split(program, "split_evenly", remainder);
-    Need& need = program.flow.catalog->options.need;
-    need = std::max(need, Need::counts);
+    for (const auto& catalog : program.flow.catalogs) catalog->options.need = Need::counts;
     program.add("split_evenly", [remainder](const Node& node, const Scope& scope) {
       const auto layout = scope.run->shared(node, scope, [&] { return lay_out(node, scope, remainder); });
       const EvenShare share = even_share(layout->starts.back(), remainder, scope);

@@ -1,0 +1,171 @@
+// The benchmarks that need the library itself: measure resume|scale|shuffle|memory SCRATCH_FOLDER, and
+// measure crops OUTPUT PHOTO... for fidelity.py.
+
+#include <sys/resource.h>
+
+#include <fstream>
+#include <iostream>
+#include <set>
+#include <thread>
+#include <wds/image.hpp>
+#include <wds/wds.hpp>
+
+namespace {
+
+namespace fs = std::filesystem;
+using Clock = std::chrono::steady_clock;
+
+/// A number in one of Linux's files about this process.
+double process_figure(const char* file, const std::string& name) {
+  std::ifstream lines(file);
+  std::string word;
+  while (lines >> word && word != name) {
+  }
+  double figure = 0;
+  lines >> figure;
+  return figure;
+}
+double bytes_read() { return process_figure("/proc/self/io", "rchar:"); }
+double peak_megabytes() { return process_figure("/proc/self/status", "VmHWM:") * 1024 / 1e6; }
+
+/// Indexed shards whose samples are sorted by class.
+std::string write_shards(const fs::path& folder, int shards, int samples_each, std::size_t bytes,
+                         int classes = 1) {
+  wds::ShardWriter writer(folder / "s-%04d.tar", {.max_samples = static_cast<std::uint64_t>(samples_each)});
+  const int total = shards * samples_each;
+  for (int i = 0; i < total; ++i)
+    writer.write({.key = std::to_string(i),
+                  .fields = {{"cls", i / (total / classes)}, {"txt", std::string(bytes, 'x')}}});
+  writer.close();
+  return folder;
+}
+
+void measure_resume(const fs::path& folder) {
+  constexpr std::size_t sample_bytes = 4000;
+  constexpr std::size_t buffer = 10'000;
+  const auto pipeline =
+      wds::dataset(write_shards(folder, 16, 20'000, sample_bytes), {.shuffle = buffer, .workers = 4})
+          .batched(100);
+  std::puts(
+      "| Stopped at | State | Read to resume, over the bytes in full buffers | Time to the next batch "
+      "|\n|---|---|---|---|");
+  wds::Loader running(pipeline);
+  for (const wds::Batch& batch [[maybe_unused]] : running) {
+    if (running.position() % 700 != 100) continue;
+    const nlohmann::json state = running.state();
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));  // until its read-ahead is done
+    wds::Loader resumed(pipeline);
+    resumed.resume(state);
+    const double before = bytes_read();
+    const auto start = Clock::now();
+    auto epoch = resumed.epoch(0);
+    epoch.next();
+    std::printf("| %.0f%% | %.1f kB | %.2f | %.2f s |\n", static_cast<double>(running.position()) / 32,
+                static_cast<double>(state.dump().size()) / 1e3,
+                (bytes_read() - before) / (4 * buffer * sample_bytes),
+                std::chrono::duration<double>(Clock::now() - start).count());
+  }
+}
+
+void measure_scale(const fs::path& folder) {
+  const fs::path index = folder / "index.json";
+  std::ofstream text(index);
+  text << R"({"wids_version": 1, "shardlist": [)";
+  for (int i = 0; i < 500'000; ++i) {
+    text << (i > 0 ? ",\n" : "") << R"({"url": "https://example.org/data/train-)" << 1'000'000 + i
+         << R"(.tar", "nsamples": )" << 9'500 + i % 1001 << R"(, "filesize": 1000000000})";
+  }
+  text << "]}" << std::flush;
+  const auto start = Clock::now();
+  const wds::Loader loader(wds::dataset(index.string(), {.shuffle = 1000}),
+                           {.rank = 1234, .world_size = 4096});
+  const std::uint64_t share = loader.length().value();
+  std::cout << "Of 500,000 shards on 4,096 ranks, one rank knows its " << share << " samples in "
+            << std::chrono::duration<double>(Clock::now() - start).count() << " s, with a peak of "
+            << peak_megabytes() << " MB.\n";
+}
+
+double classes_in_a_batch(const wds::Pipeline<wds::Sample>& samples) {
+  double classes = 0;
+  double batches = 0;
+  for (const wds::Batch& batch :
+       wds::Loader(samples.fields({"cls"}).decode().batched(256, wds::LastBatch::drop))) {
+    const auto labels = batch["cls"].array().values<std::int64_t>();
+    classes += static_cast<double>(std::set(labels.begin(), labels.end()).size());
+    ++batches;
+  }
+  return classes / batches;
+}
+
+void measure_shuffle(const fs::path& folder) {
+  const std::string shards = write_shards(folder, 200, 1000, 0, 200);
+  std::puts("| Workers | Buffer of each | Classes in a batch |\n|---|---|---|");
+  for (const auto& [workers, buffer] : std::vector<std::pair<unsigned, std::size_t>>{
+           {1, 0}, {1, 1000}, {4, 1000}, {16, 1000}, {1, 10'000}, {4, 5000}, {4, 10'000}, {16, 5000}}) {
+    std::printf("| %u | %zu | %.0f |\n", workers, buffer,
+                classes_in_a_batch(wds::dataset(shards, {.shuffle = buffer, .workers = workers})));
+  }
+  std::printf("| any | `global_shuffle` | %.0f |\n",
+              classes_in_a_batch(wds::global_shuffle(shards).workers(4)));
+}
+
+void measure_memory(const fs::path& folder) {
+  wds::Loader loader(
+      wds::dataset(write_shards(folder, 8, 1000, 20'000), {.shuffle = 500}).decode().batched(50));
+  std::puts("| Epochs | Peak memory |\n|---|---|");
+  for (int epoch = 1; epoch <= 100; ++epoch) {
+    for (auto batches = loader.epoch(epoch); batches.next();) {
+    }
+    if (epoch == 1 || epoch == 10 || epoch == 100) std::printf("| %d | %.0f MB |\n", epoch, peak_megabytes());
+  }
+  auto paused = loader.epoch(0);
+  paused.next();
+  std::this_thread::sleep_for(std::chrono::seconds(1));
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(std::chrono::seconds(3));
+  std::printf("\nA paused loader used %.1f ms of CPU time in 3 s.\n",
+              1e3 * static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC);
+}
+
+void write_crops(const std::string& output, const std::vector<std::string>& photos) {
+  wds::TarWriter writer(output, {.overwrite = true, .index = false});
+  wds::Random random(0);
+  for (const std::string& path : photos) {
+    std::ifstream file(path, std::ios::binary);
+    const wds::Bytes bytes = wds::Bytes::copy_of(std::string(std::istreambuf_iterator(file), {}));
+    const wds::Shape shape = wds::image::decode(bytes).shape();
+    const wds::image::Rect whole{0, 0, static_cast<int>(shape[1]), static_cast<int>(shape[0])};
+    for (int i = 0; i < 5; ++i) {
+      const wds::image::Rect crop =
+          i == 0 ? whole : wds::image::random_crop(whole.width, whole.height, {}, random);
+      writer.write({.key = std::to_string(writer.count()),
+                    .fields = {{"path.txt", path},
+                               {"crop.npy", wds::Array::of<int>({crop.x, crop.y, crop.width, crop.height})},
+                               {"scaled.npy", wds::image::decode_resized(bytes, crop, 224, 224)},
+                               {"exact.npy",
+                                wds::image::decode_resized(bytes, crop, 224, 224, {.dct_scaling = false})}}});
+    }
+  }
+  writer.close();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::map<std::string, void (*)(const fs::path&)> measures{{"resume", measure_resume},
+                                                                  {"scale", measure_scale},
+                                                                  {"shuffle", measure_shuffle},
+                                                                  {"memory", measure_memory}};
+  const std::string name = argc > 2 ? argv[1] : "";
+  if (name == "crops") {
+    write_crops(argv[2], {argv + 3, argv + argc});
+    return 0;
+  }
+  if (!measures.contains(name) || !fs::create_directories(argv[2]))
+    throw std::runtime_error("usage: measure resume|scale|shuffle|memory NEW_FOLDER");
+  measures.at(name)(argv[2]);
+  fs::remove_all(argv[2]);
+} catch (const std::exception& error) {
+  std::cerr << error.what() << "\n";
+  return 1;
+}

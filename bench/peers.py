@@ -1,0 +1,71 @@
+"""Times one pass of another loader: peers.py dali|webdataset train|eval|raw FIELD CORES SHARD...
+
+Each peer's clock starts when its pipeline is built, so imports and DALI's reading of its indexes are free.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+BATCH = 50
+Pass = Callable[[], Iterator[int]]
+
+
+def with_dali(job: str, field: str, cores: int, shards: list[str]) -> Pass:
+    from nvidia.dali import Pipeline, fn
+
+    pipeline = Pipeline(batch_size=BATCH, num_threads=cores, device_id=None)
+    with pipeline:
+        # Mapped memory that nothing decodes would never be read.
+        data, label = fn.readers.webdataset(
+            name="shards",
+            paths=shards,
+            index_paths=[f"{shard}.idx" for shard in shards],
+            ext=[field, "cls"],
+            dont_use_mmap=job == "raw",
+        )
+        if job == "train":
+            crop = fn.resize(fn.decoders.image_random_crop(data, random_area=(0.08, 1)), size=(224, 224))
+            data = fn.flip(crop, horizontal=fn.random.coin_flip())
+        elif job == "eval":
+            data = fn.crop(fn.resize(fn.decoders.image(data), resize_shorter=256), crop=(224, 224))
+        pipeline.set_outputs(data, label)
+    pipeline.build()
+    return lambda: (len(pipeline.run()[1]) for _ in range(pipeline.epoch_size("shards") // BATCH))
+
+
+def with_webdataset(job: str, field: str, cores: int, shards: list[str]) -> Pass:
+    import torch
+    import webdataset
+    from torchvision.transforms import v2
+
+    def only_sizes(sample: dict[str, Any]) -> tuple[int, int]:
+        """Spares the workers from sending the bytes to the main process."""
+        return len(sample[field]), len(sample["cls"])
+
+    torch.set_num_threads(1)
+    samples = webdataset.WebDataset(shards, shardshuffle=False)
+    if job == "raw":
+        samples = samples.map(only_sizes)
+    else:
+        recipes = {
+            "train": [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip(), v2.PILToTensor()],
+            "eval": [v2.Resize(256), v2.CenterCrop(224), v2.PILToTensor()],
+        }
+        samples = samples.decode("pil").to_tuple(field, "cls").map_tuple(v2.Compose(recipes[job]))
+    batches = torch.utils.data.DataLoader(samples.batched(BATCH), batch_size=None, num_workers=cores if cores > 1 else 0)
+    return lambda: (len(labels) for _, labels in batches)
+
+
+def main() -> None:
+    peer, job, field, cores, *shards = sys.argv[1:]
+    one_pass = {"dali": with_dali, "webdataset": with_webdataset}[peer](job, field, int(cores), shards)
+    start = time.perf_counter()
+    count = sum(one_pass())
+    print(json.dumps({"samples": count, "samples_per_second": count / (time.perf_counter() - start)}))
+
+
+if __name__ == "__main__":
+    main()

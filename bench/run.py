@@ -1,0 +1,48 @@
+"""Runs benchmarks, and prints their tables. `./dev bench PHOTOS` installs what they need and calls this."""
+
+import argparse
+import hashlib
+import pathlib
+import subprocess
+import sys
+
+import costs
+import fidelity
+import network
+import race
+from common import Setup
+
+WITH_PHOTOS = {"race": race.run, "costs": costs.run, "network": network.run, "fidelity": fidelity.run}
+SELF_CONTAINED = ("resume", "scale", "shuffle", "memory")
+
+
+def main() -> None:
+    names = [*WITH_PHOTOS, *SELF_CONTAINED]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=pathlib.Path, help="a folder with JPEG files, at any depth")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(names)}; by default all")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of which the median counts")
+    parser.add_argument("--chart", type=pathlib.Path, help="an SVG file to draw the race on two cores in")
+    parser.add_argument("--programs", type=pathlib.Path, required=True, help="the folder with wds and measure")
+    parser.add_argument("--cache", type=pathlib.Path, required=True, help="holds DALI's environment, and gets the shards")
+    flags = parser.parse_args()
+    if unknown := set(flags.names) - set(names):
+        parser.error(f"there is no benchmark {unknown.pop()!r}; choose from {', '.join(names)}")
+    photos = sorted(path for path in flags.photos.resolve().rglob("*") if path.suffix.lower() in {".jpg", ".jpeg"})[:8000]
+    if not photos:
+        sys.exit(f"{flags.photos} holds no .jpg or .jpeg files; name a folder of photos")
+
+    work = flags.cache / "shards" / hashlib.sha256(repr(photos).encode()).hexdigest()[:12]
+    work.mkdir(parents=True, exist_ok=True)
+    setup = Setup(flags.programs.resolve(), photos, work, flags.cache / "dali" / "bin", flags.rounds, flags.chart)
+    for name in flags.names or names:
+        print(f"## {name}\n", flush=True)
+        if name in WITH_PHOTOS:
+            WITH_PHOTOS[name](setup)
+        else:
+            subprocess.run([setup.programs / "measure", name, work / "scratch"], check=True)
+            print()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+# find_package(wds [COMPONENTS image audio torch]) gives wds::wds, and wds::<component> for each one named.
+
+include(${CMAKE_CURRENT_LIST_DIR}/wds-find.cmake)
+
+wds_find_core()
+if(WDS_MISSING)
+  set(wds_FOUND FALSE)
+  set(wds_NOT_FOUND_MESSAGE "libwds needs the development files of: ${WDS_MISSING}")
+  return()
+endif()
+include(${CMAKE_CURRENT_LIST_DIR}/wds-targets.cmake)
+
+foreach(wds_part IN LISTS wds_FIND_COMPONENTS)
+  set(wds_${wds_part}_FOUND FALSE)
+  set(wds_lack "this libwds was built without it; its components can be image, audio and torch")
+  if(EXISTS ${CMAKE_CURRENT_LIST_DIR}/wds_${wds_part}-targets.cmake)
+    cmake_language(CALL wds_find_${wds_part})
+    set(wds_lack "it needs the development files of: ${WDS_MISSING}")
+    if(NOT WDS_MISSING)
+      include(${CMAKE_CURRENT_LIST_DIR}/wds_${wds_part}-targets.cmake)
+      set(wds_${wds_part}_FOUND TRUE)
+    endif()
+  endif()
+  if(NOT wds_${wds_part}_FOUND AND wds_FIND_REQUIRED_${wds_part})
+    set(wds_FOUND FALSE)
+    set(wds_NOT_FOUND_MESSAGE "wds::${wds_part} is not available: ${wds_lack}")
+  endif()
+endforeach()

@@ -1,0 +1,65 @@
+#include <ATen/Context.h>
+#include <ATen/ops/empty.h>
+#include <c10/core/StreamGuard.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+
+#include "core/text.hpp"
+#include "wds/core/error.hpp"
+#include "wds/torch.hpp"
+
+namespace wds {
+namespace {
+
+// On a stream of its own, the copy runs beside the trainer's kernels.
+void copy_to_cuda(const std::vector<at::Tensor*>& tensors, c10::Device device) {
+  const c10::impl::VirtualGuardImpl cuda(device.type());
+  const c10::Stream copying = cuda.getStreamFromGlobalPool(device);
+  const c10::StreamGuard on_that_stream(copying);
+  for (at::Tensor* tensor : tensors) {
+    *tensor = tensor->to(tensor->options().device(device), /*non_blocking=*/true);
+    tensor->record_stream(cuda.getDefaultStream(device));
+  }
+  cuda.synchronizeStream(copying);
+}
+
+}  // namespace
+
+Allocator pinned_memory() {
+  if (!at::hasCUDA()) return {};
+  return [](std::size_t size) {
+    const at::Tensor block =
+        at::empty({static_cast<std::int64_t>(size) + 1}, at::TensorOptions(at::kByte).pinned_memory(true));
+    return Bytes({static_cast<std::byte*>(block.data_ptr()), [block](std::byte*) {}}, size);
+  };
+}
+
+const at::Tensor& DeviceBatch::operator[](const std::string& field) const {
+  if (!tensors.contains(field))
+    throw UsageError(cat("field ", quote(field), " is ", host[field].describe(),
+                         ", so it is no tensor; read it from .host"));
+  return tensors.at(field);
+}
+
+std::function<DeviceBatch(Batch)> to_device(c10::Device device) {
+  if (device.is_cuda() && !at::hasCUDA())
+    throw UsageError("libtorch finds no CUDA device; choose the device \"cpu\"");
+  if (device.is_cuda() && !device.has_index())
+    device = c10::impl::VirtualGuardImpl(device.type()).getDevice();
+  return [device](Batch host) {
+    DeviceBatch batch{std::move(host)};
+    batch.mask = mask_tensor(batch.host);
+    std::vector<at::Tensor*> tensors{&batch.mask};
+    for (const auto& [name, value] : batch.host.fields) {
+      if (value.kind() == Value::Kind::array) tensors.push_back(&(batch.tensors[name] = to_tensor(value)));
+    }
+    try {
+      if (device.is_cuda()) copy_to_cuda(tensors, device);
+      for (at::Tensor* tensor : tensors) *tensor = tensor->to(device);
+    } catch (const c10::Error& error) {  // no fault of the data, so it must not be skipped
+      throw UsageError(cat("cannot copy a batch to ", device.str(), ": ", error.what_without_backtrace()));
+    }
+    return batch;
+  };
+}
+
+}  // namespace wds

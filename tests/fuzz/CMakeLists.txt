@@ -1,0 +1,5 @@
+add_executable(fuzzer fuzzer.cpp)
+target_include_directories(fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(fuzzer PRIVATE WDS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(fuzzer PRIVATE wds::image)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
