@@ -59,5 +59,5 @@ printf '\n== Whole shards for each rank, under Join\n'
 "$bin/wds" plan "$shards" --world-size 2 --batch 64 --split shards --shuffle 1000 --seed 42 | sed -n 1,5p
 train_two_ranks --split shards
 
-printf '\n== Resampled shards, with epochs of 500 steps\n'
-train_two_ranks --split resample --steps 500
+printf '\n== Resampled shards, with epochs of 750 steps\n'
+train_two_ranks --split resample --steps 750 --epochs 2

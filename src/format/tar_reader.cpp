@@ -3,67 +3,79 @@
 #include <algorithm>
 #include <cstring>
 
+#include "format/plain_header.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds {
-namespace {
-
-constexpr std::size_t tar_record = 512;
-
-// Reads grow while members are small. After a large member they start small again, so that little of
-// the next one passes through our block on its way to its own memory.
-constexpr std::size_t smallest_read = std::size_t{4} << 10U;
-constexpr std::size_t largest_read = std::size_t{64} << 10U;
-constexpr std::size_t worth_own_read = std::size_t{16} << 10U;
-
-}  // namespace
 
 TarReader::TarReader(Opener& opener, const std::string& url, bool allow_missing_end_marker)
-    : url_(url),
-      allow_missing_end_marker_(allow_missing_end_marker),
-      input_(opener, url),
-      block_(Bytes::allocate(largest_read)) {}
+    : url_(url), allow_missing_end_marker_(allow_missing_end_marker), input_(opener, url), window_(input_) {}
 
 void TarReader::jump(std::uint64_t offset, std::optional<std::uint64_t> until) {
   archive_.reset();
   entry_ = nullptr;
-  base_ = fed_ = member_start_ = offset;
-  until_ = until;
-  ended_ = input_ended_ = false;
+  window_.reset(offset, until);
+  first_ = member_start_ = plain_end_ = offset;
+  ended_ = false;
+}
+
+const TarReader::Member* TarReader::next() {
+  if (ended_) return nullptr;
+  if (!archive_) {
+    member_start_ = plain_end_;
+    window_.skip(member_start_ - window_.offset());
+    if (take_plain_headers()) return &member_;
+    if (member_start_ > first_ && window_.peek(1).empty()) return end();
+  }
+  return next_from_archive();
+}
+
+bool TarReader::take_plain_headers() {
+  using Kind = PlainHeader::Kind;
+  std::size_t size = tar_record;
+  std::optional<PlainHeader> header = parse_plain_header(window_.peek(size));
+  if (header && header->kind == Kind::extension) {
+    const std::string_view records = window_.peek(size = 3 * tar_record);
+    if (records.size() < size || !holds_only_times(records.substr(tar_record, header->size))) return false;
+    header = parse_plain_header(records.substr(2 * tar_record));
+  }
+  if (!header || header->kind == Kind::extension) return false;
+  member_.kind = header->kind == Kind::file ? Member::Kind::file : Member::Kind::other;
+  member_.name = header->name;
+  member_.size = header->size;
+  window_.skip(size);
+  plain_end_ = window_.offset() + (member_.size + tar_record - 1) / tar_record * tar_record;
+  return true;
 }
 
 void TarReader::open_archive() {
-  block_size_ = smallest_read;
+  archive_start_ = member_start_;
   archive_.reset(archive_read_new());
   archive_read_support_format_tar(archive_.get());
   archive_read_set_format_option(archive_.get(), "tar", "read_concatenated_archives", "1");
   if (archive_read_open2(archive_.get(), this, nullptr, on_read, on_skip, nullptr) == ARCHIVE_OK) return;
+  if (member_start_ > first_) check(ARCHIVE_FATAL);
   failure_.rethrow();
-  if (base_ > 0 || until_) fail("no tar header starts here");
+  if (first_ > 0 || window_.until()) fail("no tar header starts here");
   const std::string head = lower_case(trim(without_bom(input_.head())));
   if (input_.head().empty()) fail("the file is empty; fetch or write it again");
   if (head.starts_with('<'))
     fail("not a tar but an HTML or XML page; check the URL and the login, and fetch it again");
   if (head.starts_with("version https://git-lfs"))
     fail("not a tar but a Git LFS pointer; run 'git lfs pull'");
-  if (input_ended_ && fed_ < tar_record)
+  if (window_.ended() && window_.offset() < tar_record)
     fail("not a tar, or one truncated in its first header; fetch or write it again");
   fail("not a tar, or its first header is damaged; check the path, or fetch it again");
 }
 
-const TarReader::Member* TarReader::next() {
-  if (ended_) return nullptr;
+const TarReader::Member* TarReader::next_from_archive() {
   const ThreadLocale names(ThreadLocale::plain());
   if (!archive_) open_archive();
   if (entry_ != nullptr) check(archive_read_data_skip(archive_.get()));
   member_start_ = parsed();
   const int status = archive_read_next_header(archive_.get(), &entry_);
-  if (status == ARCHIVE_EOF) {
-    check_end();
-    ended_ = true;
-    return nullptr;
-  }
+  if (status == ARCHIVE_EOF) return end();
   // The name still has its stored bytes when libarchive cannot convert it to the C locale.
   if (status != ARCHIVE_WARN || archive_message(archive_.get()).find("convert") == std::string::npos)
     check(status);
@@ -87,82 +99,74 @@ void TarReader::describe_member() {
 }
 
 // libarchive reports a clean end wherever the input stops between members.
-void TarReader::check_end() {
+const TarReader::Member* TarReader::end() {
   failure_.rethrow();
-  if (parsed() >= member_start_ + tar_record || member_start_ == until_) return;
-  if (until_) fail_cut_short();
-  if (!allow_missing_end_marker_) {
+  const bool marked = parsed() >= member_start_ + tar_record || member_start_ == window_.until();
+  if (!marked && !window_.until() && !allow_missing_end_marker_) {
     fail(
         "the tar has no end marker, so it was probably cut short; fetch it again, or if its writer leaves "
         "the marker out, allow a missing end marker");
   }
   // Skipping does not notice the end, so make sure that the last member was whole.
-  if (!input_.reaches(member_start_)) fail_cut_short();
+  if (!marked && (window_.until() || !input_.reaches(member_start_))) fail_cut_short();
+  ended_ = true;
+  return nullptr;
 }
 
 Bytes TarReader::read() {
-  const bool sparse = archive_entry_sparse_count(entry_) > 0;
-  const std::uint64_t start = parsed();
-  if (const auto size = input_.size(); !sparse && size && start + member_.size > *size) fail_cut_short();
+  const bool sparse = archive_ && archive_entry_sparse_count(entry_) > 0;
+  if (const auto size = input_.size(); !sparse && size && parsed() + member_.size > *size) fail_cut_short();
   Bytes data = Bytes::allocate(member_.size);
   if (sparse) std::memset(data.data(), 0, data.size());
+  if (archive_) {
+    read_from_archive(data.span(), sparse);
+  } else if (!window_.take(data.span())) {
+    fail_cut_short();
+  }
+  return data;
+}
 
-  std::size_t filled = 0;
-  while (filled < data.size()) {
-    if (!sparse && start + filled == fed_ && data.size() - filled >= worth_own_read) break;
+void TarReader::read_from_archive(std::span<std::byte> data, bool sparse) {
+  for (std::size_t filled = 0; filled < data.size();) {
     const void* block = nullptr;
     std::size_t size = 0;
     la_int64_t at = 0;
     const int status = archive_read_data_block(archive_.get(), &block, &size, &at);
-    if (status == ARCHIVE_EOF && sparse) return data;
+    if (status == ARCHIVE_EOF && sparse) return;
     check(status);
     filled = static_cast<std::size_t>(at) + size;
     if (at < 0 || filled > data.size()) fail("the member's map of holes is damaged; write the shard again");
     std::copy_n(static_cast<const std::byte*>(block), size, data.data() + at);
   }
-  // The rest goes straight to its own memory, and libarchive skips it.
-  if (until_ && filled < data.size() && start + data.size() > *until_) fail_cut_short();
-  while (filled < data.size()) {
-    const std::size_t got = input_.read_at(start + filled, data.span().subspan(filled), until_);
-    if (got == 0) fail_cut_short();
-    filled += got;
-  }
-  return data;
-}
-
-std::size_t TarReader::feed() {
-  const std::uint64_t wanted =
-      until_ ? std::min<std::uint64_t>(block_size_, *until_ - std::min(*until_, fed_)) : block_size_;
-  const std::size_t got = wanted == 0 ? 0 : input_.read_at(fed_, block_.span().first(wanted), until_);
-  block_size_ = std::min(2 * block_size_, largest_read);
-  input_ended_ = got == 0;
-  fed_ += got;
-  return got;
 }
 
 la_ssize_t TarReader::on_read(archive* /*handle*/, void* self, const void** block) {
   auto& reader = *static_cast<TarReader*>(self);
-  *block = reader.block_.data();
-  return reader.failure_.guard([&] { return static_cast<la_ssize_t>(reader.feed()); });
+  return reader.failure_.guard([&] {
+    const std::string_view bytes = reader.window_.peek(1);
+    reader.window_.skip(bytes.size());
+    *block = bytes.data();
+    return static_cast<la_ssize_t>(bytes.size());
+  });
 }
 
 la_int64_t TarReader::on_skip(archive* /*handle*/, void* self, la_int64_t size) {
-  auto& reader = *static_cast<TarReader*>(self);
-  reader.fed_ += static_cast<std::uint64_t>(size);
-  if (static_cast<std::size_t>(size) >= smallest_read) reader.block_size_ = smallest_read;
+  TarWindow& window = static_cast<TarReader*>(self)->window_;
+  window.skip(static_cast<std::uint64_t>(size));
   // Skips come a gigabyte at a time, so a damaged size must not be followed for long.
   constexpr std::uint64_t past_any_file = std::uint64_t{1} << 50U;
-  return reader.fed_ < past_any_file ? size : 0;
+  return window.offset() < past_any_file ? size : 0;
 }
 
 std::uint64_t TarReader::parsed() const {
-  return base_ + static_cast<std::uint64_t>(archive_filter_bytes(archive_.get(), 0));
+  if (!archive_) return window_.offset();
+  return archive_start_ + static_cast<std::uint64_t>(archive_filter_bytes(archive_.get(), 0));
 }
 
 void TarReader::check(int status) {
   failure_.rethrow();
   if (status == ARCHIVE_OK) return;
-  if (input_ended_) fail_cut_short();
+  if (window_.ended()) fail_cut_short();
   fail(
       cat("a tar header is damaged (", archive_message(archive_.get()), "); fetch or write the shard again"));
 }

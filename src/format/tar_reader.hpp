@@ -3,11 +3,12 @@
 #include <string>
 
 #include "format/libarchive.hpp"
-#include "format/tar_input.hpp"
+#include "format/tar_window.hpp"
 
 namespace wds {
 
 /// Goes through the members of a tar. Any damage is a `DataError`; that includes a missing end marker.
+/// From the first header that is not plain, libarchive reads the rest.
 class TarReader {
  public:
   struct Member {
@@ -43,10 +44,12 @@ class TarReader {
  private:
   static la_ssize_t on_read(archive*, void* self, const void** block);
   static la_int64_t on_skip(archive*, void* self, la_int64_t size);
-  std::size_t feed();
+  bool take_plain_headers();
   void open_archive();
+  const Member* next_from_archive();
   void describe_member();
-  void check_end();
+  void read_from_archive(std::span<std::byte> data, bool sparse);
+  const Member* end();
   void check(int status);
   [[noreturn]] void fail_cut_short() const;
   std::uint64_t parsed() const;
@@ -54,12 +57,10 @@ class TarReader {
   std::string url_;
   bool allow_missing_end_marker_;
   TarInput input_;
-  Bytes block_;
-  std::size_t block_size_ = 0;
-  std::uint64_t base_ = 0;  // where libarchive started
-  std::uint64_t fed_ = 0;   // up to where it has read or skipped
-  std::optional<std::uint64_t> until_;
-  bool input_ended_ = false;
+  TarWindow window_;
+  std::uint64_t first_ = 0;          // where reading started
+  std::uint64_t plain_end_ = 0;      // where the last plain member ends
+  std::uint64_t archive_start_ = 0;  // where libarchive took over
   bool ended_ = false;
   CallbackFailure failure_;
   ArchiveReadHandle archive_{nullptr, archive_read_free};

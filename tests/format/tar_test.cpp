@@ -230,3 +230,40 @@ TEST_CASE("a shard streams through a named pipe, which may stay silent") {
   CHECK(epoch.next().value().key == "k-0");
   CHECK(epoch.next().value().key == "k-1");
 }
+
+TEST_CASE("plain headers read as libarchive reads them, whole, cut or damaged") {
+  const TempFolder folder;
+  const Warnings quiet;
+  // A symbolic link is no plain header, so libarchive reads all that follows one.
+  const auto outcome = [&](char first_type, const std::string& rest) {
+    Keys found;
+    const std::string path = folder.write("x.tar", tar_of({{"first", "", first_type}}, false) + rest);
+    try {
+      for (const Sample& sample : Loader(dataset(path))) {
+        for (const Field& field : sample.fields)
+          found.push_back(
+              cat(sample.key, " ", sample.offset, " ", field.name, " ", hash_of(field.value.bytes().view())));
+      }
+    } catch (const DataError&) {
+      found.emplace_back("error");
+    }
+    return found;
+  };
+  for (std::uint64_t seed = 0; seed < 300; ++seed) {
+    Random random(seed);
+    std::vector<Member> members;
+    for (int i = 0; i < 6; ++i) {
+      if (random.chance(0.4))
+        members.push_back({"pax", random.chance(0.8) ? "13 mtime=1.5\n" : "12 path=p.q\n", 'x'});
+      members.push_back(
+          {cat(std::string(random.chance(0.2) ? 97 : 1, 'k'), i / 2, ".", i),
+           std::string(random.below(random.chance(0.2) ? 90'000 : 1100), static_cast<char>('a' + i))});
+      if (random.chance(0.1)) members.push_back({"folder.d/", "", '5'});
+    }
+    std::string tar = tar_of(members);
+    if (seed % 3 == 1) tar.resize(random.below(tar.size()));
+    if (seed % 3 == 2) tar[512 * random.below(8) + random.below(160)] ^= 1;
+    CAPTURE(seed);
+    CHECK(outcome('5', tar) == outcome('2', tar));
+  }
+}
