@@ -27,7 +27,9 @@ def run(setup: Setup) -> None:
             path.write_bytes(gzip.compress(shard.read_bytes(), 6))
         packed = path.read_bytes()
         ratios = [zlib_seconds(packed) / setup.bench([path], cores=1)["seconds"] for _ in range(3 * setup.rounds)]
-        rows.append([f"Reading gzipped {name} on one core, against zlib's inflate alone", f"{statistics.median(ratios):.1f}x"])
+        rows.append(
+            [f"Reading gzipped {name} on one core, against zlib's inflate alone", f"{statistics.median(ratios):.1f}x"]
+        )
 
     once = [setup.bench([*photos, "--job", "train"]) for _ in range(setup.rounds)]
     tenfold = setup.bench([*photos * 10, "--job", "train"])

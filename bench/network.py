@@ -88,6 +88,11 @@ def run(setup: Setup) -> None:
         ["Server", "libwds", "Yardstick", "Share"],
         [
             ["nginx on loopback", f"{ours:,.0f} MB/s", f"curl, {curl:,.0f} MB/s", f"{ours / curl:.0%}"],
-            ["100 ms to the first byte, 20 MB/s a connection", f"{slow:.0f} MB/s", f"8 workers, {most:.0f} MB/s", f"{slow / most:.0%}"],
+            [
+                "100 ms to the first byte, 20 MB/s a connection",
+                f"{slow:.0f} MB/s",
+                f"8 workers, {most:.0f} MB/s",
+                f"{slow / most:.0%}",
+            ],
         ],
     )

@@ -55,7 +55,9 @@ def with_webdataset(job: str, field: str, cores: int, shards: list[str]) -> Pass
             "eval": [v2.Resize(256), v2.CenterCrop(224), v2.PILToTensor()],
         }
         samples = samples.decode("pil").to_tuple(field, "cls").map_tuple(v2.Compose(recipes[job]))
-    batches = torch.utils.data.DataLoader(samples.batched(BATCH), batch_size=None, num_workers=cores if cores > 1 else 0)
+    batches = torch.utils.data.DataLoader(
+        samples.batched(BATCH), batch_size=None, num_workers=cores if cores > 1 else 0
+    )
     return lambda: (len(labels) for _, labels in batches)
 
 

@@ -24,11 +24,15 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="runs of which the median counts")
     parser.add_argument("--chart", type=pathlib.Path, help="an SVG file to draw the race on two cores in")
     parser.add_argument("--programs", type=pathlib.Path, required=True, help="the folder with wds and measure")
-    parser.add_argument("--cache", type=pathlib.Path, required=True, help="holds DALI's environment, and gets the shards")
+    parser.add_argument(
+        "--cache", type=pathlib.Path, required=True, help="holds DALI's environment, and gets the shards"
+    )
     flags = parser.parse_args()
     if unknown := set(flags.names) - set(names):
         parser.error(f"there is no benchmark {unknown.pop()!r}; choose from {', '.join(names)}")
-    photos = sorted(path for path in flags.photos.resolve().rglob("*") if path.suffix.lower() in {".jpg", ".jpeg"})[:8000]
+    photos = sorted(path for path in flags.photos.resolve().rglob("*") if path.suffix.lower() in {".jpg", ".jpeg"})[
+        :8000
+    ]
     if not photos:
         sys.exit(f"{flags.photos} holds no .jpg or .jpeg files; name a folder of photos")
 

@@ -10,7 +10,11 @@
 namespace wds {
 
 TarReader::TarReader(Opener& opener, const std::string& url, bool allow_missing_end_marker)
-    : url_(url), allow_missing_end_marker_(allow_missing_end_marker), input_(opener, url), window_(input_) {}
+    : opener_(opener),
+      url_(url),
+      allow_missing_end_marker_(allow_missing_end_marker),
+      input_(opener, url),
+      window_(input_) {}
 
 void TarReader::jump(std::uint64_t offset, std::optional<std::uint64_t> until) {
   archive_.reset();
@@ -116,7 +120,7 @@ const TarReader::Member* TarReader::end() {
 Bytes TarReader::read() {
   const bool sparse = archive_ && archive_entry_sparse_count(entry_) > 0;
   if (const auto size = input_.size(); !sparse && size && parsed() + member_.size > *size) fail_cut_short();
-  Bytes data = Bytes::allocate(member_.size);
+  Bytes data = opener_.room_for(member_.size);
   if (sparse) std::memset(data.data(), 0, data.size());
   if (archive_) {
     read_from_archive(data.span(), sparse);

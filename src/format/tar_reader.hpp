@@ -54,6 +54,7 @@ class TarReader {
   [[noreturn]] void fail_cut_short() const;
   std::uint64_t parsed() const;
 
+  Opener& opener_;
   std::string url_;
   bool allow_missing_end_marker_;
   TarInput input_;

@@ -43,6 +43,15 @@ std::unique_ptr<ByteSource> Opener::open(const std::string& url) {
   return open_http(http(), std::move(*target));
 }
 
+Bytes Opener::room_for(std::size_t size) {
+  // Small blocks are quick anyway, and huge ones are too costly to keep.
+  constexpr std::size_t smallest = std::size_t{16} << 10U;
+  constexpr std::size_t largest = std::size_t{8} << 20U;
+  if (size < smallest || size > largest) return Bytes::allocate(size);
+  if (!recycler_) recycler_ = Recycler::shared();
+  return recycler_->take(size);
+}
+
 bool Opener::is_on_server(const std::string& url) const {
   const std::string actual = rewritten(url);
   return is_web(actual) || is_in_store(actual) || options_.schemes.contains(scheme_of(actual));

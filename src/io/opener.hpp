@@ -4,6 +4,7 @@
 #include <stop_token>
 #include <string>
 
+#include "core/recycler.hpp"
 #include "io/byte_sink.hpp"
 #include "wds/io/byte_source.hpp"
 #include "wds/io/options.hpp"
@@ -36,6 +37,9 @@ class Opener {
   /// Whether `url` is on a server, which is worth asking early.
   bool is_on_server(const std::string& url) const;
 
+  /// Uninitialised memory for that many bytes that are about to be read.
+  Bytes room_for(std::size_t size);
+
   const IoOptions& options() const { return options_; }
   const std::stop_token& stop() const { return stop_; }
 
@@ -45,6 +49,7 @@ class Opener {
   IoOptions options_;
   std::stop_token stop_;
   std::shared_ptr<HttpClient> http_;
+  std::shared_ptr<Recycler> recycler_;
 };
 
 }  // namespace wds

@@ -1,3 +1,4 @@
+#include "core/recycler.hpp"
 #include "support/testing.hpp"
 
 TEST_CASE("the generator gives SplitMix64's published numbers") {
@@ -65,4 +66,42 @@ TEST_CASE("a wrong field name or type names the fix") {
 
 TEST_CASE("text from a shard cannot steer a terminal") {
   CHECK(printable("a\x1b[2J\n\xff\xc2\x9b café") == "a\\x1b[2J\\x0a\\xff\\xc2\\x9b café");
+}
+
+TEST_CASE("a recycled block serves a size close to its own, once nothing refers to it") {
+  std::size_t allocations = 0;
+  std::optional<Recycler> recycler(std::in_place, [&](std::size_t size) {
+    ++allocations;
+    return Bytes::allocate(size);
+  });
+  Bytes part = recycler->take(1000).slice(10, 10);
+  const std::byte* start = part.data() - 10;
+  const Bytes other = recycler->take(1000);
+  CHECK(allocations == 2);
+  part = {};
+  CHECK(recycler->take(1001).data() != start);
+  CHECK(recycler->take(800).data() != start);
+  const Bytes again = recycler->take(900);
+  CHECK(again.data() == start);
+  CHECK(again.size() == 900);
+  CHECK(allocations == 4);
+  recycler.reset();
+  std::fill_n(again.data(), again.size(), std::byte{1});  // the sanitizers see if it went with the recycler
+}
+
+TEST_CASE("a recycler keeps a bounded amount of spare memory") {
+  std::vector<std::weak_ptr<std::byte>> made;
+  Recycler recycler([&](std::size_t size) {
+    const auto owner = std::make_shared<Bytes>(Bytes::allocate(size));
+    const std::shared_ptr<std::byte> memory(owner, owner->data());
+    made.push_back(memory);
+    return Bytes(memory, size);
+  });
+  std::vector<Bytes> megabytes(100);
+  for (Bytes& block : megabytes) block = recycler.take(1U << 20U);
+  megabytes.clear();
+  const auto kept =
+      std::count_if(made.begin(), made.end(), [](const auto& block) { return !block.expired(); });
+  CHECK(kept > 0);
+  CHECK(kept <= 32);
 }
