@@ -30,8 +30,9 @@ nn::Sequential make_model(int classes) {
   const auto halve = [](int in, int out) {
     return nn::Conv2d(nn::Conv2dOptions(in, out, 3).stride(2).padding(1));
   };
-  return nn::Sequential(halve(3, 16), nn::BatchNorm2d(16), nn::ReLU(), halve(16, 32), nn::BatchNorm2d(32),
-                        nn::ReLU(), nn::AdaptiveAvgPool2d(7), nn::Flatten(), nn::Linear(32 * 7 * 7, classes));
+  nn::Sequential model(halve(3, 16), nn::BatchNorm2d(16), nn::ReLU(), halve(16, 32), nn::BatchNorm2d(32),
+                       nn::ReLU(), nn::AdaptiveAvgPool2d(7), nn::Flatten(), nn::Linear(32 * 7 * 7, classes));
+  return model;
 }
 
 wds::Pipeline<wds::DeviceBatch> batches_of(const std::string& shards, const wds::DatasetOptions& options,

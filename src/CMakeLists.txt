@@ -38,6 +38,9 @@ if(WDS_HAS_TORCH)
   wds_add_library(wds_torch torch torch)
   target_link_libraries(wds_torch PUBLIC wds torch)
   set_target_properties(wds_torch PROPERTIES UNITY_BUILD ON)  # libtorch's headers are parsed only once
+  if(Torch_VERSION AND Torch_VERSION VERSION_LESS 2.1)
+    target_compile_options(wds_torch PUBLIC $<$<COMPILE_LANG_AND_ID:CXX,Clang>:-includewds/old_torch_on_clang.hpp>)
+  endif()
 endif()
 
 if(WDS_TOOL)

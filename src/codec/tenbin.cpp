@@ -8,7 +8,7 @@ namespace wds {
 namespace {
 
 constexpr std::string_view tenbin_magic = "~TenBin~";
-constexpr std::size_t word = 8;
+constexpr std::size_t word_size = 8;
 constexpr std::size_t tenbin_dimensions = 9;
 
 std::size_t chunk_padding(std::size_t size) { return (64 - size % 64) % 64; }
@@ -24,18 +24,18 @@ std::string_view take_bytes(std::string_view& rest, std::size_t size) {
 
 std::int64_t take_number(std::string_view& rest) {
   std::int64_t number = 0;
-  std::memcpy(&number, take_bytes(rest, word).data(), word);
+  std::memcpy(&number, take_bytes(rest, word_size).data(), word_size);
   return number;
 }
 
 std::string_view take_chunk(std::string_view& rest) {
-  if (take_bytes(rest, word) != tenbin_magic) refuse_tenbin("a chunk does not start with ~TenBin~");
+  if (take_bytes(rest, word_size) != tenbin_magic) refuse_tenbin("a chunk does not start with ~TenBin~");
   const std::string_view payload = take_bytes(rest, static_cast<std::size_t>(take_number(rest)));
   take_bytes(rest, chunk_padding(payload.size()));
   return payload;
 }
 
-std::string number_bytes(std::size_t number) { return {reinterpret_cast<const char*>(&number), word}; }
+std::string number_bytes(std::size_t number) { return {reinterpret_cast<const char*>(&number), word_size}; }
 
 std::string chunk_of(std::string_view payload) {
   return cat(tenbin_magic, number_bytes(payload.size()), payload,
@@ -48,9 +48,9 @@ Value decode_tenbin(const Bytes& bytes, const Limits& limits) {
   Value::List arrays;
   for (std::string_view rest = bytes.view(); !rest.empty();) {
     std::string_view header = take_chunk(rest);
-    const std::string_view code = take_bytes(header, word);
+    const std::string_view code = take_bytes(header, word_size);
     const DType dtype = dtype_from_numpy(code.substr(0, code.find('\0')));
-    take_bytes(header, word);  // a label, which nothing uses
+    take_bytes(header, word_size);  // a label, which nothing uses
     const auto rank = static_cast<std::size_t>(take_number(header));
     if (rank > tenbin_dimensions || dtype == DType::boolean)
       refuse_tenbin("an array has booleans or over 9 dimensions");
@@ -72,7 +72,7 @@ std::string encode_tenbin(const Value& value) {
       throw UsageError("tenbin holds neither booleans nor over 9 dimensions; use npy");
     }
     std::string header = numpy_code(array.dtype());
-    header.resize(2 * word);
+    header.resize(2 * word_size);
     header += number_bytes(array.shape().size());
     for (const std::int64_t extent : array.shape()) header += number_bytes(static_cast<std::size_t>(extent));
     packed += chunk_of(header) + chunk_of(array.bytes().view());

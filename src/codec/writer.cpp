@@ -76,6 +76,8 @@ void close_unless_unwinding(Writer& writer, int exceptions_at_start) noexcept {
     if (std::uncaught_exceptions() <= exceptions_at_start) writer.close();
   } catch (const std::exception& error) {
     warn(cat("a shard was not finished: ", error.what()));
+  } catch (...) {
+    warn("a shard was not finished: a callback threw; call close() to see what");
   }
 }
 

@@ -21,7 +21,7 @@ void parse_index(Opener& opener, const std::string& url, std::string_view text, 
 /// An index that is being written or extended. Several processes may extend one index at once.
 class IndexWriter {
  public:
-  explicit IndexWriter(std::filesystem::path path);
+  explicit IndexWriter(const std::filesystem::path& path);
 
   /// Stores a shard's offsets and returns its entry. Safe from many threads.
   Shard store(const std::string& url, const SampleStarts& starts, std::optional<std::uint64_t> bytes) const;

@@ -87,7 +87,7 @@ class IndexEvents final : public nlohmann::json::json_sax_t {
 
   bool end_object() override {
     if (in() == In::shard && (shards_.back().url.empty() || !shards_.back().count)) {
-      fail(cat("entry ", shards_.size(), " needs both a \"url\" and \"nsamples\""));
+      fail(cat("entry ", shards_.size(), R"( needs both a "url" and "nsamples")"));
     }
     if (in() == In::dataset) end_part();
     nesting_.pop_back();
@@ -135,7 +135,7 @@ class IndexEvents final : public nlohmann::json::json_sax_t {
   /// A value that nothing above has a use for.
   bool other(bool expected = false) const {
     if (in() == In::shard_list && !expected)
-      fail("\"shardlist\" must hold objects with a \"url\" and \"nsamples\"");
+      fail(R"("shardlist" must hold objects with a "url" and "nsamples")");
     if (in() == In::shard && (key_ == "nsamples" || key_ == "filesize")) {
       fail(cat("\"", key_, "\" of entry ", shards_.size(), " is not a whole number in range"));
     }
@@ -165,7 +165,7 @@ void parse_index_at(Opener& opener, const std::string& url, std::string_view tex
   IndexEvents events(shown(url), listed);
   nlohmann::json::sax_parse(text, &events);
   if (!events.has_version || events.parts.empty()) {
-    events.fail("not an index, which has \"wids_version\": 1 and a \"shardlist\"");
+    events.fail(R"(not an index, which has "wids_version": 1 and a "shardlist")");
   }
   using Offsets = detail::Sidecar::Offsets;
   const bool remote = !local_path(url);

@@ -14,7 +14,7 @@ namespace wds {
 
 namespace fs = std::filesystem;
 
-IndexWriter::IndexWriter(fs::path path)
+IndexWriter::IndexWriter(const fs::path& path)
     : path_(fs::absolute(path).lexically_normal()), offsets_folder_(path_) {
   offsets_folder_.replace_extension(".offsets");
 }
@@ -76,7 +76,7 @@ void IndexWriter::commit(const std::vector<Shard>& entries, bool merge) const {
     lines.push_back(
         cat("\n    {\"url\": ", quoted(reference), ", \"nsamples\": ", entry.count.value_or(0),
             entry.bytes ? cat(", \"filesize\": ", *entry.bytes) : "",
-            entry.offsets_id != 0 ? cat(", \"wds_offsets\": \"", hex(entry.offsets_id), "\"") : "", "}"));
+            entry.offsets_id != 0 ? cat(", \"wds_offsets\": ", quoted(hex(entry.offsets_id))) : "", "}"));
     used.insert(entry.offsets_id);
   }
   write_atomically(path_, cat("{\n  \"__kind__\": \"wids-shard-index-v1\",\n  \"wids_version\": 1,\n"

@@ -16,8 +16,9 @@ namespace {
 
 class SpecReader {
  public:
-  SpecReader(const std::string& url, std::uint64_t most_shards, ShardList& shards)
-      : url_(url), most_shards_(most_shards), shards_(shards) {}
+  /// `hint` goes into every error, since a false indent shows as any of them.
+  SpecReader(const std::string& url, std::string hint, std::uint64_t most_shards, ShardList& shards)
+      : url_(url), hint_(std::move(hint)), most_shards_(most_shards), shards_(shards) {}
 
   void read(const YAML::Node& spec) {
     require_keys(spec, {"prefix", "buckets", "datasets"});
@@ -28,7 +29,7 @@ class SpecReader {
 
   [[noreturn]] void fail(const YAML::Mark& mark, const std::string& cause) const {
     throw DataError(
-        cat(shown(url_), ", line ", std::max(mark.line, 0) + 1, ": ", cause, "; correct the spec"));
+        cat(shown(url_), ", line ", std::max(mark.line, 0) + 1, ": ", cause, hint_, "; correct the spec"));
   }
 
  private:
@@ -120,16 +121,37 @@ class SpecReader {
   }
 
   const std::string& url_;
+  std::string hint_;
   std::uint64_t most_shards_;
   ShardList& shards_;
 };
 
+/// YAML ends lines with a lone CR too, which yaml-cpp does not know.
+std::string with_plain_line_ends(const std::string& text) {
+  static const std::regex line_end("\r\n?");
+  return std::regex_replace(text, line_end, "\n");
+}
+
+/// Names what an editor shows as an indent, and YAML does not take for one.
+std::string false_indent_in(const std::string& text) {
+  int number = 0;
+  for (const std::string_view line : split(text, '\n')) {
+    const std::string_view rest = line.substr(std::min(line.find_first_not_of(" -"), line.size()));
+    ++number;
+    if (rest.starts_with('\t')) return cat(" (line ", number, " is indented with a tab; use spaces)");
+    if (rest.starts_with("\u00a0"))
+      return cat(" (line ", number, " is indented with a no-break space; use plain spaces)");
+  }
+  return "";
+}
+
 }  // namespace
 
 void parse_yaml_spec(Opener& opener, const std::string& url, const std::string& text, ShardList& shards) {
-  SpecReader reader(url, opener.options().limits.shards, shards);
+  const std::string lines = with_plain_line_ends(text);
+  SpecReader reader(url, false_indent_in(lines), opener.options().limits.shards, shards);
   try {
-    reader.read(YAML::Load(text));
+    reader.read(YAML::Load(lines));
   } catch (const YAML::Exception& error) {
     reader.fail(error.mark, printable(error.msg));
   }

@@ -7,7 +7,7 @@
 
 namespace wds::image {
 
-Pixels::Pixels(int columns, int rows, int channel_count, Bytes memory)
+Pixels::Pixels(int columns, int rows, int channel_count, const Bytes& memory)
     : width(columns), height(rows), channels(channel_count) {
   const std::size_t size = stride() * static_cast<std::size_t>(height);
   bytes = memory.size() >= size ? memory.slice(0, size) : Bytes::allocate(size);

@@ -9,7 +9,7 @@ namespace wds::image {
 
 /// Interleaved 8-bit pixels with no gaps between rows.
 struct Pixels {
-  Pixels(int columns, int rows, int channel_count, Bytes memory = {});
+  Pixels(int columns, int rows, int channel_count, const Bytes& memory = {});
 
   std::size_t stride() const { return static_cast<std::size_t>(width) * static_cast<std::size_t>(channels); }
   std::uint8_t* row(int y) const {

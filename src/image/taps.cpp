@@ -14,6 +14,13 @@ double filter_weight(double distance, Interpolation interpolation) {
   return x < 2 ? ((-0.5 * x + 2.5) * x - 4) * x + 2 : 0;
 }
 
+/// Rounds a number above -2^14, without the call into the maths library that `std::lround` is.
+int nearest(double number) {
+  constexpr int lift = 1 << 14;
+  const double lifted = number + lift + 0.5;
+  return static_cast<int>(lifted) - lift;
+}
+
 }  // namespace
 
 Taps make_taps(const Span& span, int outputs, Interpolation interpolation, int reduction) {
@@ -34,8 +41,7 @@ Taps make_taps(const Span& span, int outputs, Interpolation interpolation, int r
   std::vector<double> exact(static_cast<std::size_t>(taps.count));
   for (int i = 0; i < outputs; ++i) {
     const double centre = span.start / reduction + (i + 0.5) * step;
-    const int first =
-        taps.first.emplace_back(std::clamp(static_cast<int>(centre - reach + 0.5), low, high - taps.count));
+    const int first = taps.first.emplace_back(std::clamp(nearest(centre - reach), low, high - taps.count));
     double total = 0;
     for (int k = 0; k < taps.count; ++k)
       total += exact[k] = filter_weight((first + k + 0.5 - centre) / width, interpolation);
@@ -43,8 +49,7 @@ Taps make_taps(const Span& span, int outputs, Interpolation interpolation, int r
     double sum = 0;
     int rounded = 0;
     for (const double weight : exact) {
-      const int before = std::exchange(
-          rounded, static_cast<int>((sum += weight) / total * one + one + 0.5) - static_cast<int>(one));
+      const int before = std::exchange(rounded, nearest((sum += weight) / total * one));
       taps.weights.push_back(static_cast<std::int16_t>(rounded - before));
     }
   }

@@ -63,7 +63,7 @@ Descriptor lock_exclusively(const std::filesystem::path& path, const std::stop_t
   Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   // A blocking flock could not be interrupted.
   while (::flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK && errno != EINTR) return Descriptor();
+    if (errno != EWOULDBLOCK && errno != EINTR) return {};
     sleep_for(std::chrono::milliseconds(20), stop);
   }
   return file;

@@ -30,7 +30,7 @@ void require_same_job(Job& job, const json& state) {
   if (!state.is_object() || !state.contains("wds_state_version")) {
     throw DataError("this is not a loader state; pass what state() or --save-state gave");
   }
-  if (state["wds_state_version"] != state_version) {
+  if (whole_number(state, "wds_state_version") != state_version) {
     throw DataError(cat("the loader state has version ", printable(state["wds_state_version"].dump()),
                         ", and this release reads ", state_version, "; upgrade libwds"));
   }

@@ -10,6 +10,7 @@ TEST_CASE("a YAML spec names shards by prefix, bucket, pattern and variable, how
   CHECK(labels(dataset(data.folder.write("spec.yaml", spec))) == data.keys);
   CHECK(labels(dataset(data.folder.write("SPEC.YML", "\xEF\xBB\xBF" + join(split(spec, '\n'), "\r\n")))) ==
         data.keys);
+  CHECK(labels(dataset(data.folder.write("spec.yml", join(split(spec, '\n'), "\r")))) == data.keys);
 }
 
 TEST_CASE("choose and resample draw anew in each epoch, and the ranks share the draw") {
@@ -40,6 +41,9 @@ TEST_CASE("a wrong YAML spec is an error with its line, and none runs a command"
   CHECK(error_in("datasets:\n- shards: a.tar\n  choose: 2\n") == Mentions("line 3", "from 1 to 1"));
   CHECK(error_in("datasets:\n- shards: a.tar\n  shards: b.tar\n") == Mentions("twice"));
   CHECK(error_in("datasets: [\n") == Mentions("x.yaml, line", "correct the spec"));
+  CHECK(error_in("datasets:\n- name: a\n\tshards: a.tar\n") == Mentions("line 3", "tab"));
+  CHECK(error_in("datasets:\n- name: a\n\u00a0\u00a0shards: a.tar\n") ==
+        Mentions("line 3", "no-break space"));
   CHECK(error_in("") == Mentions("x.yaml", "datasets"));
   CHECK(error_in("datasets:\n- shards: $NOT_SET_ANYWHERE/a.tar\n") ==
         Mentions("NOT_SET_ANYWHERE is not set"));

@@ -18,7 +18,7 @@ TEST_CASE("headers and passwords go to their own origin only") {
   for (const Request& request : own.requests())
     CHECK(request.header("x-key") + request.header("authorization") == "kBasic bWU6cEBzcw==");
   for (const Request& request : other.requests())
-    CHECK(request.header("x-key") + request.header("authorization") == "");
+    CHECK((request.header("x-key") + request.header("authorization")).empty());
 }
 
 TEST_CASE("a callback renews credentials that expire during a shard") {

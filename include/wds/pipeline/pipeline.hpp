@@ -152,15 +152,15 @@ class Pipeline {
 
   /// Renames fields, as in `rename({{"image", "jpg;png"}})`. All the alternatives go; other fields stay.
   Pipeline rename(std::initializer_list<Rename> renames) const { return rename(std::vector(renames)); }
-  Pipeline rename(std::vector<Rename> renames) const {
+  Pipeline rename(const std::vector<Rename>& renames) const {
     static_assert(has_fields, "wds: rename() takes samples or batches; put it after read_samples()");
-    return then(detail::rename_step(detail::unit_of<T>, std::move(renames)));
+    return then(detail::rename_step(detail::unit_of<T>, renames));
   }
 
   /// Replaces the values of fields, as in `map_dict({{"txt", tokenize}})`.
-  Pipeline map_dict(std::vector<FieldMap> maps) const {
+  Pipeline map_dict(const std::vector<FieldMap>& maps) const {
     static_assert(has_fields, "wds: map_dict() takes samples or batches; put it after read_samples()");
-    return then(detail::map_dict_step(detail::unit_of<T>, std::move(maps)));
+    return then(detail::map_dict_step(detail::unit_of<T>, maps));
   }
 
   /// Adds the fields that `lookup` gives for each sample's key, replacing any of the same name.
@@ -185,7 +185,7 @@ class Pipeline {
     static_assert(has_fields, "wds: to_tuple() takes samples or batches; put it after read_samples()");
     static_assert(
         sizeof...(Types) == sizeof...(Names),
-        "wds: to_tuple() needs a type for each name, as in to_tuple<wds::Array, int>(\"jpg\", \"cls\")");
+        R"(wds: to_tuple() needs a type for each name, as in to_tuple<wds::Array, int>("jpg", "cls"))");
     if constexpr (has_fields && sizeof...(Types) == sizeof...(Names)) {
       const auto convert = [all = std::array<std::string, sizeof...(Names)>{names...}](const T& record) {
         return detail::tuple_of<Types...>(record, all, std::index_sequence_for<Types...>());
@@ -332,10 +332,10 @@ class Pipeline {
   /// Adds a stage. `open(Upstream<T>, const Context&)` returns an object with `std::optional<Out> next()`.
   /// It resumes by replaying, unless it also has `std::uint64_t seek(std::uint64_t)`, as `Upstream` does.
   template <class Open>
-  auto stage(std::string name, Open open, StageOptions options = {}) const {
+  auto stage(const std::string& name, Open open, StageOptions options = {}) const {
     using Out = typename decltype(open(std::declval<Upstream<T>>(), Context()).next())::value_type;
-    return then<Out>(detail::custom_step(std::move(name), detail::unit_of<Out>, options,
-                                         detail::open_custom<T>(std::move(open))));
+    return then<Out>(
+        detail::custom_step(name, detail::unit_of<Out>, options, detail::open_custom<T>(std::move(open))));
   }
 
  private:
@@ -343,9 +343,8 @@ class Pipeline {
   friend class Pipeline;
 
   template <class Part>
-  Pipeline<Part> flattened(std::string name) const {
-    return then<Part>(
-        detail::flatten_step(std::move(name), detail::unit_of<Part>, detail::scatter_vector<Part>));
+  Pipeline<Part> flattened(const std::string& name) const {
+    return then<Part>(detail::flatten_step(name, detail::unit_of<Part>, detail::scatter_vector<Part>));
   }
 
   Pipeline by_key(double share, std::uint64_t salt, bool held) const {

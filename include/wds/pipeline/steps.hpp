@@ -78,6 +78,6 @@ Step unbatched_step();
 Step repeat_step(std::optional<std::uint64_t> times);
 Step with_epoch_step(std::uint64_t items);
 Step with_length_step(std::uint64_t length);
-Step custom_step(std::string name, Unit output, StageOptions options, OpenCustom open);
+Step custom_step(const std::string& name, Unit output, StageOptions options, OpenCustom open);
 
 }  // namespace wds::detail

@@ -57,7 +57,7 @@ class CustomStage final : public Cursor {
 
 }  // namespace
 
-Step custom_step(std::string name, Unit output, StageOptions options, OpenCustom open) {
+Step custom_step(const std::string& name, Unit output, StageOptions options, OpenCustom open) {
   return [name = printable(name), output, options, open = std::move(open)](Program& program) {
     program.settle();
     program.fill_holes();
