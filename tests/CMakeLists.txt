@@ -40,6 +40,7 @@ endfunction()
 foreach(folder core io format codec pipeline)
   wds_add_tests(${folder})
 endforeach()
+set_tests_properties(pipeline/resume_test PROPERTIES COST 100)  # the longest starts first
 add_dependencies(io_tests wds_tool)
 target_compile_definitions(pipeline_tests PRIVATE
   WDS_COMPILE_COMMAND="${CMAKE_CXX_COMPILER}","-I${PROJECT_SOURCE_DIR}/include","-idirafter${WDS_nlohmann_json_INCLUDE}")

@@ -66,7 +66,6 @@ class FifoSource final : public SequentialSource {
 
   std::string path_;
   Descriptor fifo_;
-
   std::stop_token stop_;
 };
 

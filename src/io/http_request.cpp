@@ -43,7 +43,6 @@ HttpRequest authorized(HttpRequest request, const HttpTarget& target, const IoOp
     }
   }
   for (const auto& [name, value] : request.headers) check_header(name, value, target);
-
   return request;
 }
 

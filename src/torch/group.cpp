@@ -124,8 +124,7 @@ TorchGroup gloo_group(const GroupOptions& options) {
     if (meeting.rank.rank == 0) {
       warn(
           "libwds was built without Gloo's headers, so sums go slowly through rank 0; for a large model, "
-          "give "
-          "TorchGroup a process group of your own");
+          "give TorchGroup a process group of your own");
     }
     return TorchGroup(
         c10::make_intrusive<StoreBackend>(meeting.store, meeting.rank.rank, meeting.rank.world_size));

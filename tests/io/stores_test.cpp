@@ -19,8 +19,10 @@ struct Minio {
                               {"MINIO_BROWSER", "off"}});
     const Environment signing(variables());
     const Warnings quiet;
+    // While it starts, MinIO asks to be tried again in a minute, which a retry would honour.
     REQUIRE(eventually([&] {
-      return read_until_error(dataset("s3://data/none.tar"), {.io = quick}).error == Mentions("NoSuchKey");
+      return read_until_error(dataset("s3://data/none.tar"), {.io = {.retries = 0}}).error ==
+             Mentions("NoSuchKey");
     }));
   }
 

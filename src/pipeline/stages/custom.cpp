@@ -62,7 +62,6 @@ Step custom_step(const std::string& name, Unit output, StageOptions options, Ope
     program.settle();
     program.fill_holes();
     Flow& flow = program.flow;
-
     if (!options.keeps_count) flow.lose_count("the stage " + name);
     if (flow.merged) flow.tie_to_world_size(cat("the stage ", name, " comes after the streams are merged"));
     flow.data_dependent = true;

@@ -139,7 +139,6 @@ Step map_step(std::string name, Unit output, Work work) {
 Step select_step(std::string name, Work work) {
   return [name = std::move(name), work = std::move(work)](Program& program) {
     Flow& flow = program.flow;
-
     flow.lose_count(name);
     program.describe(name);
     add_map(program, user_map(name, flow.unit, flow.unit, work));

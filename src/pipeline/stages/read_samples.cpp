@@ -163,7 +163,6 @@ class ReadStage final : public Cursor {
       throw DataError(cat("an endless stream has had no sample from ", hopeless,
                           " shards in a row; check that they are not empty"));
     }
-
     return current_.has_value();
   }
 

@@ -72,9 +72,8 @@ class EpochStage final : public Cursor {
     if (!past_a_shard_ && node_.flow.unit != Unit::shard && scope_.run->first_time("short epochs")) {
       warn(
           "an epoch ended before any worker reached the end of its first shard, and each epoch draws afresh, "
-          "so the later "
-          "samples of the shards may never be seen; use a longer with_epoch, fewer workers, smaller shards "
-          "or the even split");
+          "so the later samples of the shards may never be seen; use a longer with_epoch, fewer workers, "
+          "smaller shards or the even split");
     }
   }
 
