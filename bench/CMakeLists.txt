@@ -1,3 +1,4 @@
 add_executable(measure measure.cpp)
-target_link_libraries(measure PRIVATE wds::image)
-target_compile_options(measure PRIVATE -O0)  # it compiles faster, and the library does the work
+target_link_libraries(measure PRIVATE wds::wds)
+add_executable(crops crops.cpp)
+target_link_libraries(crops PRIVATE wds::image)

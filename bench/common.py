@@ -30,8 +30,9 @@ class Setup:
         pictures = (self.photos[number % len(self.photos)].read_bytes() for number in range(count))
         return self._shards(f"photos{count}", count, ({"jpg": picture} for picture in pictures))
 
-    def text_shards(self, count: int) -> list[pathlib.Path]:
-        return self._shards(f"texts{count}", count, ({"txt": text} for text in sentences(count)))
+    def text_shards(self, count: int, words: int = 38) -> list[pathlib.Path]:
+        """38 words make about 250 bytes."""
+        return self._shards(f"texts{count}x{words}", count, ({"txt": text} for text in sentences(count, words)))
 
     def _shards(self, name: str, count: int, samples: Iterable[Sample]) -> list[pathlib.Path]:
         """Written by the Python package, as most real shards are, and then read once into the page cache."""
@@ -52,17 +53,20 @@ class Setup:
         return run_json([self.programs / "wds", "bench", "--json", *arguments], cores)
 
 
-def sentences(count: int) -> Iterator[str]:
-    """About 250 bytes each."""
+def sentences(count: int, words: int) -> Iterator[str]:
     chance = random.Random(1)
     vocabulary = ["".join(chance.choices(string.ascii_lowercase, k=1 + rank % 10)) for rank in range(4000)]
     for _ in range(count):
-        yield " ".join(chance.choices(vocabulary, k=38))
+        yield " ".join(chance.choices(vocabulary, k=words))
+
+
+def pinned(command: Sequence[object], cores: int | None = None) -> list[str]:
+    cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
+    return ["taskset", "-c", cpus, *map(str, command)]
 
 
 def run_json(command: Sequence[object], cores: int | None = None) -> dict[str, Any]:
-    cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
-    result: dict[str, Any] = json.loads(subprocess.check_output(["taskset", "-c", cpus, *map(str, command)]))
+    result: dict[str, Any] = json.loads(subprocess.check_output(pinned(command, cores)))
     return result
 
 

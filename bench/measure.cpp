@@ -1,13 +1,9 @@
-// The benchmarks that need the library itself: measure resume|scale|shuffle|memory SCRATCH_FOLDER, and
-// measure crops OUTPUT PHOTO... for fidelity.py.
-
-#include <sys/resource.h>
+// The benchmarks that need the library itself: measure resume|scale|shuffle|memory SCRATCH_FOLDER.
 
 #include <fstream>
 #include <iostream>
 #include <set>
 #include <thread>
-#include <wds/image.hpp>
 #include <wds/wds.hpp>
 
 namespace {
@@ -127,28 +123,6 @@ void measure_memory(const fs::path& folder) {
               1e3 * static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC);
 }
 
-void write_crops(const std::string& output, const std::vector<std::string>& photos) {
-  wds::TarWriter writer(output, {.overwrite = true, .index = false});
-  wds::Random random(0);
-  for (const std::string& path : photos) {
-    std::ifstream file(path, std::ios::binary);
-    const wds::Bytes bytes = wds::Bytes::copy_of(std::string(std::istreambuf_iterator(file), {}));
-    const wds::Shape shape = wds::image::decode(bytes).shape();
-    const wds::image::Rect whole{0, 0, static_cast<int>(shape[1]), static_cast<int>(shape[0])};
-    for (int i = 0; i < 5; ++i) {
-      const wds::image::Rect crop =
-          i == 0 ? whole : wds::image::random_crop(whole.width, whole.height, {}, random);
-      writer.write({.key = std::to_string(writer.count()),
-                    .fields = {{"path.txt", path},
-                               {"crop.npy", wds::Array::of<int>({crop.x, crop.y, crop.width, crop.height})},
-                               {"scaled.npy", wds::image::decode_resized(bytes, crop, 224, 224)},
-                               {"exact.npy",
-                                wds::image::decode_resized(bytes, crop, 224, 224, {.dct_scaling = false})}}});
-    }
-  }
-  writer.close();
-}
-
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -157,10 +131,6 @@ int main(int argc, char** argv) try {
                                                                   {"shuffle", measure_shuffle},
                                                                   {"memory", measure_memory}};
   const std::string name = argc > 2 ? argv[1] : "";
-  if (name == "crops") {
-    write_crops(argv[2], {argv + 3, argv + argc});
-    return 0;
-  }
   if (!measures.contains(name) || !fs::create_directories(argv[2]))
     throw std::runtime_error("usage: measure resume|scale|shuffle|memory NEW_FOLDER");
   measures.at(name)(argv[2]);

@@ -23,7 +23,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(names)}; by default all")
     parser.add_argument("--rounds", type=int, default=3, help="runs of which the median counts")
     parser.add_argument("--chart", type=pathlib.Path, help="an SVG file to draw the race on two cores in")
-    parser.add_argument("--programs", type=pathlib.Path, required=True, help="the folder with wds and measure")
+    parser.add_argument("--programs", type=pathlib.Path, required=True, help="the folder with wds, measure and crops")
     parser.add_argument(
         "--cache", type=pathlib.Path, required=True, help="holds DALI's environment, and gets the shards"
     )

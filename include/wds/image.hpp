@@ -55,8 +55,8 @@ struct ResizeOptions {
   /// Applied as the pixels are resized. It needs a float format, such as `torchrgb`.
   std::optional<Normalization> normalize{};
   Interpolation interpolation = Interpolation::bilinear;
-  /// Lets a JPEG be decoded at a half, a quarter or an eighth of its size, which is faster and a little less
-  /// exact.
+  /// Lets a JPEG be decoded at a half, a quarter or an eighth of its size, where that still leaves 1.75 times
+  /// the output's width and height. It is faster and a little less exact.
   bool dct_scaling = true;
 };
 

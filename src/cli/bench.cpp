@@ -1,6 +1,5 @@
-#include <sys/resource.h>
-
 #include <algorithm>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
@@ -37,6 +36,16 @@ Verdict find_limit(const LoaderStats& stats, double seconds) {
             "all CPUs are busy with it; add CPUs, store the shards uncompressed, or read fewer --fields"};
   return {slowest(false),
           "CPUs are idle while the workers read; raise --workers, or use faster storage or --cache-dir"};
+}
+
+/// `getrusage` would also count what the parent process held when it forked.
+std::uint64_t peak_resident_bytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  std::uint64_t kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024;
 }
 
 std::string padded(std::string text, std::size_t width) {
@@ -77,9 +86,7 @@ int bench(BenchFlags flags) {
   const Verdict limit = find_limit(stats, seconds);
   const double serial_share =
       stats.serial_cpu_seconds / std::max(stats.serial_cpu_seconds + stats.pool_cpu_seconds, 1e-9);
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
-  const std::int64_t peak_memory = usage.ru_maxrss * 1024;
+  const std::uint64_t peak_memory = peak_resident_bytes();
   const double rate = static_cast<double>(count) / seconds;
 
   if (pipeline.json) {

@@ -85,7 +85,8 @@ class GzipSource final : public SequentialSource {
   Supply input_;
   std::string place_;
   std::unique_ptr<inflate_state> state_ = std::make_unique_for_overwrite<inflate_state>();
-  Bytes packed_ = Bytes::allocate(packed_block);
+  // Large, since ISA-L copies its window of history in each call.
+  Bytes packed_ = Bytes::allocate(4 * packed_block);
   Bytes unpacked_ = Bytes::allocate(4 * packed_block);
   std::span<std::byte> ready_;
   bool filled_output_ = false;

@@ -16,9 +16,11 @@ std::optional<std::uint64_t> octal_in(std::string_view field) {
   return number;
 }
 
+/// In 16 bits, which vectorise best.
 template <std::size_t Size>
 unsigned sum_of(const char* bytes) {
-  unsigned sum = 0;
+  if constexpr (Size > 256) return sum_of<Size / 2>(bytes) + sum_of<Size / 2>(bytes + Size / 2);
+  std::uint16_t sum = 0;
   for (std::size_t i = 0; i < Size; ++i) sum += static_cast<unsigned char>(bytes[i]);
   return sum;
 }

@@ -25,11 +25,13 @@ View view_of(const Rect& crop, bool mirrored) {
   return {span(crop.x, crop.width), span(crop.y, crop.height), mirrored};
 }
 
-/// The largest of libjpeg-turbo's vectorised reductions that leaves as many pixels as the output has.
+/// The largest of libjpeg-turbo's vectorised reductions that covers the output with room to spare. They
+/// average blocks of pixels, which aliases, and only the resize that follows can smooth that away.
 int reduction_for(const View& view, int width, int height) {
+  constexpr double spare = 1.75;  // with none, sharp photos fall to 26 dB of Pillow's resize
+  const double shrink = std::min(view.across.length / width, view.down.length / height);
   int reduction = 8;
-  while (reduction > 1 && std::min(view.across.length / width, view.down.length / height) < reduction)
-    reduction /= 2;
+  while (reduction > 1 && shrink < spare * reduction) reduction /= 2;
   return reduction;
 }
 

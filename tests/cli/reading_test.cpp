@@ -50,6 +50,14 @@ TEST_CASE("bench counts every sample of each job, and names a limit") {
   }
 }
 
+TEST_CASE("bench reports its own peak memory, however large its parent is") {
+  const Dataset data({3});
+  const std::string ballast(std::size_t{600} << 20U, 'x');
+  const std::uint64_t peak = tool_json({"bench", data.paths[0]})[0]["peak_memory"];
+  CHECK(peak > 1'000'000);
+  CHECK(peak < ballast.size());
+}
+
 TEST_CASE("plan agrees with real runs") {
   const Dataset data({30, 4, 17});
   const Warnings quiet;
