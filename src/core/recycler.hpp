@@ -28,7 +28,7 @@ class Recycler {
     std::mutex mutex;
     std::multimap<std::size_t, Bytes> by_size;
     std::size_t bytes = 0;
-    std::size_t most_bytes = std::size_t{32} << 20U;  // or four of the largest block
+    std::size_t most_bytes = std::size_t{64} << 20U;  // or four of the largest block
   };
 
   Allocator allocate_;
