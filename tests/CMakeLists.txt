@@ -6,9 +6,8 @@ add_compile_options(-O0)  # the tests compile several times faster, and the libr
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support OBJECT ${sources})
-set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(test_support PUBLIC wds Catch2::Catch2)
+target_link_libraries(test_support PUBLIC wds Catch2::Catch2WithMain)
 target_compile_definitions(test_support PUBLIC
   WDS_SOURCE_DIR="${PROJECT_SOURCE_DIR}" WDS_BINARY_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 

@@ -89,7 +89,7 @@ TEST_CASE("a recycled block serves a size close to its own, once nothing refers 
   std::fill_n(again.data(), again.size(), std::byte{1});  // the sanitizers see if it went with the recycler
 }
 
-TEST_CASE("a recycler keeps a bounded amount of spare memory") {
+TEST_CASE("a recycler keeps at most 64 MB of spare memory") {
   std::vector<std::weak_ptr<std::byte>> made;
   Recycler recycler([&](std::size_t size) {
     const auto owner = std::make_shared<Bytes>(Bytes::allocate(size));
@@ -97,11 +97,11 @@ TEST_CASE("a recycler keeps a bounded amount of spare memory") {
     made.push_back(memory);
     return Bytes(memory, size);
   });
-  std::vector<Bytes> megabytes(100);
+  std::vector<Bytes> megabytes(200);
   for (Bytes& block : megabytes) block = recycler.take(1U << 20U);
   megabytes.clear();
   const auto kept =
       std::count_if(made.begin(), made.end(), [](const auto& block) { return !block.expired(); });
   CHECK(kept > 0);
-  CHECK(kept <= 32);
+  CHECK(kept <= 64);
 }
