@@ -8,7 +8,10 @@
 namespace wds::detail {
 namespace {
 
-constexpr std::size_t widest_window = 1024;
+// What a small item counts as against `queue_bytes`. Workers' queues stay short, so that their samples are
+// still in the CPU's cache when they are taken; the pool needs more to make tasks of a worthwhile size.
+constexpr std::size_t least_bytes_in_workers = std::size_t{64} << 10U;
+constexpr std::size_t least_bytes_in_pool = std::size_t{4} << 10U;
 constexpr auto worthwhile_task = std::chrono::microseconds(200);
 constexpr auto consumer_patience = std::chrono::milliseconds(10);
 
@@ -207,8 +210,9 @@ void Conveyor::advance_finished() {
 // The window holds `queue_bytes` of items like the largest of the recent ones.
 void Conveyor::resize_window(std::size_t item_bytes) {
   if (node_.flow.grouped) return;
-  item_bytes_ = std::max(item_bytes, item_bytes_ - item_bytes_ / 16);
-  window_ = std::max(least_window_, std::min(run_.options.queue_bytes / item_bytes_, widest_window));
+  item_bytes_ = std::max(
+      {item_bytes, item_bytes_ - item_bytes_ / 16, task_ ? least_bytes_in_pool : least_bytes_in_workers});
+  window_ = std::max(least_window_, run_.options.queue_bytes / item_bytes_);
   if (feeder_waits_ && slots_.size() + group() <= window_) room_.notify_one();
 }
 

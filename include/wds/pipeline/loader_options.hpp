@@ -50,6 +50,7 @@ struct LoaderOptions {
   /// Finished batches that may wait for the trainer.
   std::size_t prefetch = 2;
   /// What each queue of samples may hold, in bytes. There is one for each worker and each run of maps.
+  /// Small samples count as larger than they are.
   std::size_t queue_bytes = std::size_t{4} << 20U;
   OnError on_error = OnError::fail;
   SkipBudget skip_budget{};
