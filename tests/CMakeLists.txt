@@ -14,6 +14,7 @@ target_compile_definitions(test_support PUBLIC
 # One program for each folder, and one CTest test for each file in it.
 function(wds_add_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})  # their tags are read below
   add_executable(${folder}_tests ${sources})
   set_target_properties(${folder}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
   target_link_libraries(${folder}_tests PRIVATE test_support ${ARGN})

@@ -80,6 +80,7 @@ struct GroupOptions {
   /// How long to wait for the other ranks, at the start and in each collective.
   std::chrono::milliseconds timeout = std::chrono::minutes(5);
   /// By default, the launcher's variables give these, and `MASTER_ADDR` and `MASTER_PORT` the meeting point.
+  /// Where torchrun serves that port itself, the ranks meet 1234 above it, or below if that is too high.
   std::optional<unsigned> rank{};
   std::optional<unsigned> world_size{};
   std::string address{};

@@ -32,6 +32,16 @@ struct Meeting {
   c10::intrusive_ptr<c10d::Store> store{};
 };
 
+std::uint16_t launcher_port() {
+  const auto port = parse_number<std::uint16_t>(environment("MASTER_PORT").value_or("29500"));
+  if (!port || port == 0) throw UsageError("MASTER_PORT is not a port number; correct or unset it");
+  if (environment("TORCHELASTIC_USE_AGENT_STORE") != "True") return *port;
+  // torchrun serves that port, in a protocol that differs between PyTorch's versions. Jobs that share a
+  // machine tend to have neighbouring ports.
+  constexpr int distance = 1234;
+  return *port + distance <= UINT16_MAX ? *port + distance : *port - distance;
+}
+
 /// Meets the other ranks, and has `make` build a backend on their store.
 template <class Make>
 TorchGroup connect(const GroupOptions& options, Make make) {
@@ -42,19 +52,11 @@ TorchGroup connect(const GroupOptions& options, Make make) {
     meeting.address = "127.0.0.1";
   if (meeting.address.empty())
     throw UsageError("MASTER_ADDR is not set; set it to the address of rank 0's machine on all ranks");
-  const auto port = options.port != 0
-                        ? options.port
-                        : parse_number<std::uint16_t>(environment("MASTER_PORT").value_or("29500"));
-  if (!port || port == 0) throw UsageError("MASTER_PORT is not a port number; correct or unset it");
-
-  // torchrun's agent serves the launcher's port itself, and its keys outlive a restart.
-  const bool agent_serves = options.port == 0 && environment("TORCHELASTIC_USE_AGENT_STORE") == "True";
   static std::atomic<unsigned> groups = 0;
-  const std::string prefix =
-      cat("wds/", environment("TORCHELASTIC_RESTART_COUNT").value_or("0"), "/", groups++);
+  const std::string prefix = cat("wds/", groups++);
   c10d::TCPStoreOptions store;
-  store.port = *port;
-  store.isServer = meeting.rank.rank == 0 && !agent_serves;
+  store.port = options.port != 0 ? options.port : launcher_port();
+  store.isServer = meeting.rank.rank == 0;
   store.waitWorkers = false;
   store.multiTenant = true;
   store.timeout = options.timeout;
@@ -69,7 +71,7 @@ TorchGroup connect(const GroupOptions& options, Make make) {
     throw;
   } catch (const std::exception& error) {
     throw GroupError(cat("rank ", meeting.rank.rank, " of ", meeting.rank.world_size,
-                         " could not meet the others at ", printable(meeting.address), ":", *port, " (",
+                         " could not meet the others at ", printable(meeting.address), ":", store.port, " (",
                          first_line(error),
                          "); check that all have started, and MASTER_ADDR and MASTER_PORT"));
   }

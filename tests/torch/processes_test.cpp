@@ -85,6 +85,21 @@ TEST_CASE("a masked metric over padded ranks equals that of one process") {
   CHECK(Ranks(3, command).outputs()[0] == run(command).out);
 }
 
+TEST_CASE("the trainer runs under the torchrun of another PyTorch as it does when started by hand",
+          "[conda]") {
+  const TempFolder folder;
+  picture_shard(folder, "a.tar", 30);
+  const Keys command{program("train"), folder.path(), "--batch", "4", "--epochs", "1"};
+  const Keys by_hand = Ranks(2, command).outputs();
+  const Outcome launched = run(Keys{conda_program("torchrun"), "--no-python", "--nproc-per-node", "2",
+                                    "--master-addr", "127.0.0.1", "--master-port", cat(free_port())} +
+                                   command,
+                               {{"OMP_NUM_THREADS", "1"}});
+  INFO(launched.err);
+  CHECK(launched.status == 0);
+  CHECK(launched.out == Mentions(by_hand[0], by_hand[1]));
+}
+
 TEST_CASE("the trainer, killed in an epoch and restarted, ends with the same parameters") {
   const TempFolder folder;
   picture_shard(folder, "a.tar", 150);
