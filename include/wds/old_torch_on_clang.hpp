@@ -4,7 +4,7 @@
 // before it defines IValue. So in C++20 the two compile together only if std::vector is not constexpr, which
 // changes nothing at run time. For that pair, `wds::torch` has the compiler include this file first.
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
+// NOLINTBEGIN(*-reserved-*)
 #define _Bit_iterator _Unused_iterator  // these two declare a constexpr fill for std::vector<bool>
 #include <memory>
 #include <string>
@@ -15,4 +15,4 @@
 #define _GLIBCXX20_CONSTEXPR
 #include <vector>
 #pragma pop_macro("_GLIBCXX20_CONSTEXPR")
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(*-reserved-*)

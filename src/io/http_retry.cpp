@@ -41,7 +41,7 @@ void Attempts::count(const std::string& place, const std::string& cause,
 
 void Attempts::count_break(const std::string& place, const HttpTransfer& transfer) {
   constexpr std::array lasting{CURLE_UNSUPPORTED_PROTOCOL, CURLE_URL_MALFORMAT, CURLE_TOO_MANY_REDIRECTS,
-                               CURLE_BAD_CONTENT_ENCODING};
+                               CURLE_BAD_CONTENT_ENCODING, CURLE_BAD_FUNCTION_ARGUMENT};
   const CURLcode code = transfer.result();
   if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
     throw IoError(cat(place, ": ", transfer.failure(),

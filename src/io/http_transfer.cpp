@@ -85,10 +85,7 @@ void HttpTransfer::start() {
     set(CURLOPT_USERNAME, request.user.c_str());
     set(CURLOPT_PASSWORD, request.password.c_str());
   }
-  if (!request.aws_scope.empty()) {
-    set(CURLOPT_AWS_SIGV4, request.aws_scope.c_str());
-    set(CURLOPT_PATH_AS_IS, 1L);
-  }
+  if (!request.aws_scope.empty()) set(CURLOPT_AWS_SIGV4, request.aws_scope.c_str());
   // The curl program reads these variables; the library does not.
   for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
     if (const auto file = environment(name)) set(CURLOPT_CAINFO, file->c_str());
