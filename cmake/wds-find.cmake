@@ -53,7 +53,7 @@ endmacro()
 macro(wds_find_torch)
   set(WDS_MISSING "")
   if(NOT TARGET torch)
-    find_package(Torch QUIET)
+    find_package(Torch QUIET GLOBAL)  # a project that fetches libwds must see libtorch's targets too
   endif()
   if(NOT TARGET torch)
     set(WDS_MISSING libtorch)

@@ -112,21 +112,27 @@ std::map<std::string, Target> all_targets() {
   return targets;
 }
 
-Target chosen_target() {
-  set_warning_sink([](const std::string&) {});
-  const auto targets = all_targets();
-  if (const auto name = environment("WDS_FUZZ")) return targets.at(*name);
-  for (const auto& [name, target] : targets) std::puts(name.c_str());
-  std::exit(0);
-}
+Target chosen;
 
 }  // namespace
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
+extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
+  set_warning_sink([](const std::string&) {});
+  const auto targets = all_targets();
+  const auto name = environment("WDS_FUZZ");
+  if (!name) {
+    for (const auto& [each, target] : targets) std::puts(each.c_str());
+    std::exit(0);
+  }
+  chosen = targets.at(*name);
+  return 0;
+}
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
-  static const Target target = chosen_target();
   try {
-    target(Bytes::copy_of({data, size}));
+    chosen(Bytes::copy_of({data, size}));
   } catch (const Error&) {
     return 0;
   }

@@ -19,5 +19,5 @@ run_one() {
 }
 export -f run_one
 export fuzzer seconds
-if (($# > 0)); then printf '%s\n' "$@"; else "$fuzzer" 2>/dev/null || true; fi |
+if (($# > 0)); then printf '%s\n' "$@"; else "$fuzzer"; fi |
   xargs --max-procs="${FUZZ_JOBS:-$(nproc)}" -I{} bash -c 'run_one {}'

@@ -35,7 +35,7 @@ git -C repository add --all
 git -C repository -c user.name=check -c user.email=check@localhost commit --quiet --message "The working tree"
 quietly cmake -S consumer -B fetched -G Ninja -DWDS_GIT="file://$work/repository" -DBUILD_SHARED_LIBS=ON \
   -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=32
-quietly cmake --build fetched --parallel "$(nproc)"
+quietly cmake --build fetched --parallel "$(nproc)" --target consumer CMakeFiles/trainer.dir/consumer.cpp.o
 works FetchContent fetched/consumer
 if [[ -n $(find fetched/_deps/wds-build -path '*/bin/*' -o -name 'libwds_*') ]]; then
   echo "FetchContent built more than the consumer links." >&2
