@@ -10,6 +10,7 @@ if(WDS_GIT)
   target_link_libraries(consumer PRIVATE wds::wds)
   # Only compiled, since linking it would build all parts once more.
   add_library(trainer OBJECT consumer.cpp)
+  set_target_properties(trainer PROPERTIES UNITY_BUILD OFF)
   target_link_libraries(trainer PRIVATE wds::image wds::torch)
   target_compile_definitions(trainer PRIVATE WITH_IMAGE WITH_TORCH)
 else()
