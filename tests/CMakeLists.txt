@@ -23,7 +23,7 @@ function(wds_add_tests folder)
     file(STRINGS ${source} cases REGEX "^TEST_CASE")
     list(FILTER cases EXCLUDE REGEX "\\[conda\\]")
     if(cases)
-      add_test(NAME ${folder}/${name} COMMAND ${folder}_tests --filenames-as-tags "[#${name}]~[conda]")
+      add_test(NAME ${folder}/${name} COMMAND ${folder}_tests --filenames-as-tags "[#${name}]~[conda]~[.]")
       set_tests_properties(${folder}/${name} PROPERTIES FAIL_REGULAR_EXPRESSION "No tests ran")
     endif()
     # Tests tagged [conda] need programs from conda-forge, and are reported as skipped without them.
