@@ -1,5 +1,7 @@
 #include "cli/even_shards.hpp"
 
+#include <algorithm>
+
 #include "format/archive_writer.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
@@ -22,9 +24,46 @@ void refuse_existing(const OutputFlags& flags, std::uint64_t shards) {
   }
 }
 
+/// One spelling for each place that a shard can be written to. A link in the last component is not
+/// followed, since writing replaces the link itself.
+std::string place_of(const std::string& url) {
+  const auto path = local_path(url);
+  if (!path) return redacted(url);
+  const std::filesystem::path absolute = std::filesystem::absolute(*path);
+  return std::filesystem::weakly_canonical(absolute.parent_path()) / absolute.filename();
+}
+
+/// Shards are replaced one by one, so a run that stopped halfway would have destroyed part of its input.
+void refuse_replacing_input(const OutputFlags& flags, const std::vector<std::string>& inputs) {
+  const ShardWriter names(flags.pattern);
+  if (!has_siblings(names.name(0))) return;
+  const std::string ones = place_of(names.name(1'111'111'111'111'111'111));
+  const std::string twos = place_of(names.name(2'222'222'222'222'222'222));
+  const auto number_starts = static_cast<std::size_t>(std::ranges::mismatch(ones, twos).in1 - ones.begin());
+  const auto is_output = [&](const std::string& place) {
+    if (place.compare(0, number_starts, ones, 0, number_starts) != 0) return false;
+    for (std::size_t digits = 1; number_starts + digits <= place.size(); ++digits) {
+      const auto number = parse_number<std::uint64_t>(std::string_view(place).substr(number_starts, digits));
+      if (!number) break;
+      if (place_of(names.name(*number)) == place) return true;
+    }
+    return false;
+  };
+  for (const std::string& input : inputs) {
+    const auto path = local_path(input);
+    if (is_output(place_of(input)) ||
+        (path && is_output(std::filesystem::weakly_canonical(place_of(input))))) {
+      throw UsageError(shown(input) +
+                       " is an input, and the pattern names it too, so an interrupted run would lose data; "
+                       "write to another folder or name, and delete the input afterwards");
+    }
+  }
+}
+
 }  // namespace
 
-void prepare_output(const OutputFlags& flags) {
+void prepare_output(const OutputFlags& flags, const std::vector<std::string>& inputs) {
+  if (flags.writer.write.overwrite) refuse_replacing_input(flags, inputs);
   refuse_existing(flags, 1);
   const std::filesystem::path first =
       local_path(ShardWriter(flags.pattern, flags.writer).name(0)).value_or("");

@@ -19,8 +19,9 @@ struct Inventory {
   }
 };
 
-/// Refuses a wrong pattern or a first shard that exists, before any long work, and makes the folder.
-void prepare_output(const OutputFlags& flags);
+/// Before any long work, refuses a wrong pattern, a pattern that names one of the `inputs`, or a first shard
+/// that exists. Then it makes the folder.
+void prepare_output(const OutputFlags& flags, const std::vector<std::string>& inputs);
 
 /// Writes all samples, shuffled if asked, to as few shards of even size as the flags allow, and lists the
 /// shards.

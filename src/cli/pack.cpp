@@ -117,7 +117,10 @@ void write_class_names(const std::vector<std::string>& classes, const OutputFlag
 int pack(const PackFlags& flags) {
   const fs::path folder = flags.folder;
   const std::vector<std::string> files = files_below(folder);
-  prepare_output(flags.output);
+  std::vector<std::string> inputs;
+  inputs.reserve(files.size());
+  for (const std::string& file : files) inputs.push_back(fs::absolute(folder / file));
+  prepare_output(flags.output, inputs);
   std::vector<std::string> classes;
   const bool labelled = flags.layout == "classes" || (flags.layout == "auto" && looks_like_classes(files));
   const Packables samples = labelled ? by_class(files, classes) : by_base_name(files);

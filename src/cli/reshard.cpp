@@ -167,7 +167,9 @@ int reshard(const ReshardFlags& flags) {
   const ShardList shards = list_shards(flags.source.shards(), flags.source.io);
   OutputFlags output = flags.output;
   output.writer.write.io = flags.source.io;
-  prepare_output(output);
+  std::vector<std::string> inputs;
+  for (const Shard& shard : shards) inputs.push_back(shard.url);
+  prepare_output(output, inputs);
   const auto first = local_path(ShardWriter(output.pattern).name(0));
   SampleStore store(!flags.temp_folder.empty() ? flags.temp_folder
                     : first                    ? std::filesystem::absolute(*first).parent_path().string()

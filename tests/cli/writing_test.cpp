@@ -81,3 +81,22 @@ TEST_CASE("a killed writer leaves only whole shards") {
   writer.wait();
   CHECK(labels(dataset(out.path())).size() % 10 == 0);
 }
+
+TEST_CASE("no command overwrites its own input, however the two are spelled") {
+  const Dataset data({5, 5, 5});
+  const Keys before = contents(data.folder.path());
+  const TempFolder links;
+  std::filesystem::create_directory_symlink(data.folder.path(), links / "folder");
+  std::filesystem::create_symlink(data.paths[2], links / "other.tar");
+  for (const Keys& command : {Keys{"reshard", data.folder.path(), data.folder / "s%d.tar"},
+                              Keys{"reshard", data.paths[1], data.folder / "./s%01d.tar"},
+                              Keys{"reshard", data.folder.path(), links / "folder/s%d.tar"},
+                              Keys{"reshard", links / "other.tar", data.folder / "s%d.tar"},
+                              Keys{"pack", data.folder.path(), data.folder / "s%d.tar"}}) {
+    const Outcome outcome = tool(command + Keys{"--overwrite", "--max-samples", "2"});
+    CHECK(outcome.status != 0);
+    CHECK(outcome.err == Mentions("is an input", "another folder"));
+    CHECK(contents(data.folder.path()) == before);
+  }
+  CHECK(tool({"reshard", data.folder.path(), data.folder / "s%02d.tar", "--overwrite"}).status == 0);
+}
