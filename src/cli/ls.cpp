@@ -152,7 +152,10 @@ int ls(const LsFlags& flags) {
     return 1;
   });
   if (const SkipCounts skipped = loader.skipped(); skipped.samples + skipped.shards > 0) {
-    warn(cat("skipped ", skipped.samples, " samples and the rest of ", skipped.shards, " shards"));
+    warn(cat("skipped ", skipped.samples, " samples and the rest of ", skipped.shards, " shards",
+             skipped.samples_in_shards > 0
+                 ? cat(", with ", skipped.samples_in_shards, " counted samples in them")
+                 : ""));
   }
   return 0;
 }

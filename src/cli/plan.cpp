@@ -9,8 +9,8 @@
 #include "cli/commands.hpp"
 #include "core/text.hpp"
 #include "io/url.hpp"
+#include "pipeline/dataset.hpp"
 #include "pipeline/engine.hpp"
-#include "pipeline/sources.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::cli {
@@ -27,7 +27,8 @@ class Planner {
         batch_(flags.batch),
         world_(flags_.loader.world_size ? *flags_.loader.world_size : discover_rank().world_size),
         options_(options_for_rank_zero()),
-        job_(shard_plan(), options_),
+        engine_(shard_plan(), options_),
+        program_(engine_.program()),
         split_(detail::effective_split(flags_.dataset, world_)),
         workers_(detail::effective_workers(flags_.dataset, world_)) {
     for (const Shard& shard : shards()) {
@@ -66,7 +67,7 @@ class Planner {
   }
 
  private:
-  const ShardList& shards() const { return *job_.program.catalogs[0]->list; }
+  const ShardList& shards() const { return *program_.facts().sources[0]->list; }
 
   LoaderOptions options_for_rank_zero() const {
     detail::require_positive("--batch", batch_);
@@ -77,10 +78,10 @@ class Planner {
   }
 
   detail::PlanPtr shard_plan() const {
-    detail::Program(options_, world_).compile(flags_.samples().plan());  // refuses what a run would refuse
-    return detail::extend(nullptr, [this](detail::Program& program) {
-      detail::add_shard_stages(program, flags_.source.shards(), flags_.dataset);
-      program.flow.catalogs[0]->options = {
+    detail::check(flags_.samples().plan(), world_);  // Refuses what a run would refuse.
+    return detail::extend(nullptr, [this](detail::StageList& stages) {
+      detail::add_shard_stages(stages, flags_.source.shards(), flags_.dataset);
+      stages.specs.front().source->options = {
           Need::counts, {.allow_missing_end_marker = flags_.source.allow_missing_end_marker}};
     });
   }
@@ -88,12 +89,13 @@ class Planner {
   /// Calls `use(shard, start, samples)` for the shards of one worker, up to `most` samples.
   template <class Use>
   void walk(unsigned rank, unsigned worker, std::uint64_t epoch, std::uint64_t most, Use use) {
-    detail::Scope scope = job_.run.scope(rank, world_, epoch);
+    detail::Scope scope = engine_.probe_scope(epoch);
+    scope.rank = rank;
     scope.worker = worker;
     scope.workers = workers_;
-    detail::Stream stream(*job_.program.last(), scope);
+    detail::Input input(program_.last(), scope);
     for (std::uint64_t start = 0; start < most;) {
-      const auto item = stream.next();
+      const auto item = input.next(detail::Access::in_order);
       if (!item) break;
       const Shard& shard = item->as<Shard>();
       const std::uint64_t samples =
@@ -171,7 +173,8 @@ class Planner {
   std::uint64_t batch_;
   unsigned world_;
   LoaderOptions options_;
-  detail::Job job_;
+  detail::Engine engine_;
+  const detail::Program& program_;
   Split split_;
   unsigned workers_;
   std::uint64_t total_ = 0;

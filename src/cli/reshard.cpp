@@ -150,6 +150,8 @@ void copy_shard(const Shard& shard, const ReshardFlags& flags, SampleStore& stor
       piece = parser.next();
     } catch (const UsageError&) {
       throw;
+    } catch (const ResourceError&) {
+      throw;
     } catch (const Error& error) {
       if (flags.on_error == OnError::fail) throw;
       const bool only_sample = dynamic_cast<const BadSample*>(&error) != nullptr;

@@ -75,6 +75,8 @@ Survey survey_shard(const Shard& shard, const CheckFlags& flags) {
     } catch (const BadSample& error) {
       survey.add("bad_sample", error.what());
       continue;
+    } catch (const ResourceError&) {
+      throw;
     } catch (const UsageError&) {
       throw;
     } catch (const Error& error) {

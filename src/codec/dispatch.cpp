@@ -4,6 +4,7 @@
 #include <array>
 
 #include "codec/formats.hpp"
+#include "core/errors.hpp"
 #include "format/archive_writer.hpp"
 #include "format/decompress.hpp"
 #include "format/sample_parser.hpp"
@@ -51,9 +52,7 @@ std::string_view without_gz(std::string_view field) {
 const Decoder* decode_field(Field& field, const std::vector<Decoder>& decoders, DecodeContext& context) {
   const std::string_view name = without_gz(field.name);
   if (name.size() < field.name.size()) {
-    const auto source = gunzip(supply_of(field.value.bytes()), "");
-    field.value = read_unpacked([&](std::span<std::byte> out) { return source->read(out); },
-                                context.limits.unpacked_bytes);
+    field.value = gunzip_whole(field.value.bytes(), context.limits.unpacked_bytes);
   }
   const Decoder* given = handler_for(decoders, name);
   if (given == nullptr) given = handler_for(decoders, field.name);
@@ -118,10 +117,8 @@ void decode(Sample& sample, const std::vector<Decoder>& decoders, DecodeContext 
     context.random = Random(decoders.empty() ? 0 : hash_of(field.name, sample_key));
     try {
       if (const Decoder* given = decode_field(field, decoders, context)) used[given - decoders.data()] = true;
-    } catch (const UsageError& error) {
-      throw UsageError(cat(sample.place(), ", field ", quote(field.name), ": ", error.what()));
-    } catch (const std::exception& error) {
-      throw DataError(cat(sample.place(), ", field ", quote(field.name), ": ", error.what()));
+    } catch (const std::exception&) {
+      rethrow_at(cat(sample.place(), ", field ", quote(field.name)));
     }
   }
   for (std::size_t i = 0; i < decoders.size(); ++i) {

@@ -77,13 +77,13 @@ Batch collate(std::vector<Sample> samples, const Padding& padding, const Allocat
   return collate(std::move(samples), allocate);
 }
 
-std::size_t length_of(const Sample& sample, std::string_view field) {
-  return array_in(sample, field, 1).shape()[0];
+std::size_t length_of(const Sample& sample, std::string_view field, std::size_t axis) {
+  return array_in(sample, field, axis + 1).shape()[axis];
 }
 
-BucketOf by_length(std::string field, std::vector<double> limits) {
-  return by_limits(std::move(limits), [field = std::move(field)](const Sample& sample) {
-    return static_cast<double>(length_of(sample, field));
+BucketOf by_length(std::string field, std::vector<double> limits, std::size_t axis) {
+  return by_limits(std::move(limits), [field = std::move(field), axis](const Sample& sample) {
+    return static_cast<double>(length_of(sample, field, axis));
   });
 }
 

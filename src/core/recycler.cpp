@@ -7,9 +7,11 @@ namespace wds {
 std::shared_ptr<Recycler> Recycler::shared() {
   static std::mutex mutex;
   static std::weak_ptr<Recycler> known;
+  [[maybe_unused]] static const int registered =
+      ::pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
   const std::scoped_lock lock(mutex);
   std::shared_ptr<Recycler> recycler = known.lock();
-  if (!recycler) known = recycler = std::make_shared<Recycler>();
+  if (!recycler || recycler->spares_->forks != fork_count()) known = recycler = std::make_shared<Recycler>();
   return recycler;
 }
 
@@ -25,6 +27,7 @@ Bytes Recycler::take(std::size_t size) {
 }
 
 void Recycler::Spares::add(Bytes block) {
+  if (forks != fork_count()) return;
   std::multimap<std::size_t, Bytes> dropped;  // freed after the lock is released
   const std::scoped_lock lock(mutex);
   most_bytes = std::max(most_bytes, 4 * block.size());
@@ -39,6 +42,7 @@ void Recycler::Spares::add(Bytes block) {
 }
 
 Bytes Recycler::Spares::remove(std::size_t size) {
+  if (forks != fork_count()) return {};
   const std::scoped_lock lock(mutex);
   const auto fitting = by_size.lower_bound(size);
   if (fitting == by_size.end() || fitting->first > size + size / 8) return {};

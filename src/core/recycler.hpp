@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 
+#include "core/fork.hpp"
 #include "wds/core/bytes.hpp"
 
 namespace wds {
@@ -25,6 +26,7 @@ class Recycler {
     void add(Bytes block);
     Bytes remove(std::size_t size);
 
+    unsigned forks = fork_count();  // In a forked child the lock may be held for ever, so nothing is reused.
     std::mutex mutex;
     std::multimap<std::size_t, Bytes> by_size;
     std::size_t bytes = 0;

@@ -9,14 +9,29 @@ namespace wds {
 namespace {
 
 std::string_view kind_name(Value::Kind kind) {
-  constexpr std::array names{"nothing", "undecoded bytes", "text",   "an integer",  "a real number",
-                             "JSON",    "an array",        "a list", "named values"};
+  constexpr std::array names{"nothing", "undecoded bytes", "text",   "an integer",   "a real number",
+                             "JSON",    "an array",        "a list", "named values", "an object"};
   return names.at(static_cast<std::size_t>(kind));
 }
 
 }  // namespace
 
 Value::Value(Fields named) : content_(std::make_shared<const Fields>(std::move(named))) {}
+
+Value Value::of_object(std::any object) {
+  Value value;
+  value.content_ = std::make_shared<const std::any>(std::move(object));
+  return value;
+}
+
+void Value::unshare() {
+  if (List* elements = std::get_if<List>(&content_)) {
+    for (Value& element : *elements) element.unshare();
+  } else if ((kind() == Kind::bytes && bytes().is_shared()) ||
+             (kind() == Kind::array && array().bytes().is_shared()) || kind() == Kind::named) {
+    *this = clone();
+  }
+}
 
 std::string Value::describe() const {
   return kind() == Kind::array ? "an array of " + array().describe() : std::string(kind_name(kind()));
@@ -116,6 +131,10 @@ Fields Fields::clone() const {
   Fields copy = *this;
   for (Field& field : copy) field.value = field.value.clone();
   return copy;
+}
+
+void Fields::unshare() {
+  for (Field& field : fields_) field.value.unshare();
 }
 
 std::size_t Fields::memory() const {

@@ -18,6 +18,10 @@ constexpr std::size_t packed_block = std::size_t{64} << 10U;
                       "; fetch or write it again"));
 }
 
+[[noreturn]] void fail_past_limit(std::uint64_t limit) {
+  throw DataError(cat("it unpacks past the limit of ", limit, " bytes; raise limits.unpacked_bytes"));
+}
+
 // ISA-L rather than libarchive, which is slower and does not verify the CRC.
 class GzipSource final : public SequentialSource {
  public:
@@ -167,13 +171,29 @@ std::unique_ptr<ByteSource> decompress(Supply input, std::string place) {
   return std::make_unique<FilteredSource>(std::move(input), std::move(place));
 }
 
+// What proves large is only measured at first, and unpacked again once its size is known to be allowed.
+Bytes gunzip_whole(const Bytes& packed, std::uint64_t limit) {
+  constexpr std::uint64_t harmless = std::uint64_t{64} << 20U;
+  std::string content;
+  std::uint64_t size = 0;
+  const Bytes block = Bytes::allocate(packed_block);
+  const auto source = gunzip(supply_of(packed), "");
+  while (const std::size_t got = source->read(block.span())) {
+    size += got;
+    if (size > limit) fail_past_limit(limit);
+    if (size <= harmless) content.append(block.view().substr(0, got));
+  }
+  if (size <= harmless) return Bytes::copy_of(content);
+  Bytes whole = Bytes::allocate(size);
+  gunzip(supply_of(packed), "")->read_fully(whole.span());
+  return whole;
+}
+
 Bytes read_unpacked(const Supply& source, std::uint64_t limit) {
   auto content = std::make_shared<std::string>();
   const Bytes block = Bytes::allocate(packed_block);
   while (const std::size_t got = source(block.span())) {
-    if (content->size() + got > limit) {
-      throw DataError(cat("it unpacks past the limit of ", limit, " bytes; raise limits.unpacked_bytes"));
-    }
+    if (content->size() + got > limit) fail_past_limit(limit);
     content->append(block.view().substr(0, got));
   }
   return {std::shared_ptr<std::byte>(content, reinterpret_cast<std::byte*>(content->data())),

@@ -26,4 +26,7 @@ std::unique_ptr<ByteSource> decompress(Supply input, std::string place);
 /// All of `source`. Throws `DataError` once it proves longer than `limit`.
 Bytes read_unpacked(const Supply& source, std::uint64_t limit);
 
+/// The same for gzip data in memory. Content past the limit is refused without being stored.
+Bytes gunzip_whole(const Bytes& packed, std::uint64_t limit);
+
 }  // namespace wds

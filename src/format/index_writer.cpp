@@ -14,6 +14,30 @@ namespace wds {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+/// An index holds no query, since that may be a credential. But shards that differ only there keep its
+/// numbers.
+void tell_apart_by_query(std::vector<std::pair<std::string, Shard>>& listed) {
+  std::map<std::string, std::set<std::string>> urls;
+  for (const auto& [reference, entry] : listed) {
+    if (!local_path(entry.url)) urls[reference].insert(entry.url);
+  }
+  std::map<std::string, std::string> owners;
+  for (auto& [reference, entry] : listed) {
+    if (urls[reference].size() <= 1) continue;
+    reference += numbers_in_query(entry.url);
+    if (owners.emplace(reference, entry.url).first->second != entry.url) {
+      throw UsageError(
+          shown(entry.url) +
+          ": several shards differ only in a query, which may hold credentials and so stays out of an "
+          "index; give each its own path or a number such as ?id=7, or pass the counts as a list of Shard");
+    }
+  }
+}
+
+}  // namespace
+
 IndexWriter::IndexWriter(const fs::path& path)
     : path_(fs::absolute(path).lexically_normal()), offsets_folder_(path_) {
   offsets_folder_.replace_extension(".offsets");
@@ -53,6 +77,7 @@ void IndexWriter::commit(const std::vector<Shard>& entries, bool merge) const {
   std::vector<std::pair<std::string, Shard>> listed;
   listed.reserve(entries.size());
   for (const Shard& entry : entries) listed.emplace_back(reference_to(entry.url), entry);
+  tell_apart_by_query(listed);
   if (merge) {
     std::map<std::string, Shard> by_name(listed.begin(), listed.end());
     for (const Shard& entry : old) {

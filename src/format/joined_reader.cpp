@@ -1,6 +1,7 @@
 #include "format/joined_reader.hpp"
 
 #include "format/ties.hpp"
+#include "io/file_source.hpp"
 #include "io/url.hpp"
 
 namespace wds {
@@ -20,50 +21,72 @@ void add_fields(Sample& sample, Sample other) {
 
 }  // namespace
 
-JoinedReader::JoinedReader(Opener& opener, const Shard& shard, const ReadOptions& options, bool name_unread)
-    : first_(opener, shard, options, name_unread) {
+JoinedReader::JoinedReader(Opener& opener, const Shard& shard, const ReadOptions& options, bool name_unread,
+                           bool tolerant)
+    : opener_(opener), options_(options), tolerant_(tolerant), first_(opener, shard, options, name_unread) {
   for (const Shard& companion : companions_of(shard))
     companions_.emplace_back(opener, companion, options, name_unread);
 }
 
 std::optional<Sample> JoinedReader::read(std::uint64_t index, ShardReader::Access access, bool with_data) {
   std::optional<Sample> sample = first_.read(index, access, with_data);
-  for (ShardReader& companion : companions_) {
+  for (Companion& companion : companions_) {
     if (!sample) {
       check_ends(companion, index);
       continue;
     }
-    std::optional<Sample> other;
-    if (index < companion.shard().count.value_or(index + 1)) other = companion.read(index, access, with_data);
-    if (!other) fail(companion, "ends before the key " + quote(sample->key));
-    if (other->key != sample->key)
-      fail(companion, cat("has the key ", quote(other->key), " in place of ", quote(sample->key)));
-    if (with_data) add_fields(*sample, std::move(*other));
+    Sample other = read_partner(companion, *sample, index, access, with_data);
+    if (with_data) add_fields(*sample, std::move(other));
   }
   return sample;
 }
 
-void JoinedReader::check_nothing_follows() {
-  first_.check_nothing_follows();
-  for (ShardReader& companion : companions_) check_ends(companion, first_.shard().count.value_or(0));
+Sample JoinedReader::read_partner(Companion& companion, const Sample& sample, std::uint64_t index,
+                                  ShardReader::Access access, bool with_data) {
+  ShardReader& reader = companion.reader;
+  std::optional<Sample> other;
+  if (!companion.numbers) {
+    if (index < reader.shard().count.value_or(index + 1)) other = reader.read(index, access, with_data);
+    if (other && other->key == sample.key) return std::move(*other);
+    const std::string message =
+        mismatch(companion, other ? cat("has the key ", quote(other->key), " in place of ", quote(sample.key))
+                                  : "ends before the key " + quote(sample.key));
+    if (!tolerant_ || !can_reopen(reader.shard().url)) throw DataError(message);
+    const Scan scan = scan_shard(opener_, reader.shard().url, options_);
+    if (scan.failure) std::rethrow_exception(scan.failure);
+    companion.numbers.emplace();
+    for (std::uint64_t i = 0; i + 1 < scan.starts.size(); ++i)
+      companion.numbers->emplace(scan.starts[i].key_hash, i);
+  }
+  const auto found = companion.numbers->find(hash_of(sample.key));
+  if (found != companion.numbers->end()) other = reader.read(found->second, access, with_data);
+  if (!other || other->key != sample.key)
+    throw BadSample(mismatch(companion, "lacks the key " + quote(sample.key)));
+  return std::move(*other);
 }
 
-void JoinedReader::check_ends(ShardReader& companion, std::uint64_t count) {
-  const auto own = companion.shard().count;
-  if (own ? own != count : companion.read(count, ShardReader::Access::sequential, false).has_value())
-    fail(companion, cat("does not end after ", count, " samples"));
-  if (own) companion.check_nothing_follows();
+void JoinedReader::check_nothing_follows() {
+  first_.check_nothing_follows();
+  for (Companion& companion : companions_) check_ends(companion, first_.shard().count.value_or(0));
+}
+
+// Where keys are looked up, each sample has had its own verdict.
+void JoinedReader::check_ends(Companion& companion, std::uint64_t count) {
+  if (companion.numbers) return;
+  const auto own = companion.reader.shard().count;
+  if (own ? own != count : companion.reader.read(count, ShardReader::Access::sequential, false).has_value())
+    throw DataError(mismatch(companion, cat("does not end after ", count, " samples")));
+  if (own) companion.reader.check_nothing_follows();
 }
 
 void JoinedReader::prepare() {
   first_.prepare();
-  for (ShardReader& companion : companions_) companion.prepare();
+  for (Companion& companion : companions_) companion.reader.prepare();
 }
 
-void JoinedReader::fail(const ShardReader& companion, const std::string& finding) const {
-  throw DataError(cat(shown(companion.shard().url), ", which is joined with ", shown(first_.shard().url),
-                      ", ", finding,
-                      "; give both the same keys in the same order, or look them up with associate()"));
+std::string JoinedReader::mismatch(const Companion& companion, const std::string& finding) const {
+  return cat(shown(companion.reader.shard().url), ", which is joined with ", shown(first_.shard().url), ", ",
+             finding, "; give both the same keys in the same order, or look them up with associate()");
 }
 
 }  // namespace wds

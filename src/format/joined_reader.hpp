@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <unordered_map>
 
 #include "format/shard_reader.hpp"
 
@@ -9,7 +10,10 @@ namespace wds {
 /// Reads a shard together with its companions, which hold further fields of the same keys in the same order.
 class JoinedReader {
  public:
-  JoinedReader(Opener& opener, const Shard& shard, const ReadOptions& options, bool name_unread = false);
+  /// Once the keys of a companion differ, a `tolerant` reader looks them up, so that a missing one is only a
+  /// `BadSample` and the rest of the shard is still read.
+  JoinedReader(Opener& opener, const Shard& shard, const ReadOptions& options, bool name_unread = false,
+               bool tolerant = false);
 
   /// These are as in `ShardReader`.
   std::optional<Sample> read(std::uint64_t index, ShardReader::Access access, bool with_data = true);
@@ -20,11 +24,24 @@ class JoinedReader {
   ShardReader& first() { return first_; }
 
  private:
-  void check_ends(ShardReader& companion, std::uint64_t count);
-  [[noreturn]] void fail(const ShardReader& companion, const std::string& finding) const;
+  struct Companion {
+    Companion(Opener& opener, const Shard& shard, const ReadOptions& options, bool name_unread)
+        : reader(opener, shard, options, name_unread) {}
+    ShardReader reader;
+    /// The number of each sample by the hash of its key, once the two shards have been found to differ.
+    std::optional<std::unordered_map<std::uint64_t, std::uint64_t>> numbers;
+  };
 
+  Sample read_partner(Companion& companion, const Sample& sample, std::uint64_t index,
+                      ShardReader::Access access, bool with_data);
+  void check_ends(Companion& companion, std::uint64_t count);
+  std::string mismatch(const Companion& companion, const std::string& finding) const;
+
+  Opener& opener_;
+  ReadOptions options_;
+  bool tolerant_;
   ShardReader first_;
-  std::list<ShardReader> companions_;
+  std::list<Companion> companions_;
 };
 
 }  // namespace wds

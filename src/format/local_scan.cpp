@@ -90,7 +90,7 @@ void count_local_shards(const std::vector<Shard*>& shards, const ReadOptions& re
     }
     adopt(shard, count,
           std::make_shared<const Sidecar>(
-              Sidecar{"its scan", Sidecar::Offsets::memory, "", std::move(scan.starts)}),
+              Sidecar{"its scan", Sidecar::Offsets::memory, "", std::move(scan.starts), scan.failure}),
           0);
   });
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <string>
 #include <vector>
@@ -31,6 +32,7 @@ struct detail::Sidecar {
   Offsets offsets = Offsets::none;
   std::string location{};
   SampleStarts starts{};
+  std::exception_ptr scan_failure{};  ///< If set, the count covers only the samples before the damage.
 };
 
 /// The content of an offsets file.
@@ -43,6 +45,11 @@ std::string offsets_file_name(std::uint64_t id);
 std::optional<std::uint64_t> count_in_offsets_file(Opener& opener, const std::string& url);
 
 bool has_offsets(const Shard& shard);
+
+/// The damage that counting the shard met, if any.
+inline std::exception_ptr scan_failure_of(const Shard& shard) {
+  return shard.sidecar ? shard.sidecar->scan_failure : nullptr;
+}
 
 /// The offsets of one shard. Our own are fetched entry by entry, so memory does not grow with the shard.
 class OffsetTable {

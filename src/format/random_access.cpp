@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/cancel.hpp"
 #include "format/catalog.hpp"
 #include "io/url.hpp"
 
@@ -9,12 +10,11 @@ namespace wds {
 
 RandomAccess::OpenShard::OpenShard(const RandomAccess& access, std::size_t shard_number)
     : number(shard_number),
-      opener(access.options_.io, access.stop_),
-      reader(opener, (*access.shards_)[number], access.options_.read) {}
+      opener(access.options_.io, stop.get_token()),
+      reader(opener, (*access.shards_)[number], access.options_.read, false, access.tolerant_) {}
 
-RandomAccess::RandomAccess(std::shared_ptr<const ShardList> shards, IndexedOptions options,
-                           std::stop_token stop)
-    : shards_(std::move(shards)), options_(std::move(options)), stop_(std::move(stop)) {
+RandomAccess::RandomAccess(std::shared_ptr<const ShardList> shards, IndexedOptions options, bool tolerant)
+    : shards_(std::move(shards)), options_(std::move(options)), tolerant_(tolerant) {
   std::uint64_t total = 0;
   for (const Shard& shard : *shards_) ends_.push_back(total += shard.count.value_or(0));
 }
@@ -38,41 +38,57 @@ void RandomAccess::give_back(Lease lease) {
   if (idle_.size() > options_.open_shards) lease.splice(lease.begin(), idle_, std::prev(idle_.end()));
 }
 
-Sample RandomAccess::at(std::uint64_t index) {
+Sample RandomAccess::at(std::uint64_t index, const std::stop_token& stop) {
   if (index >= size()) throw UsageError(cat("there is no sample ", index, " in a dataset of ", size()));
   const auto end = std::upper_bound(ends_.begin(), ends_.end(), index);
   Lease lease = borrow(static_cast<std::size_t>(end - ends_.begin()));
+  std::optional<StopLink> link(std::in_place, stop, lease.front().stop);
   JoinedReader& reader = lease.front().reader;
   Sample sample =
       reader.read(index - (*end - reader.first().shard().count.value_or(0)), ShardReader::Access::random)
           .value();
   if (index + 1 == *end) reader.check_nothing_follows();
-  give_back(std::move(lease));
+  link.reset();
+  if (!lease.front().stop.stop_requested()) give_back(std::move(lease));
   return sample;
 }
 
-void RandomAccess::load_keys() {
-  const std::scoped_lock lock(keys_mutex_);
+// One thread loads the table, and the others wait for it in a way that they can be stopped.
+void RandomAccess::load_keys(const std::stop_token& stop) {
+  std::unique_lock lock(keys_mutex_);
+  if (!keys_changed_.wait(lock, stop, [&] { return !loading_keys_; })) throw Cancelled{};
   if (keys_.size() == size()) return;
-  keys_.clear();
-  keys_.reserve(size());
-  Opener opener(options_.io, stop_);
-  for (const Shard& shard : *shards_) {
-    for (const std::uint64_t hash : OffsetTable(opener, shard).key_hashes()) {
-      if (hash == 0)
-        throw UsageError(shown(shard.sidecar->url) + ": holds no keys to look up; run 'wds index'");
-      keys_.emplace_back(hash, keys_.size());
+  loading_keys_ = true;
+  lock.unlock();
+  decltype(keys_) keys;
+  std::exception_ptr failure;
+  try {
+    keys.reserve(size());
+    Opener opener(options_.io, stop);
+    for (const Shard& shard : *shards_) {
+      for (const std::uint64_t hash : OffsetTable(opener, shard).key_hashes()) {
+        if (hash == 0)
+          throw UsageError(shown(shard.sidecar->url) + ": holds no keys to look up; run 'wds index'");
+        keys.emplace_back(hash, keys.size());
+      }
     }
+    std::sort(keys.begin(), keys.end());
+  } catch (...) {
+    failure = std::current_exception();
   }
-  std::sort(keys_.begin(), keys_.end());
+  lock.lock();
+  loading_keys_ = false;
+  keys_changed_.notify_all();
+  if (failure) std::rethrow_exception(failure);
+  keys_ = std::move(keys);
 }
 
-std::optional<Sample> RandomAccess::find(std::string_view key) {
-  load_keys();
+std::optional<Sample> RandomAccess::find(std::string_view key, const std::stop_token& stop) {
+  load_keys(stop);
   const std::uint64_t hash = hash_of(key);
   for (auto entry = std::lower_bound(keys_.begin(), keys_.end(), std::pair(hash, std::uint64_t{0}));
        entry != keys_.end() && entry->first == hash; ++entry) {
-    if (Sample sample = at(entry->second); sample.key == key) return sample;
+    if (Sample sample = at(entry->second, stop); sample.key == key) return sample;
   }
   return std::nullopt;
 }
@@ -87,5 +103,13 @@ std::uint64_t IndexedDataset::size() const { return access_->size(); }
 Sample IndexedDataset::at(std::uint64_t index) const { return access_->at(index); }
 
 std::optional<Sample> IndexedDataset::find(std::string_view key) const { return access_->find(key); }
+
+std::optional<Sample> IndexedDataset::find(std::string_view key, const std::stop_token& stop) const {
+  try {
+    return access_->find(key, stop);
+  } catch (const Cancelled&) {
+    throw UsageError(cat("the look-up of ", quote(key), " was stopped"));
+  }
+}
 
 }  // namespace wds

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -14,16 +15,20 @@ namespace wds {
 /// Reads samples of shards with offsets by their number in the whole dataset, from any thread.
 class RandomAccess {
  public:
-  RandomAccess(std::shared_ptr<const ShardList> shards, IndexedOptions options, std::stop_token stop = {});
+  /// `tolerant` is as in `JoinedReader`.
+  RandomAccess(std::shared_ptr<const ShardList> shards, IndexedOptions options, bool tolerant = false);
 
   std::uint64_t size() const { return ends_.back(); }
-  Sample at(std::uint64_t index);
-  std::optional<Sample> find(std::string_view key);
+
+  /// These throw `Cancelled` once `stop` is set.
+  Sample at(std::uint64_t index, const std::stop_token& stop = {});
+  std::optional<Sample> find(std::string_view key, const std::stop_token& stop = {});
 
  private:
   struct OpenShard {
     OpenShard(const RandomAccess& access, std::size_t shard_number);
     std::size_t number;
+    std::stop_source stop;
     Opener opener;
     JoinedReader reader;
   };
@@ -31,17 +36,19 @@ class RandomAccess {
 
   Lease borrow(std::size_t number);
   void give_back(Lease lease);
-  void load_keys();
+  void load_keys(const std::stop_token& stop);
 
   std::shared_ptr<const ShardList> shards_;
   IndexedOptions options_;
-  std::stop_token stop_;
+  bool tolerant_;
   std::vector<std::uint64_t> ends_;  // the number of samples up to the end of each shard
 
   std::mutex idle_mutex_;
   Lease idle_;  // most recently used first
 
   std::mutex keys_mutex_;
+  std::condition_variable_any keys_changed_;
+  bool loading_keys_ = false;
   std::vector<std::pair<std::uint64_t, std::uint64_t>> keys_;  // key hash and sample number, sorted
 };
 

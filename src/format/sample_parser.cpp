@@ -81,6 +81,8 @@ std::string SampleParser::add_member(Sample& sample, std::uint64_t& bytes, bool 
   const bool crowded = sample.fields.size() >= limits.sample_fields;
   if (!with_data || !wanted(field)) {
     if (!crowded && (!with_data || name_unread_)) sample.fields.set(field, {});
+    if (with_data && !name_unread_ && unread_.size() < 20 && std::ranges::count(unread_, field) == 0)
+      unread_.push_back(field);
     return {};
   }
   if (sample.fields.contains(field))

@@ -33,6 +33,9 @@ class SampleParser {
   /// Whether the sample just returned was the last.
   bool at_end() const { return started_ && member_ == nullptr; }
 
+  /// The first few names that `options.fields` has left out, for messages.
+  const std::vector<std::string>& unread_fields() const { return unread_; }
+
   TarReader& tar() { return tar_; }
 
  private:
@@ -44,6 +47,7 @@ class SampleParser {
   TarReader tar_;
   std::string public_url_;
   std::vector<std::string> wanted_;
+  std::vector<std::string> unread_;
   bool name_unread_;
   std::function<std::string(std::string_view)> rename_;
   std::unique_ptr<HardLinks> links_;

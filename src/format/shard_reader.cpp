@@ -49,7 +49,7 @@ void ShardReader::approach(std::uint64_t index) {
   std::optional<Known> from;
   if (has_offsets(shard_)) {
     from = Known{index, offsets().extent(index, false).start};
-  } else if (known_ && known_->index <= index && (!can_walk || known_->index > next_)) {
+  } else if (known_ && known_->index <= index && (!can_walk || known_->index > next_ || next_ == 0)) {
     from = known_;
   } else if (!can_walk) {
     from = Known{};
@@ -98,6 +98,8 @@ bool ShardReader::nears_end(std::uint64_t offset) {
 void ShardReader::check_size(bool at_start) {
   const auto size = parser_.tar().input().stored_size(at_start);
   size_checked_ = true;
+  if (size && known_ && known_->shard_bytes != 0 && size != known_->shard_bytes && !shard_.bytes)
+    fail_stale(cat("has ", *size, " bytes, not ", known_->shard_bytes));
   if (size && shard_.bytes && size != shard_.bytes) {
     fail_stale(cat("has ", *size, " bytes, not ", *shard_.bytes,
                    *size < *shard_.bytes ? ", and may be truncated" : ""));
@@ -128,6 +130,8 @@ Scan scan_shard(Opener& opener, const std::string& url, const ReadOptions& optio
     }
     scan.bytes = parser.tar().input().stored_size(true);
   } catch (const UsageError&) {
+    throw;
+  } catch (const ResourceError&) {
     throw;
   } catch (const Error&) {
     scan.failure = std::current_exception();

@@ -14,7 +14,8 @@ class ShardReader {
   /// A place that an earlier read has seen.
   struct Known {
     std::uint64_t index = 0;
-    SampleStart start;  ///< Only the low 32 bits of the hash are compared.
+    SampleStart start;              ///< Only the low 32 bits of the hash are compared.
+    std::uint64_t shard_bytes = 0;  ///< The size that the shard had then, or 0.
   };
 
   /// What is likely to be read after a sample.
@@ -39,15 +40,20 @@ class ShardReader {
   /// Whether the sample at `offset` is within the last few megabytes, as far as can be told.
   bool nears_end(std::uint64_t offset);
   bool at_end() const { return !in_extent_ && parser_.at_end(); }
+  /// The size of the file, after a read.
+  std::optional<std::uint64_t> stored_size() { return parser_.tar().input().stored_size(true); }
+  const std::vector<std::string>& unread_fields() const { return parser_.unread_fields(); }
   const Shard& shard() const { return shard_; }
   OffsetTable& offsets();
+
+  /// Throws the error for a shard that differs from what is recorded about it.
+  [[noreturn]] void fail_stale(const std::string& finding) const;
 
  private:
   std::optional<Sample> read_extent(std::uint64_t index, Access access);
   void approach(std::uint64_t index);
   std::optional<Sample> parse_next(bool with_data);
   void check_size(bool at_start);
-  [[noreturn]] void fail_stale(const std::string& finding) const;
 
   Opener& opener_;
   Shard shard_;

@@ -34,6 +34,9 @@ void apply_listed(const ShardList& listed, const ShardGroup& shards, bool same_p
       if ((same_place || found->second.size() > 1) &&
           comparable_url(entry->url) != comparable_url(shard->url))
         continue;
+      if (found->second.size() > 1 && numbers_in_query(entry->url) != numbers_in_query(shard->url) &&
+          !numbers_in_query(entry->url).empty())
+        continue;
       shard->count = entry->count;
       shard->bytes = entry->bytes;
       shard->sidecar = entry->sidecar;
@@ -113,6 +116,15 @@ std::map<std::string, ShardGroup> uncounted_by_file(const ShardGroup& shards, Na
   return groups;
 }
 
+ShardGroup uncounted_files(ShardList& shards, bool remote_too) {
+  ShardGroup group;
+  for (Shard& shard : shards) {
+    if (!shard.count && has_siblings(shard.url) && (remote_too || local_path(shard.url)))
+      group.push_back(&shard);
+  }
+  return group;
+}
+
 void apply_own_sidecars(const ShardGroup& shards, const IoOptions& io, const std::stop_token& stop) {
   constexpr std::size_t lanes = 16;
   std::atomic<unsigned> likely = 0;
@@ -139,14 +151,10 @@ void apply_index(ShardList& shards, const std::string& index, const IoOptions& i
   apply_listed(listed, uncounted);
 }
 
-void apply_sidecars(ShardList& shards, bool remote_too, const IoOptions& io, const std::stop_token& stop) {
-  ShardGroup open;
-  for (Shard& shard : shards) {
-    if (!shard.count && has_siblings(shard.url) && (remote_too || local_path(shard.url)))
-      open.push_back(&shard);
-  }
+void apply_indexes(ShardList& shards, bool remote_too, const IoOptions& io, const std::stop_token& stop) {
+  const ShardGroup open = uncounted_files(shards, remote_too);
   Opener opener(io, stop);
-  const auto apply_indexes = [&](const auto& name_for, bool same_place) {
+  const auto apply_each = [&](const auto& name_for, bool same_place) {
     for (const auto& [url, group] : uncounted_by_file(open, name_for)) {
       const auto text = opener.read_if_present(url);
       // Other tools call their files index.json too.
@@ -157,8 +165,8 @@ void apply_sidecars(ShardList& shards, bool remote_too, const IoOptions& io, con
       apply_listed(listed, group, same_place);
     }
   };
-  apply_indexes([](const Shard& shard) { return index_name_for(shard.url); }, false);
-  apply_indexes([](const Shard&) { return "index.json"; }, true);
+  apply_each([](const Shard& shard) { return index_name_for(shard.url); }, false);
+  apply_each([](const Shard&) { return "index.json"; }, true);
   for (const auto& [url, group] : uncounted_by_file(open, [](const Shard&) { return "sizes.json"; })) {
     const auto text = opener.read_if_present(url);
     if (!text) continue;
@@ -170,8 +178,11 @@ void apply_sidecars(ShardList& shards, bool remote_too, const IoOptions& io, con
       shard->sidecar = sidecar;
     }
   }
-  std::erase_if(open, [](const Shard* shard) { return shard->count.has_value(); });
-  apply_own_sidecars(open, io, stop);
+}
+
+void apply_sidecars(ShardList& shards, bool remote_too, const IoOptions& io, const std::stop_token& stop) {
+  apply_indexes(shards, remote_too, io, stop);
+  apply_own_sidecars(uncounted_files(shards, remote_too), io, stop);
 }
 
 }  // namespace wds

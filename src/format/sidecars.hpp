@@ -15,4 +15,7 @@ void apply_index(ShardList& shards, const std::string& index, const IoOptions& i
 /// DALI's `.idx` or img2dataset's `_stats.json`. Servers are asked only with `remote_too`.
 void apply_sidecars(ShardList& shards, bool remote_too, const IoOptions& io, const std::stop_token& stop);
 
+/// The same, but only with the files that describe a whole folder, so it takes a few requests.
+void apply_indexes(ShardList& shards, bool remote_too, const IoOptions& io, const std::stop_token& stop = {});
+
 }  // namespace wds

@@ -1,6 +1,7 @@
 #include "format/tar_reader.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 #include "format/plain_header.hpp"
@@ -8,6 +9,11 @@
 #include "wds/core/error.hpp"
 
 namespace wds {
+namespace {
+
+constexpr std::uint64_t trusted_size = std::uint64_t{64} << 20U;
+
+}  // namespace
 
 TarReader::TarReader(Opener& opener, const std::string& url, bool allow_missing_end_marker)
     : opener_(opener),
@@ -120,6 +126,7 @@ const TarReader::Member* TarReader::end() {
 Bytes TarReader::read() {
   const bool sparse = archive_ && archive_entry_sparse_count(entry_) > 0;
   if (const auto size = input_.size(); !sparse && size && parsed() + member_.size > *size) fail_cut_short();
+  if (!sparse && !input_.size() && member_.size > trusted_size) return read_growing();
   Bytes data = opener_.room_for(member_.size);
   if (sparse) std::memset(data.data(), 0, data.size());
   if (archive_) {
@@ -128,6 +135,28 @@ Bytes TarReader::read() {
     fail_cut_short();
   }
   return data;
+}
+
+// Where the input's size is unknown, a large size in a header may be false. So the memory grows only as the
+// bytes arrive, which `realloc` does without copying.
+Bytes TarReader::read_growing() {
+  std::unique_ptr<std::byte, decltype(&std::free)> memory(nullptr, std::free);
+  for (std::size_t filled = 0; filled < member_.size;) {
+    const std::size_t more = std::min(member_.size - filled, trusted_size);
+    std::byte* before = memory.release();
+    auto* grown = static_cast<std::byte*>(std::realloc(before, filled + more));
+    memory.reset(grown != nullptr ? grown : before);
+    if (grown == nullptr) throw std::bad_alloc();
+    if (archive_) {
+      const la_ssize_t got = archive_read_data(archive_.get(), grown + filled, more);
+      if (got < 0) check(static_cast<int>(got));
+      if (got != static_cast<la_ssize_t>(more)) fail_cut_short();
+    } else if (!window_.take({grown + filled, more})) {
+      fail_cut_short();
+    }
+    filled += more;
+  }
+  return {std::move(memory), member_.size};
 }
 
 void TarReader::read_from_archive(std::span<std::byte> data, bool sparse) {

@@ -48,6 +48,7 @@ class TarReader {
   void open_archive();
   const Member* next_from_archive();
   void describe_member();
+  Bytes read_growing();
   void read_from_archive(std::span<std::byte> data, bool sparse);
   const Member* end();
   void check(int status);

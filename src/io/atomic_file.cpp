@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "core/cancel.hpp"
+#include "core/errors.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 #include "wds/io/files.hpp"
@@ -48,9 +49,9 @@ void AtomicFile::commit() {
 }
 
 void AtomicFile::fail(int code) const {
-  throw IoError(cat(printable(path_.string()), ": cannot write: ", error_text(code),
-                    code == EEXIST ? "; choose another name, or ask to overwrite"
-                                   : "; check that the folder exists, is writable and has room"));
+  throw_system_error(printable(path_.string()) + ": cannot write", code,
+                     code == EEXIST ? "choose another name, or ask to overwrite"
+                                    : "check that the folder exists, is writable and has room");
 }
 
 void write_atomically(const std::filesystem::path& path, std::string_view content) {

@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "core/cancel.hpp"
+#include "core/errors.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 
@@ -15,8 +16,7 @@ namespace wds {
 namespace {
 
 [[noreturn]] void fail_to_start(int code) {
-  throw IoError(cat("cannot start a pipe: command: ", error_text(code),
-                    "; check the limits on processes and open files"));
+  throw_system_error("cannot start a pipe: command", code, "check the limits on processes and open files");
 }
 
 /// The ends for reading and for writing.

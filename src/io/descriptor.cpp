@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "core/cancel.hpp"
+#include "core/errors.hpp"
 
 namespace wds {
 
@@ -17,6 +18,7 @@ bool Descriptor::await(short events, const std::stop_token& stop,
   if (::poll(watched.data(), 1, 0) > 0) return true;
 
   const Descriptor stopped(::eventfd(0, EFD_CLOEXEC));
+  if (!stopped) throw_system_error("cannot wait for a pipe", errno, "check the limits of this process");
   watched[1].fd = stopped.get();
   const std::stop_callback wake(stop, [&] { ::eventfd_write(stopped.get(), 1); });
   const int milliseconds = timeout ? static_cast<int>(std::min(timeout->count() * 1000, 2e9)) : -1;

@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "core/cancel.hpp"
+#include "core/errors.hpp"
 #include "core/text.hpp"
 #include "io/descriptor.hpp"
 #include "io/url.hpp"
@@ -18,8 +19,7 @@ namespace wds {
 namespace {
 
 [[noreturn]] void fail_to_read(const std::string& path, std::uint64_t offset, int code) {
-  throw IoError(
-      cat(printable(path), ", byte ", offset, ": cannot read: ", error_text(code), "; check the storage"));
+  throw_system_error(cat(printable(path), ", byte ", offset, ": cannot read"), code, "check the storage");
 }
 
 class FileSource final : public ByteSource {
@@ -95,9 +95,10 @@ std::unique_ptr<ByteSource> open_file(const std::string& path, const std::stop_t
   struct stat status {};
   if (!file || ::fstat(file.get(), &status) != 0) {
     const int code = errno;
-    const std::string message = cat(printable(path), ": cannot open: ", error_text(code));
-    if (code == ENOENT) throw NotFoundError(message + "; check the path or the pattern");
-    throw IoError(message + "; check the path and its permissions");
+    const std::string failure = printable(path) + ": cannot open";
+    if (code == ENOENT)
+      throw NotFoundError(cat(failure, ": ", error_text(code), "; check the path or the pattern"));
+    throw_system_error(failure, code, "check the path and its permissions");
   }
   if (S_ISREG(status.st_mode))
     return std::make_unique<FileSource>(path, std::move(file), status.st_size, stop);

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "core/cancel.hpp"
+#include "core/errors.hpp"
 #include "core/text.hpp"
 #include "wds/core/random.hpp"
 #include "wds/core/warning.hpp"
@@ -43,6 +44,8 @@ void Attempts::count_break(const std::string& place, const HttpTransfer& transfe
   constexpr std::array lasting{CURLE_UNSUPPORTED_PROTOCOL, CURLE_URL_MALFORMAT, CURLE_TOO_MANY_REDIRECTS,
                                CURLE_BAD_CONTENT_ENCODING, CURLE_BAD_FUNCTION_ARGUMENT};
   const CURLcode code = transfer.result();
+  if (const int cause = transfer.system_error(); is_shortage(cause))
+    throw_system_error(place + ": cannot connect", cause, "check the limits of this process");
   if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
     throw IoError(cat(place, ": ", transfer.failure(),
                       "; check the URL, and for a private authority set SSL_CERT_FILE"));

@@ -1,11 +1,14 @@
 #include "io/http_transfer.hpp"
 
+#include <sys/eventfd.h>
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "core/cancel.hpp"
 #include "core/text.hpp"
+#include "io/descriptor.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 
@@ -19,10 +22,18 @@ constexpr unsigned most_redirects = 10;
 CURLM* new_multi() {
   static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
   CURLM* multi = initialised == CURLE_OK ? curl_multi_init() : nullptr;
-  if (multi == nullptr) throw IoError("libcurl could not start; check the limits on memory and open files");
+  if (multi == nullptr)
+    throw ResourceError("libcurl could not start; check the limits on memory and open files");
   // A paused HTTP/2 stream goes on buffering while another one on its connection is read.
   curl_multi_setopt(multi, CURLMOPT_PIPELINING, CURLPIPE_NOTHING);
   return multi;
+}
+
+// libcurl reports a lack of descriptors as a server that cannot be reached, so the cause is noted here.
+curl_socket_t open_socket(void* error, curlsocktype /*purpose*/, curl_sockaddr* address) noexcept {
+  const int socket = ::socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+  if (socket < 0) *static_cast<int*>(error) = errno;
+  return socket;
 }
 
 }  // namespace
@@ -75,6 +86,8 @@ void HttpTransfer::start() {
   set(CURLOPT_WRITEFUNCTION, &on_body);
   set(CURLOPT_WRITEDATA, this);
   set(CURLOPT_PRIVATE, this);
+  set(CURLOPT_OPENSOCKETFUNCTION, &open_socket);
+  set(CURLOPT_OPENSOCKETDATA, &socket_error_);
   if (request.method == "HEAD") set(CURLOPT_NOBODY, 1L);
   if (request.method != "GET" && request.method != "HEAD") set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
   if (request.body) {
@@ -221,6 +234,13 @@ std::chrono::seconds HttpTransfer::retry_after() const {
   curl_off_t seconds = 0;
   curl_easy_getinfo(easy_.get(), CURLINFO_RETRY_AFTER, &seconds);
   return std::chrono::seconds(seconds);
+}
+
+int HttpTransfer::system_error() const {
+  if (result() == CURLE_OUT_OF_MEMORY) return ENOMEM;
+  // The resolver and the certificate store open files too, and do not say why that failed.
+  const Descriptor spare(::eventfd(0, EFD_CLOEXEC));
+  return spare ? socket_error_ : errno;
 }
 
 std::string HttpTransfer::failure() const {

@@ -55,6 +55,8 @@ class HttpTransfer {
 
   CURLcode result() const { return result_.value_or(CURLE_OK); }
   std::string failure() const;
+  /// The `errno` value that is likely behind a failure, or 0.
+  int system_error() const;
   /// Whether we left it waiting so long that a server may fairly have hung up.
   bool was_neglected() const { return neglected_; }
 
@@ -78,6 +80,7 @@ class HttpTransfer {
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy_{nullptr, curl_easy_cleanup};
   std::optional<CURLcode> result_;
   std::exception_ptr credentials_failure_;
+  int socket_error_ = 0;
   unsigned redirects_ = 0;
 
   std::span<std::byte> room_;  // what is left of the waiting reader's buffer

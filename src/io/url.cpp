@@ -143,6 +143,17 @@ std::string redacted(const std::string& url) {
   return plain;
 }
 
+std::string numbers_in_query(const std::string& url) {
+  const std::size_t mark = url.find('?');
+  if (!is_web(url) || mark == npos) return {};
+  std::string kept;
+  for (const std::string_view parameter : split(std::string_view(url).substr(mark + 1), '&')) {
+    const std::string_view value = parameter.substr(parameter.find('=') + 1);
+    if (value.size() <= 9 && parse_number<unsigned>(value)) kept += cat(kept.empty() ? "?" : "&", parameter);
+  }
+  return kept;
+}
+
 std::string shown(const std::string& url) { return printable(redacted(url)); }
 
 std::string file_name(const std::string& url) {

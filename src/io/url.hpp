@@ -33,6 +33,10 @@ std::optional<std::string> local_path(const std::string& url);
 /// program and the shard's name are left.
 std::string redacted(const std::string& url);
 
+/// The parameters of a web URL's query whose values are numbers of up to nine digits, as in "?id=7". Such a
+/// number can name a shard, and is too short to be a credential.
+std::string numbers_in_query(const std::string& url);
+
 /// `url` as messages show it: redacted and printable.
 std::string shown(const std::string& url);
 

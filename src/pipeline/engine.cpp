@@ -1,113 +1,222 @@
 #include "pipeline/engine.hpp"
 
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "core/parallel.hpp"
 #include "core/text.hpp"
-#include "pipeline/maps.hpp"
+#include "format/ties.hpp"
+#include "pipeline/runtime/skip_policy.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
 
 namespace wds::detail {
 
-Job& Engine::job() { return job_ ? *job_ : job_.emplace(plan_, options_); }
+const Program& Engine::program() {
+  leave_parents_threads();
+  if (!program_) {
+    rank_ = discover_rank(options_.rank, options_.world_size);
+    Program program = optimise(check(plan_, rank_.world_size));
+    listed_.clear();
+    for (const std::shared_ptr<Source>& source : program.facts().sources) {
+      source->options.tolerant = may_skip(options_);
+      listed_.push_back(
+          std::make_shared<const ShardList>(catalog_shards(source->shards, source->options, options_.io)));
+      source->draws = std::ranges::any_of(*listed_.back(), draw_of);
+    }
+    program_ = std::move(program);
+    use_shards(listed_);
+  }
+  if (!resources_) {
+    const unsigned threads = options_.threads != 0 ? options_.threads : default_threads(rank_.local_size);
+    resources_ = std::make_unique<Resources>(options_, threads);
+  }
+  return *program_;
+}
+
+const RankInfo& Engine::rank() {
+  program();
+  return rank_;
+}
+
+void Engine::use_shards(ShardLists lists) {
+  in_use_ = std::move(lists);
+  for (std::size_t i = 0; i < in_use_.size(); ++i) program_->facts().sources[i]->list = in_use_[i];
+  agreed_identity_.reset();
+  saved_identity_.reset();
+}
+
+// A forked child has none of the parent's threads, and their locks may be held for ever. So what they used
+// can be neither run nor destroyed.
+void Engine::leave_parents_threads() {
+  if (std::exchange(forks_, fork_count()) == forks_) return;
+  forked_while_running_ = forked_while_running_ || running_ != nullptr;
+  [[maybe_unused]] const std::pair abandoned(running_.release(), resources_.release());
+}
+
+void Engine::require_own_threads() {
+  leave_parents_threads();
+  if (!forked_while_running_) return;
+  throw UsageError(
+      "this process was forked while the loader ran an epoch, and its threads stayed in the parent; fork "
+      "between "
+      "epochs, or make a new loader here and resume it from state()");
+}
+
+Scope Engine::probe_scope(std::uint64_t epoch) {
+  program();
+  Scope scope;
+  scope.rank = rank_.rank;
+  scope.world_size = rank_.world_size;
+  scope.epoch = epoch;
+  scope.seed = options_.seed;
+  scope.resources = resources_.get();
+  return scope;
+}
+
+std::optional<std::uint64_t> Engine::length(std::uint64_t epoch) {
+  return Input(program().last(), probe_scope(epoch)).length().count;
+}
+
+// A loop that stops after exactly `length()` steps never sees the end, but it has finished the epoch.
+std::uint64_t Engine::next_epoch() {
+  const Position& position = progress_.position;
+  if (resumed_ || (position.items == 0 && !position.finished)) return position.epoch;
+  const bool finished =
+      position.finished || position.items + position.gaps >= length(position.epoch).value_or(UINT64_MAX);
+  return position.epoch + (finished ? 1 : 0);
+}
 
 std::uint64_t Engine::start(std::uint64_t epoch) {
-  Job& running = job();
-  stream_.reset();
+  require_own_threads();
+  Scope scope = probe_scope(epoch);
+  running_.reset();
   failure_ = nullptr;
+  const Position before = progress_.position;
   const bool goes_on = resumes_in(epoch);
-  const bool follows = epoch == position_.epoch + 1;
-  if (resumed_ && !goes_on && !(follows && position_.finished)) {
-    warn(cat("the loader was resumed in epoch ", position_.epoch, ", but epoch ", epoch,
+  const bool follows = epoch == before.epoch + 1;
+  if (resumed_ && !goes_on && !(follows && before.finished)) {
+    warn(cat("the loader was resumed in epoch ", before.epoch, ", but epoch ", epoch,
              " is started from its beginning; start the loop at loader.current_epoch()"));
   }
-  if (!goes_on && !(follows && running.program.epochs_continue)) {
-    running.run.clear_parked();
-    running.run.landmarks.clear();
-  }
-  if (!goes_on) position_ = {.epoch = epoch};
+  if (!follows || !before.finished) resources_->drop(Resources::Until::epochs_stop_following);
+  resources_->forget_shared();
+  if (!goes_on && !(follows && program_->epochs_continue)) progress_ = {};
+  if (!goes_on) progress_.position = {.epoch = epoch};
+  if (!goes_on) progress_.skipped = {};
   resumed_ = false;
-  running.run.reset_skipped();
+
+  Logs saved = progress_.logs;
+  saved.by_id.insert(progress_.migrated_logs.by_id.begin(), progress_.migrated_logs.by_id.end());
+  scope.saved = std::make_shared<const Logs>(std::move(saved));
+  if (!progress_.position.finished) running_ = std::make_unique<RunningEpoch>(*program_, scope, progress_);
   return ++ticket_;
 }
 
-std::optional<Item> Engine::next(std::uint64_t ticket) {
+template <class Action>
+auto Engine::run_step(std::uint64_t ticket, Action action) {
+  require_own_threads();
   if (ticket != ticket_)
     throw UsageError(
         "this epoch was ended when the loader started or resumed another; use one loader for each");
   if (failure_) std::rethrow_exception(failure_);
-  if (position_.finished) return std::nullopt;
   const auto start = Clock::now();
-  std::optional<Item> item;
   try {
-    item = pull();
+    auto result = action();
+    waited_ += Clock::now() - start;
+    return result;
   } catch (...) {
     failure_ = std::current_exception();
-    stream_.reset();
+    running_.reset();
     throw;
   }
-  waited_ += Clock::now() - start;
-  if (item) {
-    ++position_.items;
-    real_samples_ = item->real_samples;
-    return item;
-  }
-  position_.finished = true;
-  stream_.reset();
-  if (const RankInfo& rank = job().rank; position_.items == 0 && rank.world_size > 1) {
-    warn(cat("rank ", rank.rank, " of ", rank.world_size, " has no data in epoch ", position_.epoch,
-             " and stays idle; use more shards or the even split"));
+}
+
+bool Engine::wait_until(std::uint64_t ticket, Clock::time_point deadline) {
+  return run_step(ticket, [&] { return !running_ || running_->wait_until(deadline); });
+}
+
+std::optional<Item> Engine::next(std::uint64_t ticket) {
+  std::optional<Item> item = run_step(ticket, [&] { return running_ ? running_->next() : std::nullopt; });
+  if (item) real_samples_ = item->real_samples;
+  if (item || !running_) return item;
+  running_.reset();
+  if (progress_.position.items == 0 && rank_.world_size > 1) {
+    warn(cat("rank ", rank_.rank, " of ", rank_.world_size, " has no data in epoch ",
+             progress_.position.epoch, " and stays idle; use more shards or the even split"));
   }
   return std::nullopt;
 }
 
-std::optional<Item> Engine::pull() {
-  if (stream_) return stream_->next();
-  Stream& stream = stream_.emplace(job().open(position_.epoch, false));
-  // Under the rule `keep`, a position from another rank may lie one step past this rank's end.
-  const std::uint64_t reached = stream.seek(position_.items);
-  if (reached + (job().program.flow.even ? 1 : 0) < position_.items) {
-    throw DataError(cat("the state was saved after ", position_.items, " items, but the epoch has only ",
-                        reached, "; restore the data that it was saved with, or start the epoch afresh"));
-  }
-  return stream.next();
-}
-
 void Engine::stop(std::uint64_t ticket) {
+  leave_parents_threads();
   if (ticket != ticket_) return;
-  stream_.reset();
-  if (!position_.finished) job().run.clear_parked();
+  running_.reset();
+  if (resources_ && !progress_.position.finished) resources_->drop(Resources::Until::epochs_stop_following);
 }
 
-void Engine::resume(const nlohmann::json& states) {
-  stream_.reset();
+ShardIdentity Engine::shard_identity() {
+  program();
+  return agreed_identity_ ? *agreed_identity_ : agreed_identity_.emplace(identify(in_use_));
+}
+
+JobIdentity Engine::job_identity(const ShardLists& lists) {
+  const bool uses_sidecars = std::ranges::all_of(program_->facts().sources, [](const auto& source) {
+    return source->shards.uses_sidecars() && !source->options.read.rename;
+  });
+  return {cat(options_.seed),  // It is text, since many JSON tools round large numbers.
+          identify(uses_sidecars ? with_remote_indexes(lists, options_.io) : lists),
+          program_->description,
+          program_->facts().fixed_world_size_reason,
+          may_skip(options_),
+          rank_.rank,
+          rank_.world_size};
+}
+
+nlohmann::json Engine::state() {
+  program();
+  if (!saved_identity_) saved_identity_ = job_identity(in_use_);
+  return state_to_json(*saved_identity_, progress_);
+}
+
+void Engine::resume(const nlohmann::json& saved) {
+  std::vector<State> states = states_from_json(saved, program());
+  require_own_threads();
+  running_.reset();
   ++ticket_;
-  job().run.clear_parked();
-  position_ = load_state(job(), states);
+  resources_->drop(Resources::Until::next_resume);
+  resources_->forget_shared();
+  const ShardLists lists = may_skip(options_) ? with_saved_counts(listed_, states[0].job.shards) : listed_;
+  JobIdentity job = job_identity(lists);
+  progress_ = progress_from(std::move(states), job, *program_);
   resumed_ = true;
+  // Between epochs no position depends on the saved counts, so a shard that has been mended can come back.
+  const bool starts_afresh =
+      progress_.position.finished && program_->facts().in_lockstep() && !program_->epochs_continue;
+  use_shards(starts_afresh ? listed_ : lists);
+  if (!starts_afresh) saved_identity_ = std::move(job);
 }
 
 LoaderStats Engine::stats() {
   const auto seconds = [](std::int64_t nanoseconds) { return static_cast<double>(nanoseconds) * 1e-9; };
-  Run& run = job().run;
   LoaderStats stats;
-  const auto add = [&](const Tally& tally) {
-    stats.stages.push_back({tally.name, tally.items, seconds(tally.nanoseconds), tally.on_pool});
-  };
-  for (const auto& node : job().program.nodes()) {
-    if (node->tally) add(*node->tally);
-    if (node->maps) {
-      for (const Map& map : node->maps->list) add(*map.tally);
-    }
-    if (const auto& queue = node->queue; queue && queue->looks > 0) {
+  for (const Node& node : program().nodes) {
+    if (!node.spec.timed_as.empty())
+      stats.stages.push_back({node.spec.timed_as, node.stats.items, seconds(node.stats.nanoseconds), false});
+    for (const FusedMap& map : node.maps)
+      stats.stages.push_back(
+          {map.spec.kind, map.stats->items, seconds(map.stats->nanoseconds), node.spec.prefetches});
+    if (const QueueStats& queue = node.queue_stats; queue.looks > 0) {
       stats.queues.push_back(
-          {node->maps ? node->maps->list.back().tally->name : node->name,
-           static_cast<double>(queue->percent_ready) / 100 / static_cast<double>(queue->looks),
-           seconds(queue->starved_nanoseconds), seconds(queue->blocked_nanoseconds)});
+          {node.maps.empty() ? node.spec.kind : node.maps.back().spec.kind,
+           static_cast<double>(queue.percent_ready) / 100 / static_cast<double>(queue.looks),
+           seconds(queue.starved_nanoseconds), seconds(queue.blocked_nanoseconds)});
     }
   }
-  stats.threads = run.pool.size();
+  stats.threads = resources_->pool.size();
   stats.wait_seconds = std::chrono::duration<double>(waited_).count();
-  stats.pool_cpu_seconds = run.pool.cpu_seconds();
-  stats.serial_cpu_seconds = run.serial_cpu_seconds;
+  stats.pool_cpu_seconds = resources_->pool.cpu_seconds() + resources_->waiting_pool.cpu_seconds();
+  stats.serial_cpu_seconds = resources_->serial_cpu_seconds;
   return stats;
 }
 

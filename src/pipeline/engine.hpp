@@ -1,86 +1,72 @@
 #pragma once
 
-#include <memory>
-#include <nlohmann/json_fwd.hpp>
-#include <optional>
-
-#include "pipeline/program.hpp"
-#include "pipeline/run.hpp"
+#include "core/fork.hpp"
+#include "pipeline/runtime/resources.hpp"
+#include "pipeline/runtime/running_epoch.hpp"
 #include "wds/pipeline/rank.hpp"
 
 namespace wds::detail {
 
-/// Where a trainer stands.
-struct Position {
-  std::uint64_t epoch = 0;
-  std::uint64_t items = 0;
-  bool finished = false;
-};
-
-/// Digests of a job's shards. Each is empty if it is not known for all of them.
-struct ShardDigests {
-  std::string names;
-  std::string counts;
-  std::string sizes;
-  std::string contents;
-};
-
-/// A pipeline compiled for one rank, with its shards resolved.
-struct Job {
-  Job(const PlanPtr& plan, const LoaderOptions& options);
-  Job(const Job&) = delete;
-  Job& operator=(const Job&) = delete;
-  ~Job() { run.clear_parked(); }
-
-  Stream open(std::uint64_t epoch, bool probe);
-  const ShardDigests& digests();
-
-  RankInfo rank;
-  Program program;
-  Run run;
-
- private:
-  std::optional<ShardDigests> digests_;
-};
-
-/// What a `Loader` does, without its type.
+/// What a `Loader` does, without its type. It is made ready when it is first needed.
 class Engine {
  public:
   Engine(PlanPtr plan, LoaderOptions options) : plan_(std::move(plan)), options_(std::move(options)) {}
+  ~Engine() { leave_parents_threads(); }
 
-  Job& job();
+  /// Finds the rank, checks and optimises the pipeline, and lists the shards.
+  const Program& program();
+  const RankInfo& rank();
+  const LoaderOptions& options() const { return options_; }
 
   /// Starts an epoch, and returns the ticket for its other calls.
   std::uint64_t start(std::uint64_t epoch);
+  /// Whether `next` has its answer by the deadline.
+  bool wait_until(std::uint64_t ticket, Clock::time_point deadline);
   std::optional<Item> next(std::uint64_t ticket);
   void stop(std::uint64_t ticket);
 
+  /// The scope in which to look at an epoch without running it.
+  Scope probe_scope(std::uint64_t epoch);
+  std::optional<std::uint64_t> length(std::uint64_t epoch);
+  std::uint64_t next_epoch();
+
+  nlohmann::json state();
   void resume(const nlohmann::json& states);
+  ShardIdentity shard_identity();
   LoaderStats stats();
 
-  const Position& position() const { return position_; }
-  std::uint64_t next_epoch() const { return position_.epoch + (position_.finished && !resumed_ ? 1 : 0); }
-  bool resumes_in(std::uint64_t epoch) const { return resumed_ && epoch == position_.epoch; }
+  const EpochProgress& progress() const { return progress_; }
+  bool resumes_in(std::uint64_t epoch) const { return resumed_ && epoch == progress_.position.epoch; }
   std::size_t real_samples() const { return real_samples_; }
 
  private:
-  std::optional<Item> pull();
+  template <class Action>
+  auto run_step(std::uint64_t ticket, Action action);
+  JobIdentity job_identity(const ShardLists& lists);
+  void use_shards(ShardLists lists);
+  void leave_parents_threads();
+  void require_own_threads();
 
   PlanPtr plan_;
   LoaderOptions options_;
-  std::optional<Job> job_;
-  std::optional<Stream> stream_;
-  std::exception_ptr failure_;
+  RankInfo rank_;
+  std::optional<Program> program_;
+  ShardLists listed_;  // The shards as they were found.
+  ShardLists in_use_;  // The same, with the counts that a resumed state asks for.
+  std::optional<ShardIdentity> agreed_identity_;
+  std::optional<JobIdentity> saved_identity_;
+
+  EpochProgress progress_;
+  bool resumed_ = false;  // It has been given a state, and has started no epoch since.
   std::uint64_t ticket_ = 0;
-  Position position_;
-  bool resumed_ = false;  // and not yet started
+  std::exception_ptr failure_;
   std::size_t real_samples_ = 0;
   Clock::duration waited_{};
+
+  unsigned forks_ = fork_count();
+  bool forked_while_running_ = false;
+  std::unique_ptr<Resources> resources_;
+  std::unique_ptr<RunningEpoch> running_;
 };
-
-nlohmann::json save_state(Job& job, const Position& position);
-
-/// Checks saved states against a job, hands their landmarks to it, and returns where this rank goes on.
-Position load_state(Job& job, const nlohmann::json& states);
 
 }  // namespace wds::detail

@@ -97,6 +97,20 @@ void require_distinct_ranks(Group& group, const RankInfo& own) {
   }
 }
 
+/// A rank that has run out under `Join` may lie behind the others. Any other difference would end in a hang.
+void require_same_position(Group& group, const LoaderBase& loader, std::uint64_t epoch) {
+  const bool resumes = loader.resumes_in(epoch);
+  const auto positions = gather_numbers(group, resumes ? loader.position() : 0);
+  const auto finished = gather_numbers(group, resumes && loader.finished() ? 1 : 0);
+  const auto furthest = std::max_element(positions.begin(), positions.end());
+  for (std::size_t rank = 0; rank < positions.size(); ++rank) {
+    if (positions[rank] == *furthest || finished[rank] != 0) continue;
+    throw GroupError(cat("the ranks disagree on the position: rank ", rank, " goes on at step ",
+                         positions[rank], " and rank ", furthest - positions.begin(), " at step ", *furthest,
+                         "; resume all of them from one checkpoint"));
+  }
+}
+
 }  // namespace
 
 void check_agreement(const LoaderBase& loader, std::uint64_t epoch, Group& group) {
@@ -113,6 +127,7 @@ void check_agreement(const LoaderBase& loader, std::uint64_t epoch, Group& group
   if (failures > 0) fail_together(group, failure);
   require_same_facts(group, facts);
   require_distinct_ranks(group, loader.rank());
+  require_same_position(group, loader, epoch);
 }
 
 nlohmann::json gather_states(const LoaderBase& loader, Group& group) {

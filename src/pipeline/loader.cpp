@@ -11,37 +11,49 @@
 
 namespace wds {
 
-detail::EpochRun::EpochRun(std::shared_ptr<Engine> engine, std::uint64_t epoch)
+EpochBase::EpochBase(std::shared_ptr<detail::Engine> engine, std::uint64_t epoch)
     : engine_(std::move(engine)), ticket_(engine_->start(epoch)) {}
 
-detail::EpochRun::~EpochRun() { engine_->stop(ticket_); }
+EpochBase& EpochBase::operator=(EpochBase&& other) noexcept {
+  const EpochBase replaced(std::move(*this));
+  engine_ = std::move(other.engine_);
+  ticket_ = other.ticket_;
+  return *this;
+}
 
-std::optional<detail::Item> detail::EpochRun::next() { return engine_->next(ticket_); }
+EpochBase::~EpochBase() {
+  if (engine_) engine_->stop(ticket_);
+}
+
+bool EpochBase::wait_for(std::chrono::nanoseconds timeout) {
+  constexpr std::chrono::nanoseconds longest = std::chrono::hours(24 * 365);
+  return engine_->wait_until(ticket_, detail::Clock::now() + std::min(timeout, longest));
+}
+
+std::optional<detail::Item> EpochBase::next_item() { return engine_->next(ticket_); }
 
 LoaderBase::LoaderBase(detail::PlanPtr plan, LoaderOptions options)
     : engine_(std::make_shared<detail::Engine>(std::move(plan), std::move(options))) {}
 
-std::unique_ptr<detail::EpochRun> LoaderBase::start(std::uint64_t epoch) {
-  return std::make_unique<detail::EpochRun>(engine_, epoch);
-}
-
 std::uint64_t LoaderBase::next_epoch() const { return engine_->next_epoch(); }
 
-const RankInfo& LoaderBase::rank() const { return engine_->job().rank; }
+const RankInfo& LoaderBase::rank() const { return engine_->rank(); }
 
-std::uint64_t LoaderBase::current_epoch() const { return engine_->position().epoch; }
+std::uint64_t LoaderBase::current_epoch() const { return engine_->progress().position.epoch; }
 
-std::uint64_t LoaderBase::position() const { return engine_->position().items; }
+std::uint64_t LoaderBase::position() const { return engine_->progress().position.items; }
 
 std::optional<std::uint64_t> LoaderBase::length(std::optional<std::uint64_t> epoch) const {
-  return engine_->job().open(epoch.value_or(current_epoch()), true).length().count;
+  return engine_->length(epoch.value_or(current_epoch()));
 }
 
 bool LoaderBase::resumes_in(std::uint64_t epoch) const { return engine_->resumes_in(epoch); }
 
+bool LoaderBase::finished() const { return engine_->progress().position.finished; }
+
 std::size_t LoaderBase::real_samples() const { return engine_->real_samples(); }
 
-nlohmann::json LoaderBase::state() const { return detail::save_state(engine_->job(), engine_->position()); }
+nlohmann::json LoaderBase::state() const { return engine_->state(); }
 
 void LoaderBase::save_state(const std::filesystem::path& path) const {
   write_atomically(path, state().dump() + "\n");
@@ -63,15 +75,18 @@ void LoaderBase::resume_from(const std::vector<std::filesystem::path>& paths) {
 }
 
 std::vector<std::pair<std::string, std::string>> LoaderBase::identity() const {
-  detail::Job& job = engine_->job();
+  const detail::Program& program = engine_->program();
+  const detail::ShardIdentity shards = engine_->shard_identity();
   // Only the even split lets counts decide who reads what; elsewhere a rank may simply lack a sidecar.
-  return {{"seed", cat(job.run.options.seed)},
-          {"shards", job.digests().names},
-          {"pipeline", job.program.description()},
-          {"sample counts", job.program.flow.even ? job.digests().counts : ""}};
+  const bool even = program.facts().partition.method == detail::Partition::Method::even;
+  return {{"seed", cat(engine_->options().seed)},
+          {"shards", shards.names},
+          {"pipeline", program.description},
+          {"sample counts", even ? shards.counts : ""},
+          {"order of the shards that share a file name", shards.places}};
 }
 
-SkipCounts LoaderBase::skipped() const { return engine_->job().run.skipped(); }
+SkipCounts LoaderBase::skipped() const { return engine_->progress().skipped; }
 
 LoaderStats LoaderBase::stats() const { return engine_->stats(); }
 

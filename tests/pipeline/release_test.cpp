@@ -159,7 +159,7 @@ std::vector<Pinned> pinned_pipelines(const PinnedData& data, unsigned world_size
   add("skip samples", worker.map(refuse_some).shuffle(6).workers(2).map(refuse_some).batched(3),
       OnError::skip);
   add("skip with_epoch", damaged.map(refuse_some).with_epoch(140), OnError::skip);
-  add("skip, padded", even.map(refuse_some).shuffle(3), OnError::skip);
+  add("skip, padded", even.map(refuse_some).shuffle(3).batched(1), OnError::skip);
   add("skip, padded batches", even.map(refuse_some).batched(4), OnError::skip);
   add("skip, flat_map",
       even.map(refuse_some).flat_map([](const Sample& sample) { return std::vector(2, sample); }),

@@ -175,7 +175,8 @@ TEST_CASE("any pipeline, stopped anywhere and any number of times, goes on as if
         if (pieced.back() == "end") epoch = loader.epoch(++number);
       }
       state = nlohmann::json::parse(loader.state().dump());
-      if (random.chance(0.2)) state["landmarks"].clear();  // they are only shortcuts
+      if (random.chance(0.2))
+        state["logs"].clear();  // While the data stays the same, they are only shortcuts.
     }
     CAPTURE(state["pipeline"]);
     REQUIRE(pieced == whole);
@@ -276,7 +277,7 @@ TEST_CASE("a state from another job is refused, naming what differs") {
   CHECK(refusal(state, pipeline, as_rank(0, 2)) == Mentions("world size 1", "streams"));
   CHECK(refusal(state_after(pipeline, {.on_error = OnError::skip}, 2), pipeline) == Mentions("skips errors"));
   CHECK(refusal({{"epoch", 1}}, pipeline) == Mentions("not a loader state"));
-  CHECK(refusal({{"wds_state_version", 2}}, pipeline) == Mentions("version 2", "upgrade"));
+  CHECK(refusal({{"wds_state_version", 3}}, pipeline) == Mentions("version 3", "upgrade"));
   CHECK(refusal({{"wds_state_version", 1}}, pipeline) == Mentions("damaged"));
 
   const auto uneven = dataset(data.paths, {.split = Split::shards});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,8 @@ struct DecodeContext {
   std::function<Array(DType, Shape)> allocate = [](DType dtype, Shape shape) {
     return Array(dtype, std::move(shape));
   };
+  /// Set once nobody waits for the result any more. A slow decoder should give up then, with any exception.
+  std::stop_token stop{};
 };
 
 /// Turns the bytes of some fields into values. It is called from several threads at once.

@@ -29,6 +29,9 @@ class Bytes {
   std::span<std::byte> span() const { return {data(), size_}; }
   std::string_view view() const { return {reinterpret_cast<const char*>(data()), size_}; }
 
+  /// Whether anything else refers to this memory, or to the block that it is part of.
+  bool is_shared() const { return data_.use_count() > 1; }
+
   /// A part of these bytes, which keeps all of them alive. Throws `UsageError` when out of range.
   Bytes slice(std::size_t offset, std::size_t size) const;
 

@@ -28,10 +28,23 @@ class NotFoundError : public IoError {
   using IoError::IoError;
 };
 
+/// This machine has run out of memory, disk space, threads or file descriptors. Never skipped.
+class ResourceError : public IoError {
+ public:
+  using IoError::IoError;
+};
+
 /// The bytes arrived, but they are damaged or not what was asked for.
 class DataError : public Error {
  public:
   using Error::Error;
+};
+
+/// A function of the user's threw an exception that is not the library's, which is nested in this one. It is
+/// taken for a bug, and skipped only if `LoaderOptions::skip_exceptions` says so.
+class FunctionError : public DataError {
+ public:
+  using DataError::DataError;
 };
 
 /// Another rank failed, stopped answering or runs a different job.

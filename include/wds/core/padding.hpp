@@ -23,11 +23,11 @@ Batch collate(std::vector<Sample> samples, const Padding& padding, const Allocat
 /// Says which bucket a sample belongs in.
 using BucketOf = std::function<std::size_t(const Sample&)>;
 
-/// The first extent of an array field.
-std::size_t length_of(const Sample& sample, std::string_view field);
+/// The extent of an array field along one axis.
+std::size_t length_of(const Sample& sample, std::string_view field, std::size_t axis = 0);
 
 /// Buckets by `length_of`. Ascending `limits` {32, 64} make three: up to 32, up to 64, and longer.
-BucketOf by_length(std::string field, std::vector<double> limits);
+BucketOf by_length(std::string field, std::vector<double> limits, std::size_t axis = 0);
 
 /// The same by the width over the height of an HW or HWC image.
 BucketOf by_aspect_ratio(std::string field, std::vector<double> limits);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <concepts>
 #include <cstdint>
 #include <memory>
@@ -19,7 +20,7 @@ class Fields;
 /// An accessor for another kind than the one held throws `UsageError`.
 class Value {
  public:
-  enum class Kind { none, bytes, text, integer, real, json, array, list, named };
+  enum class Kind { none, bytes, text, integer, real, json, array, list, named, object };
   using List = std::vector<Value>;
 
   Value() = default;
@@ -38,6 +39,10 @@ class Value {
   /// Several values by name, as in an `npz` file.
   Value(Fields named);
 
+  /// Holds anything at all, such as an object of another language. Copies and clones share it, a batch gets a
+  /// list of them, and the last owner destroys it, on any thread but under no lock of the library's.
+  static Value of_object(std::any object);
+
   Kind kind() const { return static_cast<Kind>(content_.index()); }
 
   const Bytes& bytes() const { return get<Kind::bytes>(); }
@@ -48,6 +53,7 @@ class Value {
   const Array& array() const { return get<Kind::array>(); }
   const List& list() const { return get<Kind::list>(); }
   const Fields& named() const { return *get<Kind::named>(); }
+  const std::any& object() const { return *get<Kind::object>(); }
 
   /// The kind for messages, such as "text" or "an array of uint8[32, 32, 3]".
   std::string describe() const;
@@ -55,13 +61,16 @@ class Value {
   /// A copy that shares no bytes and no arrays with this value.
   Value clone() const;
 
+  /// Copies the bytes and arrays that anything else refers to, so that writing into them harms nobody.
+  void unshare();
+
   /// Roughly how much memory the value keeps alive, in bytes.
   std::size_t memory() const;
 
  private:
-  using Content =
-      std::variant<std::monostate, Bytes, std::string, std::int64_t, double,
-                   std::shared_ptr<const nlohmann::json>, Array, List, std::shared_ptr<const Fields>>;
+  using Content = std::variant<std::monostate, Bytes, std::string, std::int64_t, double,
+                               std::shared_ptr<const nlohmann::json>, Array, List,
+                               std::shared_ptr<const Fields>, std::shared_ptr<const std::any>>;
 
   template <Kind Wanted>
   const std::variant_alternative_t<static_cast<std::size_t>(Wanted), Content>& get() const {
@@ -109,6 +118,9 @@ class Fields {
 
   /// A copy that shares no bytes and no arrays with these fields.
   Fields clone() const;
+
+  /// As `Value::unshare`, for each value.
+  void unshare();
 
   /// Roughly how much memory the values keep alive, in bytes.
   std::size_t memory() const;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string_view>
 
 #include "wds/core/sample.hpp"
@@ -35,6 +36,9 @@ class IndexedDataset {
 
   /// The first sample with that key. The first call loads a table of 16 bytes for each sample.
   std::optional<Sample> find(std::string_view key) const;
+
+  /// The same, but once `stop` is set it stops waiting for a server and throws `UsageError`.
+  std::optional<Sample> find(std::string_view key, const std::stop_token& stop) const;
 
  private:
   std::shared_ptr<RandomAccess> access_;

@@ -63,7 +63,7 @@ Work map_work(Function function) {
 template <class T, class Predicate>
 Work select_work(Predicate keep) {
   return [keep = std::move(keep)](Item& item, Random& random) {
-    if (!call(keep, std::as_const(item.as<T>()), random)) item.status = Item::Status::dropped;
+    if (!call(keep, std::as_const(item.as<T>()), random)) item.status = Item::Status::rejected;
   };
 }
 
@@ -79,7 +79,6 @@ auto parts_function(Function function) {
       for (Sample& part : parts) {
         if (part.key.empty()) part.key = label.key;
         if (part.url.empty()) std::tie(part.url, part.offset) = std::tie(label.url, label.offset);
-        if (parts.size() > 1) part.fields = part.fields.clone();  // later maps may write into each
       }
     }
     return parts;

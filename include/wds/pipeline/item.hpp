@@ -22,20 +22,21 @@ inline constexpr Unit unit_of = std::is_same_v<T, Shard>    ? Unit::shard
                                 : std::is_same_v<T, Batch>  ? Unit::batch
                                                             : Unit::other;
 
-/// One element of a stream. Its type is known to the templates on either side of it.
+/// One element of a pipeline. Its type is known to the templates on either side of it.
 struct Item {
   enum class Status : std::uint8_t {
     present,
-    failed,  ///< Its error has yet to be judged.
-    hole,    ///< Skipped, but its slot must be filled.
-    dropped  ///< Skipped or rejected, and about to be removed.
+    failed,    ///< It holds its error, until the next filter has dealt with it.
+    rejected,  ///< A `select` did not want it, and the next filter removes it.
+    gap        ///< It was skipped, but keeps its position.
   };
 
   std::shared_ptr<void> value{};
   std::uint64_t seed = 0;          ///< Follows from the stream that it came from and its position there.
   std::uint32_t real_samples = 1;  ///< Zero for padding.
   Status status = Status::present;
-  bool past_a_shard = false;  ///< Its reader has reached the end of some shard.
+  /// Set where gaps have taken a part of the item. For a batch, it lists the rows that they would have had.
+  std::shared_ptr<const std::vector<std::size_t>> missing_rows{};
 
   template <class T>
   T& as() const {

@@ -20,8 +20,8 @@ class Group {
   virtual void sum(std::span<std::int64_t> values) = 0;
 };
 
-/// Checks that all ranks have the same seed, epoch, shards and pipeline, and distinct ranks. All ranks
-/// must call it. If they differ, all get a `GroupError` that names the difference.
+/// Checks that all ranks have the same seed, epoch, position, shards and pipeline, and distinct ranks. All
+/// ranks must call it. If they differ, all get a `GroupError` that names the difference.
 void check_agreement(const LoaderBase& loader, std::uint64_t epoch, Group& group);
 
 /// Every rank's loader state, on every rank, as an array for `resume`. All ranks must call it.

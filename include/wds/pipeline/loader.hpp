@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <iterator>
 #include <memory>
@@ -15,21 +16,6 @@ namespace wds {
 namespace detail {
 
 class Engine;
-
-/// One run through an epoch. Destroying it stops the reading at once.
-class EpochRun {
- public:
-  EpochRun(std::shared_ptr<Engine> engine, std::uint64_t epoch);
-  EpochRun(const EpochRun&) = delete;
-  EpochRun& operator=(const EpochRun&) = delete;
-  ~EpochRun();
-
-  std::optional<Item> next();
-
- private:
-  std::shared_ptr<Engine> engine_;
-  std::uint64_t ticket_;
-};
 
 /// An input iterator over anything with `std::optional<T> next()`.
 template <class T, class Source>
@@ -58,24 +44,44 @@ class InputIterator {
 
 }  // namespace detail
 
+/// The part of `Epoch` that does not depend on the item's type.
+class EpochBase {
+ public:
+  EpochBase(EpochBase&&) noexcept = default;
+  EpochBase& operator=(EpochBase&& other) noexcept;
+
+  /// Waits for at most `timeout`, and returns whether `next` will now answer without waiting. A timeout loses
+  /// nothing, so a loop can look for an interrupt and wait again. Once this has been called, the loader may
+  /// hold one more batch ahead. It may throw what `next` would.
+  bool wait_for(std::chrono::nanoseconds timeout);
+
+ protected:
+  EpochBase(std::shared_ptr<detail::Engine> engine, std::uint64_t epoch);
+  /// Stops the reading at once.
+  ~EpochBase();
+  std::optional<detail::Item> next_item();
+
+ private:
+  std::shared_ptr<detail::Engine> engine_;
+  std::uint64_t ticket_;
+};
+
 /// The items of one epoch, as an input range. It ends when it is destroyed or the loader starts another.
 template <class T>
-class Epoch {
+class Epoch : public EpochBase {
  public:
-  explicit Epoch(std::unique_ptr<detail::EpochRun> run) : run_(std::move(run)) {}
+  Epoch(std::shared_ptr<detail::Engine> engine, std::uint64_t number)
+      : EpochBase(std::move(engine), number) {}
 
   /// The next item, or nothing at the end.
   std::optional<T> next() {
-    const std::optional<detail::Item> item = run_->next();
+    const std::optional<detail::Item> item = next_item();
     if (!item) return std::nullopt;
     return item->take<T>();
   }
 
   detail::InputIterator<T, Epoch> begin() { return detail::InputIterator<T, Epoch>(*this); }
   std::default_sentinel_t end() const { return {}; }
-
- private:
-  std::unique_ptr<detail::EpochRun> run_;
 };
 
 /// The part of `Loader` that does not depend on the item's type. For one thread at a time.
@@ -90,11 +96,15 @@ class LoaderBase {
   /// The epoch that was last started, or that a resumed state names; at first 0.
   std::uint64_t current_epoch() const;
 
-  /// The epoch that comes next in turn: the current one, or the one after it if that was finished.
+  /// The epoch that comes next in turn: the current one, or the one after it if that was read to
+  /// its end or for `length()` steps.
   std::uint64_t next_epoch() const;
 
-  /// How many items of that epoch the trainer has been handed.
+  /// How many items of the current epoch the trainer has been handed.
   std::uint64_t position() const;
+
+  /// Whether the trainer has seen the end of the current epoch.
+  bool finished() const;
 
   /// Whether starting that epoch goes on from a resumed state, rather than from its beginning.
   bool resumes_in(std::uint64_t epoch) const;
@@ -106,7 +116,7 @@ class LoaderBase {
   /// How many real samples the last item held: 0 for padding. It serves items that have no mask of their own.
   std::size_t real_samples() const;
 
-  /// The position as small, versioned JSON. It does not pause the prefetching.
+  /// The position and the losses before it, as small, versioned JSON. It does not pause the prefetching.
   nlohmann::json state() const;
 
   /// Writes `state()` to a file, atomically.
@@ -122,13 +132,16 @@ class LoaderBase {
   /// What all ranks must agree on, as pairs of a name and a value.
   std::vector<std::pair<std::string, std::string>> identity() const;
 
+  /// What the current epoch has skipped, also before a resume.
   SkipCounts skipped() const;
+
+  /// Where the time went.
   LoaderStats stats() const;
 
  protected:
   LoaderBase(detail::PlanPtr plan, LoaderOptions options);
   ~LoaderBase() = default;
-  std::unique_ptr<detail::EpochRun> start(std::uint64_t epoch);
+  const std::shared_ptr<detail::Engine>& engine() const { return engine_; }
 
  private:
   std::shared_ptr<detail::Engine> engine_;
@@ -142,7 +155,7 @@ class Loader : public LoaderBase {
       : LoaderBase(pipeline.plan(), std::move(options)) {}
 
   /// Starts an epoch. The same seed and number give the same items, whatever ran before.
-  Epoch<T> epoch(std::uint64_t number) { return Epoch<T>(start(number)); }
+  Epoch<T> epoch(std::uint64_t number) { return Epoch<T>(engine(), number); }
 
   /// As a range, the loader runs `next_epoch()`.
   auto begin() { return own_epoch_.emplace(epoch(next_epoch())).begin(); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <map>
 #include <optional>
@@ -31,11 +32,13 @@ struct SkipBudget {
   std::uint64_t shards = 10;
 };
 
-/// What was skipped in an epoch, read-ahead included.
+/// What was skipped in an epoch, up to the last item that the trainer was handed.
 struct SkipCounts {
-  std::uint64_t samples = 0;
-  std::uint64_t shards = 0;
+  std::uint64_t samples = 0;  ///< Single bad samples.
+  std::uint64_t shards = 0;   ///< Shards whose rest was left out.
   std::map<std::string, std::uint64_t> by_stage{};
+  std::uint64_t samples_in_shards =
+      0;  ///< The samples that went with those shards, where their number is known.
 };
 
 struct LoaderOptions {
@@ -54,12 +57,15 @@ struct LoaderOptions {
   std::size_t queue_bytes = std::size_t{4} << 20U;
   OnError on_error = OnError::fail;
   SkipBudget skip_budget{};
-  /// Decides for each error in place of `on_error` and of its warning. Called from one thread at a time.
-  /// It must decide the same way in each run, or a resumed run may differ.
+  /// Decides for each error in place of `on_error` and of its warning. It is called on the trainer's thread,
+  /// before the first item that depends on the error.
   std::function<OnError(const Fault&)> error_handler{};
   IoOptions io{};
   /// Gives the memory for batches' arrays, such as `pinned_memory()`. Called from several threads at once.
   Allocator batch_memory{};
+  /// Of what the user's functions throw, only a `DataError` or an `IoError` can be skipped. This says which
+  /// other exceptions also mean bad data. Called from several threads at once.
+  std::function<bool(const std::exception&)> skip_exceptions{};
 };
 
 /// Where a loader's time went, since it was made.

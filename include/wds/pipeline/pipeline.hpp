@@ -167,7 +167,17 @@ class Pipeline {
   Pipeline associate(std::function<Fields(const std::string& key)> lookup) const {
     static_assert(of_samples,
                   "wds: associate() takes samples; put it after read_samples() and before batched()");
-    return then(detail::associate_step(std::move(lookup)));
+    return then(detail::associate_step(
+        [lookup = std::move(lookup)](const std::string& key, const std::stop_token&) { return lookup(key); },
+        false));
+  }
+
+  /// The same for a look-up that waits, as for a database. It runs on threads of its own, and should give up
+  /// once the token is set.
+  Pipeline associate(std::function<Fields(const std::string& key, const std::stop_token&)> lookup) const {
+    static_assert(of_samples,
+                  "wds: associate() takes samples; put it after read_samples() and before batched()");
+    return then(detail::associate_step(std::move(lookup), true));
   }
 
   /// The same, with the undecoded sample of that key in another dataset. A missing key is an error of that
@@ -248,8 +258,8 @@ class Pipeline {
   template <std::invocable<std::vector<T>> Collate>
   auto batched(std::size_t size, Collate collate, LastBatch last = LastBatch::keep) const {
     using Result = std::decay_t<std::invoke_result_t<Collate, std::vector<T>>>;
-    return then<Result>(detail::group_step("batched", size, last, detail::unit_of<Result>,
-                                           detail::gather_with<T>(std::move(collate))));
+    return then<Result>(detail::group_step(size, last, detail::unit_of<Result>,
+                                           detail::gather_with<T>(std::move(collate)), false));
   }
 
   /// Batches samples of the same bucket, such as `by_length(...)`. At the end, each bucket gives what it has
@@ -260,8 +270,8 @@ class Pipeline {
     return then<Batch>(detail::bucketed_step(std::move(bucket_of), size, std::move(padding), last));
   }
 
-  /// Makes padded batches in which the array `field` has at most `tokens` rows times columns. A longer
-  /// sample is an error of that sample.
+  /// Makes padded batches whose number of samples times the longest length of the array `field` is at most
+  /// `tokens`. A longer sample is an error of that sample.
   Pipeline<Batch> batched_by_tokens(std::string field, std::size_t tokens,
                                     TokenBatchOptions options = {}) const {
     static_assert(of_samples, "wds: batched_by_tokens() takes samples; use it in place of batched()");
@@ -278,8 +288,8 @@ class Pipeline {
 
   /// Groups `size` items, without collating them.
   Pipeline<std::vector<T>> listed(std::size_t size, LastBatch last = LastBatch::keep) const {
-    return batched(
-        size, [](std::vector<T> items) { return items; }, last);
+    const auto gather = detail::gather_with<T>([](std::vector<T> items) { return items; });
+    return then<std::vector<T>>(detail::group_step(size, last, detail::Unit::other, gather, true));
   }
 
   /// Gives the elements of each vector.

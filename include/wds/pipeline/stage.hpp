@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <stop_token>
 
 #include "wds/core/padding.hpp"
 #include "wds/core/random.hpp"
@@ -21,6 +22,8 @@ struct Context {
   std::uint64_t seed = 0;
   /// Follows from the seed, the pass, the stream and the stage.
   std::uint64_t key = 0;
+  /// Set once nobody waits for this stage any more. A stage that waits should give up then.
+  std::stop_token stop{};
 
   /// This stage's generator for the item at `position`.
   Random random(std::uint64_t position = 0) const { return Random(Random::key(key, position)); }
@@ -49,7 +52,8 @@ class Upstream {
 
 /// What a user's stage promises.
 struct StageOptions {
-  /// It gives exactly one item for each that it takes, so lengths and equal steps survive it.
+  /// It gives exactly one item for each that it takes, so lengths and equal steps survive it. An item that it
+  /// makes afresh is padding if the oldest input that has had no output yet was.
   bool keeps_count = false;
 };
 
@@ -80,6 +84,9 @@ struct TokenBatchOptions {
   std::size_t window = 1000;
   /// The measured field is always padded.
   Padding padding{};
+  /// The axis whose extent is a sample's length, such as 1 for [channels, frames]. By default it is the first
+  /// if the samples of a window differ in that one alone, and otherwise each sample's longest.
+  std::optional<std::size_t> axis{};
 };
 
 struct PackOptions {

@@ -16,10 +16,10 @@ class IndexedDataset;
 /// The untyped form of each stage. `Pipeline` documents them.
 namespace wds::detail {
 
-class Program;
+class StageList;
 
-/// Adds one stage to a program, after checking that it fits there.
-using Step = std::function<void(Program&)>;
+/// Adds the stages that one call stands for. They may depend on the world size, which is not known before.
+using Step = std::function<void(StageList&)>;
 
 /// A chain of steps, last first.
 struct Plan {
@@ -35,6 +35,7 @@ inline PlanPtr extend(PlanPtr upstream, Step step) {
 using Work = std::function<void(Item&, Random&)>;
 using Gather = std::function<void(const std::vector<Item>& parts, Item& whole, const Allocator&)>;
 using Scatter = std::function<std::vector<Item>(const Item&)>;
+using Lookup = std::function<Fields(const std::string& key, const std::stop_token&)>;
 using Unshare = void (*)(Item&);
 
 /// A user's stage. Without `seek`, the core reads and discards.
@@ -58,22 +59,22 @@ Step workers_step(unsigned workers);
 Step streams_step(unsigned streams);
 Step fields_step(std::vector<std::string> fields);
 Step decode_step(std::vector<Decoder> decoders);
-Step map_step(std::string name, Unit output, Work work);
+Step map_step(const std::string& name, Unit output, Work work);
 Step rename_step(Unit unit, std::vector<Rename> renames);
 Step map_dict_step(Unit unit, std::vector<FieldMap> maps);
-Step associate_step(std::function<Fields(const std::string&)> lookup);
+Step associate_step(Lookup lookup, bool waits);
 Step associate_step(const IndexedDataset& others);
-Step select_step(std::string name, Work work);
+Step select_step(const std::string& name, Work work);
 Step slice_step(std::uint64_t start, std::optional<std::uint64_t> stop, std::uint64_t step);
 Step rsample_step(double probability);
 Step held_out_step(double share, std::uint64_t salt, bool held);
 Step cached_step(Unshare unshare);
-Step group_step(const std::string& name, std::size_t size, LastBatch last, Unit output, Gather gather);
+Step group_step(std::size_t size, LastBatch last, Unit output, Gather gather, bool keeps_rows);
 Step batched_step(std::size_t size, Padding padding, LastBatch last);
 Step bucketed_step(BucketOf bucket_of, std::size_t size, Padding padding, LastBatch last);
 Step token_batches_step(std::string field, std::size_t tokens, TokenBatchOptions options);
 Step packed_step(std::string field, std::size_t length, PackOptions options);
-Step flatten_step(std::string name, Unit output, Scatter scatter);
+Step flatten_step(const std::string& name, Unit output, Scatter scatter);
 Step unbatched_step();
 Step repeat_step(std::optional<std::uint64_t> times);
 Step with_epoch_step(std::uint64_t items);

@@ -1,108 +1,141 @@
+#include <algorithm>
 #include <map>
 
 #include "core/text.hpp"
-#include "pipeline/groups.hpp"
-#include "pipeline/run.hpp"
+#include "pipeline/runtime/map_context.hpp"
+#include "pipeline/runtime/padding.hpp"
+#include "pipeline/runtime/stage_log.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
 namespace {
 
-/// Gives a bucket's samples whenever it is full, and at the end what is left in each.
-/// A landmark is {output number, input number}, and then the input number at which each open bucket began.
-class BucketStage final : public Cursor {
- public:
-  BucketStage(const Node& node, const Scope& scope, BucketOf bucket_of, std::size_t size, LastBatch last)
-      : upstream_(Stream::before(node, scope)),
-        track_(scope.run->track(node, scope)),
-        bucket_of_(std::move(bucket_of)),
-        size_(size),
-        last_(last) {}
+struct BucketCheckpoint {
+  std::uint64_t next_input = 0;
+  /// The input number and the bucket of each held sample. Version 1 has only each bucket's first input
+  /// number.
+  std::vector<std::uint64_t> held{};
 
-  std::optional<Item> next() override {
-    if (!draining_) leave_landmark();
-    while (std::optional<Item> item = upstream_.next()) {
-      const auto bucket = bucket_for(*item);
-      bucket->second.items.push_back(std::move(*item));
-      if (bucket->second.items.size() == size_)
-        return group_of(std::move(buckets_.extract(bucket).mapped().items));
+  auto members() { return std::tie(next_input, held); }
+};
+
+/// Gives a bucket's samples whenever it is full, and at the end what is left in each.
+class BucketCursor final : public Stage {
+ public:
+  BucketCursor(const Node& own, const Scope& where, BucketOf bucket_of, std::size_t size)
+      : Stage(own, where),
+        checkpoints_(node, scope),
+        labels_(StageLog::of_labels(node, scope)),
+        filler_(*node.inputs[0], scope),
+        bucket_of_(std::move(bucket_of)),
+        size_(size) {}
+
+  std::optional<Item> next(Access access) override {
+    while (std::optional<Item> item = input.next(access)) {
+      const std::uint64_t number = input.position() - 1;
+      const bool is_gap = labels_.is_lost(number, *item);
+      const std::uint64_t label = labels_.settle(number, is_gap, label_of(*item));
+      if (label != left_out && hold(number, label, std::move(*item), is_gap) == size_) return give(label);
     }
-    draining_ = true;
-    if (buckets_.empty() || last_ == LastBatch::drop) return std::nullopt;
-    return group_of(std::move(buckets_.extract(buckets_.begin()).mapped().items));
+    if (buckets_.empty() || node.spec.last == LastBatch::drop) return std::nullopt;
+    return give(buckets_.begin()->first);
   }
 
-  std::uint64_t seek(std::uint64_t target) override {
-    const auto mark = track_->at_or_before(target, 2);
-    if (!mark || (*mark)[0] <= position()) return discard(position(), target);
-    const auto starts = std::span(*mark).subspan(1);
-    if (*std::min_element(starts.begin(), starts.end()) <= upstream_.position())
-      return discard(position(), target);
-    refill(starts[0], starts.subspan(1));
-    return discard((*mark)[0], target);
+  std::uint64_t seek(std::uint64_t target, Access access) override {
+    const auto found = checkpoints_.checkpoint_before<BucketCheckpoint>(target, access);
+    if (!found || found->first <= position()) return discard(position(), target, access);
+    const auto& [output, checkpoint] = *found;
+    checkpoints_.saved().migrated ? reread_buckets(checkpoint) : fetch_buckets(checkpoint);
+    input.return_to(checkpoint.next_input, access);
+    record_checkpoint(output);
+    return discard(output, target, access);
   }
 
  private:
-  struct Bucket {
-    std::uint64_t began = 0;
-    std::vector<Item> items{};
-  };
-  using Buckets = std::map<std::size_t, Bucket>;
+  static constexpr std::uint64_t left_out = UINT64_MAX;
 
-  /// The bucket of the item that was just read.
-  Buckets::iterator bucket_for(const Item& item) {
+  /// The item's bucket. A gap is padded first, or else left out.
+  std::uint64_t label_of(Item& item) {
+    if (item.status == Item::Status::gap && node.facts.pads_gaps) filler_.fill(item);
+    if (item.status == Item::Status::gap) return left_out;
+    return std::min<std::uint64_t>(bucket_of_(item.as<Sample>()), left_out - 1);
+  }
+
+  /// Returns how many items the bucket now holds.
+  std::size_t hold(std::uint64_t number, std::uint64_t label, Item item, bool was_gap) {
     constexpr std::size_t most = 4096;
     if (buckets_.size() > most)
       throw UsageError(
           cat("bucketed() holds over ", most, " buckets at once; give a function with fewer results"));
-    return buckets_.try_emplace(bucket_of_(item.as<Sample>()), Bucket{upstream_.position() - 1}).first;
+    if (was_gap && label_of(item) != label) item.status = Item::Status::gap;  // A neighbour will fit better.
+    buckets_[label].emplace(number, std::move(item));
+    return buckets_[label].size();
   }
 
-  void leave_landmark() {
-    Landmark mark{position(), upstream_.position()};
-    for (const auto& [number, bucket] : buckets_) mark.push_back(bucket.began);
-    track_->add(std::move(mark));
+  Item give(std::uint64_t label) {
+    std::vector<Item> parts;
+    for (auto& [number, item] : buckets_[label]) parts.push_back(std::move(item));
+    buckets_.erase(label);
+    record_checkpoint(position() + 1);
+    return filler_.group(std::move(parts));
   }
 
-  /// Rereads from the oldest held sample up to input `end`. A bucket holds all that came since it began.
-  void refill(std::uint64_t end, std::span<const std::uint64_t> beginnings) {
-    buckets_.clear();
-    upstream_.seek(beginnings.empty() ? end : *std::min_element(beginnings.begin(), beginnings.end()));
-    while (upstream_.position() < end) {
-      const bool begins =
-          std::find(beginnings.begin(), beginnings.end(), upstream_.position()) != beginnings.end();
-      std::optional<Item> item = upstream_.next();
-      if (!item)
-        throw DataError("the data gave fewer items on a second reading; make sure that it is not changing");
-      if (begins || buckets_.contains(bucket_of_(item->as<Sample>())))
-        bucket_for(*item)->second.items.push_back(std::move(*item));
+  void record_checkpoint(std::uint64_t output) {
+    BucketCheckpoint checkpoint{input.position()};
+    for (const auto& [label, items] : buckets_) {
+      for (const auto& [number, item] : items) checkpoint.held.insert(checkpoint.held.end(), {number, label});
+    }
+    checkpoints_.record_checkpoint(output, std::move(checkpoint));
+  }
+
+  void fetch_buckets(const BucketCheckpoint& checkpoint) {
+    std::map<std::uint64_t, std::uint64_t> labels;
+    for (std::size_t i = 1; i < checkpoint.held.size(); i += 2)
+      labels[checkpoint.held[i - 1]] = checkpoint.held[i];
+    auto before = std::exchange(buckets_, {});
+    for (const auto& [number, label] : labels) {
+      Item item = before[label].contains(number) ? std::move(before[label][number]) : input.fetch(number);
+      const bool is_gap = item.status == Item::Status::gap || item.real_samples == 0;
+      hold(number, label, std::move(item), is_gap);
     }
   }
 
-  Stream upstream_;
-  std::shared_ptr<Track> track_;
+  /// A bucket holds all that came for it since its first sample.
+  void reread_buckets(const BucketCheckpoint& checkpoint) {
+    const std::vector<std::uint64_t>& firsts = checkpoint.held;
+    buckets_.clear();
+    for (std::uint64_t number = firsts.empty() ? checkpoint.next_input : std::ranges::min(firsts);
+         number < checkpoint.next_input; ++number) {
+      Item item = input.fetch(number);
+      const std::uint64_t label = label_of(item);
+      if (buckets_.contains(label) || std::ranges::count(firsts, number) > 0)
+        hold(number, label, std::move(item), false);
+    }
+  }
+
+  StageLog checkpoints_;
+  StageLog labels_;
+  GapFiller filler_;
   BucketOf bucket_of_;
   std::size_t size_;
-  LastBatch last_;
-  Buckets buckets_;
-  bool draining_ = false;
+  std::map<std::uint64_t, std::map<std::uint64_t, Item>>
+      buckets_;  // Each one's items, by their input numbers.
 };
 
 }  // namespace
 
 Step bucketed_step(BucketOf bucket_of, std::size_t size, Padding padding, LastBatch last) {
   require_positive("bucketed", size);
-  return [=, bucket_of = std::move(bucket_of), padding = std::move(padding)](Program& program) {
-    program.settle();
-    program.fill_holes();
-    Flow& flow = program.flow;
-    flow.lose_count("bucketed");
-    flow.unit = Unit::other;
-    flow.grouped = true;
-    flow.equal_groups = flow.per_stream = false;
-    program.describe(cat(last == LastBatch::keep ? "bucketed(" : "bucketed_dropping_last(", size, ")"));
-    program.add<BucketStage>("bucketed", bucket_of, size, last);
-    add_collate(program, Unit::batch, gather_samples(padding));
+  return [=, bucket_of = std::move(bucket_of), padding = std::move(padding)](StageList& stages) {
+    stages.add(
+        {.kind = "bucketed",
+         .description = cat(last == LastBatch::keep ? "bucketed(" : "bucketed_dropping_last(", size, ")"),
+         .preserves = {.reads_to_end = true},
+         .output = Unit::other,
+         .open = open_with<BucketCursor>(bucket_of, size),
+         .makes_batches = true,
+         .last = last});
+    stages.add(collate_samples_spec(padding));
   };
 }
 

@@ -1,84 +1,89 @@
-#include <map>
-#include <mutex>
-
-#include "pipeline/program.hpp"
-#include "wds/core/error.hpp"
+#include "pipeline/runtime/resources.hpp"
 
 namespace wds::detail {
 namespace {
 
-/// What one worker has read so far.
+/// What one worker has read so far. Each epoch that gives the items also logs what they depend on, so that it
+/// counts their losses, and so that its state resumes in a process that has no recording.
 struct Recording {
   std::vector<Item> items;
+  std::vector<JournalEntry> entries;
+  std::vector<std::size_t> entries_up_to;  // For each item, how many entries it and those before it need.
   bool whole = false;
 };
 
-/// Lives as long as the loader.
-class Recordings {
+/// Its input is always pass 0, so that an epoch does not depend on which one happened to run first.
+class CachedCursor final : public Cursor {
  public:
-  std::shared_ptr<Recording> of(unsigned worker) {
-    const std::scoped_lock lock(mutex_);
-    return by_worker_.try_emplace(worker, std::make_shared<Recording>()).first->second;
+  CachedCursor(const Node& node, const Scope& scope, Unshare unshare)
+      : scope_(scope), input_(*node.inputs.at(0), in_first_pass(scope)), unshare_(unshare) {
+    if (!scope.is_probe())
+      recording_ = std::static_pointer_cast<Recording>(scope.resources->take(node, scope));
+    if (!recording_) recording_ = std::make_shared<Recording>();
+    if (!scope.is_probe()) scope.resources->keep(node, scope, Resources::Until::next_resume, recording_);
   }
 
- private:
-  std::mutex mutex_;
-  std::map<unsigned, std::shared_ptr<Recording>> by_worker_;
-};
-
-/// Its input is always pass 0, so that an epoch does not depend on which one happened to run first.
-class CachedStage final : public Cursor {
- public:
-  CachedStage(const Node& node, const Scope& scope, const std::shared_ptr<Recordings>& recordings,
-              Unshare unshare)
-      : upstream_(Stream::before(node, in_first_pass(scope))),
-        recording_(scope.probe ? std::make_shared<Recording>() : recordings->of(scope.worker)),
-        unshare_(unshare),
-        key_(scope.key) {}
-
-  std::optional<Item> next() override {
-    if (seek(position() + 1) == position()) return std::nullopt;
+  std::optional<Item> next(Access access) override {
+    if (seek(position() + 1, access) == position()) return std::nullopt;
     Item item = recording_->items[position()];
     if (item.status == Item::Status::present) unshare_(item);
-    item.seed = Random::key(key_, position());  // later augmentation still differs in each pass
+    item.seed = Random::key(scope_.key, position());  // Later augmentation still differs in each pass.
     return item;
   }
 
-  std::uint64_t seek(std::uint64_t target) override {
-    auto& [items, whole] = *recording_;
-    while (!whole && items.size() < target) {
-      upstream_.seek(items.size());
-      std::optional<Item> item = upstream_.next();
-      whole = !item;
-      if (item) items.push_back(std::move(*item));
-    }
-    return std::min<std::uint64_t>(target, items.size());
+  std::uint64_t seek(std::uint64_t target, Access /*access*/) override {
+    Recording& recording = *recording_;
+    while (!recording.whole && recording.items.size() < target) record_one_more();
+    const std::size_t reached = std::min<std::uint64_t>(target, recording.items.size());
+    const std::size_t needed =
+        reached < target ? recording.entries.size() : recording.entries_up_to[reached - 1];
+    for (; logged_ < needed; ++logged_) scope_.journal->add(recording.entries[logged_]);
+    return reached;
   }
 
-  Length length() override { return upstream_.length(); }
+  Length length() override { return input_.length(); }
 
  private:
-  static Scope in_first_pass(Scope scope) {
+  Scope in_first_pass(Scope scope) {
     scope.epoch = 0;
+    if (!scope.is_probe()) scope.journal = &journal_;
     return scope;
   }
 
-  Stream upstream_;
-  std::shared_ptr<Recording> recording_;
+  void record_one_more() {
+    Recording& recording = *recording_;
+    const Access access = scope_.is_probe() ? Access::in_order : Access::prefetch;
+    input_.return_to(recording.items.size(), access);
+    std::optional<Item> item = input_.next(access);
+    for (JournalEntry& entry : std::exchange(journal_.entries, {}))
+      recording.entries.push_back(std::move(entry));
+    recording.whole = !item;
+    if (!item) return;
+    recording.items.push_back(std::move(*item));
+    recording.entries_up_to.push_back(recording.entries.size());
+  }
+
+  Scope scope_;
+  Journal journal_;
+  Input input_;
   Unshare unshare_;
-  std::uint64_t key_;
+  std::shared_ptr<Recording> recording_;
+  std::size_t logged_ = 0;
 };
 
 }  // namespace
 
 Step cached_step(Unshare unshare) {
-  return [unshare](Program& program) {
-    if (program.flow.endless)
-      throw UsageError("cached() would fill the memory, since its input never ends; put it before repeat()");
-    program.flow.resampled = false;  // a later with_epoch must go on through the recording
-    program.describe("cached");
-    program.add<CachedStage>("cached", std::make_shared<Recordings>(), unshare).keeps_items = true;
-  };
+  return step_of({.kind = "cached",
+                  .description = "cached",
+                  .role = Role::cache,
+                  .preserves = {.count = Preserves::Count::same,
+                                .order = true,
+                                .values = true,
+                                .rows = true,
+                                .reads_to_end = true},
+                  .open = open_with<CachedCursor>(unshare),
+                  .needs = StageSpec::Needs::finite_input});
 }
 
 }  // namespace wds::detail

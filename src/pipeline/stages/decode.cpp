@@ -1,22 +1,23 @@
 #include "core/text.hpp"
-#include "pipeline/maps.hpp"
+#include "pipeline/runtime/map_context.hpp"
 
 namespace wds::detail {
 
 Step decode_step(std::vector<Decoder> decoders) {
-  return [decoders = std::move(decoders)](Program& program) {
-    std::vector<std::string> names;
-    names.reserve(decoders.size());
-    for (const Decoder& decoder : decoders) names.push_back(printable(decoder.name));
-    program.describe(cat("decode(", join(names), ")"));
-    add_map(program,
-            {.kind = "decode", .work = [decoders](Item& item, Bench& bench) {
-               const auto allocate = [&bench](DType dtype, Shape shape) {
-                 return bench.memory.row(bench.position, bench.columns++, dtype, std::move(shape));
-               };
-               decode(item.as<Sample>(), decoders, {bench.random, bench.options.io.limits, allocate});
-             }});
+  std::vector<std::string> names;
+  names.reserve(decoders.size());
+  for (const Decoder& decoder : decoders) names.push_back(printable(decoder.name));
+  auto work = [decoders = std::move(decoders)](Item& item, MapContext& context) {
+    const auto allocate = [&context](DType dtype, Shape shape) {
+      return context.memory.row(context.position, context.columns++, dtype, std::move(shape));
+    };
+    decode(item.as<Sample>(), decoders, {context.random, context.options.io.limits, allocate, context.stop});
   };
+  return step_of({.kind = "decode",
+                  .description = cat("decode(", join(names), ")"),
+                  .preserves = Preserves::all_but_values(),
+                  .map = Map{std::move(work)},
+                  .can_fail = true});
 }
 
 }  // namespace wds::detail

@@ -2,7 +2,8 @@
 
 #include "format/sample_parser.hpp"
 #include "io/url.hpp"
-#include "pipeline/maps.hpp"
+#include "pipeline/runtime/map_context.hpp"
+#include "pipeline/runtime/skip_policy.hpp"
 
 namespace wds::detail {
 namespace {
@@ -11,8 +12,8 @@ namespace {
 /// whether the sample is a lone member.
 bool looks_split(const Sample& sample, const LoaderOptions& options) {
   const auto path = local_path(sample.url);
-  const bool about_to_fail = options.on_error == OnError::fail && !options.error_handler;
-  if (!about_to_fail || !path || !std::filesystem::is_regular_file(*path)) return sample.fields.size() == 1;
+  if (may_skip(options) || !path || !std::filesystem::is_regular_file(*path))
+    return sample.fields.size() == 1;
   try {
     Opener opener(options.io);
     SampleParser parser(opener, *path, {});
@@ -51,16 +52,14 @@ Step fields_step(std::vector<std::string> fields) {
   std::vector<std::vector<std::string>> choices;
   choices.reserve(fields.size());
   for (const std::string& entry : fields) choices.push_back(field_alternatives({entry}));
-  return [choices,
-          wanted = std::make_shared<const std::vector<std::string>>(std::move(fields))](Program& program) {
-    program.describe(cat("fields(", printable(join(*wanted)), ")"));
-    add_map(program,
-            {.kind = "fields",
-             .work = [choices](Item& item,
-                               Bench& bench) { keep_fields(item.as<Sample>(), choices, bench.options); },
-             .light = true,
-             .wanted_fields = wanted});
+  auto work = [choices = std::move(choices)](Item& item, MapContext& context) {
+    keep_fields(item.as<Sample>(), choices, context.options);
   };
+  return step_of({.kind = "fields",
+                  .description = cat("fields(", printable(join(fields)), ")"),
+                  .preserves = Preserves::all_but_values(),
+                  .map = Map{.work = std::move(work), .light = true, .wanted_fields = fields},
+                  .can_fail = true});
 }
 
 }  // namespace wds::detail

@@ -1,86 +1,94 @@
-#include "pipeline/program.hpp"
-#include "pipeline/run.hpp"
+#include <algorithm>
+
+#include "pipeline/runtime/padding.hpp"
+#include "pipeline/runtime/stage_log.hpp"
 
 namespace wds::detail {
 namespace {
 
-/// Gives out the parts of each item. A landmark is {output number, input number}, at an item's first part.
-class FlattenStage final : public Cursor {
+/// Gives out the parts of each item.
+class FlattenCursor final : public Stage {
  public:
-  FlattenStage(const Node& node, const Scope& scope, Scatter scatter)
-      : upstream_(Stream::before(node, scope)),
-        track_(scope.run->track(node, scope)),
-        scatter_(std::move(scatter)),
-        unit_(node.flow.unit),
-        undoes_groups_(node.upstream->flow.equal_groups || node.upstream->flow.unit == Unit::batch) {}
+  FlattenCursor(const Node& own, const Scope& where, Scatter scatter)
+      : Stage(own, where), log_(node, scope), filler_(*node.inputs[0], scope), scatter_(std::move(scatter)) {}
 
-  std::optional<Item> next() override {
+  std::optional<Item> next(Access access) override {
     while (used_ == parts_.size()) {
-      track_->add({position(), upstream_.position()});
-      const std::optional<Item> whole = upstream_.next();
+      std::optional<Item> whole = input.next(access);
       if (!whole) return std::nullopt;
-      parts_ = scatter_(*whole);
-      used_ = 0;
-      for (std::size_t i = 0; i < parts_.size(); ++i) {
-        parts_[i].seed = Random::key(whole->seed, i);
-        parts_[i].real_samples = whole->real_samples > 0 ? 1 : 0;
-        parts_[i].past_a_shard = whole->past_a_shard;
-        reconcile_padding(parts_[i], unit_);
-      }
+      take_apart(input.position() - 1, *whole);
     }
     return std::move(parts_[used_++]);
   }
 
-  std::uint64_t seek(std::uint64_t target) override {
-    const auto mark = track_->at_or_before(target, 2);
-    if (!mark || (*mark)[0] <= position()) return discard(position(), target);
-    used_ = parts_.size();
-    upstream_.seek((*mark)[1]);
-    return discard((*mark)[0], target);
+  std::uint64_t seek(std::uint64_t target, Access access) override {
+    const std::optional<Boundary> shortcut = log_.take_shortcut(input, target, access);
+    if (shortcut) used_ = parts_.size();
+    return discard(shortcut ? shortcut->output : position(), target, access);
   }
 
-  Length length() override { return undoes_groups_ ? Length{upstream_.length().rows} : Length(); }
+  Length length() override {
+    const Length wholes = input.length();
+    return {wholes.rows, wholes.exact};
+  }
 
  private:
-  Stream upstream_;
-  std::shared_ptr<Track> track_;
+  void take_apart(std::uint64_t number, Item& whole) {
+    const bool rows_in_place = node.input_facts().rows != Rows::unknown;
+    const bool knows_gaps = whole.missing_rows && rows_in_place;
+    const bool is_gap = log_.is_lost(number, whole) && !knows_gaps;
+    if (is_gap && whole.status == Item::Status::gap && node.facts.pads_gaps) filler_.fill(whole);
+    if (!is_gap && whole.missing_rows && !rows_in_place && !log_.was_incomplete_before(number, whole))
+      log_.refuse_to_guess();
+
+    parts_ = whole.status == Item::Status::present ? scatter_(whole) : std::vector<Item>();
+    for (Item& part : parts_) finish_part(part, whole);
+    const Item gap{.status = Item::Status::gap};
+    for (const std::size_t row : knows_gaps ? *whole.missing_rows : std::vector<std::size_t>())
+      parts_.insert(parts_.begin() + static_cast<std::ptrdiff_t>(row), gap);
+    parts_.resize(log_.settle(number, is_gap, parts_.size()), gap);
+    for (std::size_t i = 0; i < parts_.size(); ++i) parts_[i].seed = Random::key(whole.seed, i);
+    used_ = 0;
+  }
+
+  void finish_part(Item& part, const Item& whole) const {
+    part.real_samples = whole.real_samples > 0 ? 1 : 0;
+    reconcile_padding(part, node.facts.unit);
+    // Later maps may write into each part, and a row that stayed a view would pin its whole batch.
+    if (node.facts.unit == Unit::sample) part.as<Sample>().fields.unshare();
+    if (node.facts.unit == Unit::batch) part.as<Batch>().fields.unshare();
+    if (node.facts.unit != Unit::sample && whole.missing_rows)
+      part.missing_rows = std::make_shared<const std::vector<std::size_t>>();  // It may lack rows of its own.
+  }
+
+  StageLog log_;
+  GapFiller filler_;
   Scatter scatter_;
-  Unit unit_;
-  bool undoes_groups_;
   std::vector<Item> parts_;
   std::size_t used_ = 0;
 };
 
 }  // namespace
 
-Step flatten_step(std::string name, Unit output, Scatter scatter) {
-  return [name = std::move(name), output, scatter = std::move(scatter)](Program& program) {
-    program.settle();
-    program.fill_holes();
-    Flow& flow = program.flow;
-    // Undoing batches of a fixed size gives every rank as many items as went into them.
-    if (!std::exchange(flow.equal_groups, false)) flow.lose_count(name);
-    if (flow.merged) flow.tie_to_world_size(name + " comes after the streams are merged");
-    flow.data_dependent = true;
-    flow.unit = output;
-    flow.grouped = output == Unit::batch;
-    program.describe(name);
-    program.add<FlattenStage>("flatten", scatter);
-  };
+Step flatten_step(const std::string& name, Unit output, Scatter scatter) {
+  // Whether the ratio is really known depends on the rows, which the checker's rule looks at.
+  return step_of({.kind = name,
+                  .description = name,
+                  .role = Role::unbatch,
+                  .preserves = {.count = Preserves::Count::ratio,
+                                .order = true,
+                                .reads_to_end = true,
+                                .rereads = Preserves::Rereads::last_item},
+                  .output = output,
+                  .open = open_with<FlattenCursor>(std::move(scatter)),
+                  .log_kind = "flatten"});
 }
 
 Step unbatched_step() {
   return flatten_step("unbatched", Unit::sample, [](const Item& whole) {
     const Batch& batch = whole.as<Batch>();
     std::vector<Item> parts(batch.size());
-    for (std::size_t i = 0; i < parts.size(); ++i) {
-      Sample sample = batch.sample(i);
-      // A row that stayed a view would pin its whole batch for as long as a shuffle holds it.
-      for (Field& field : sample.fields) {
-        if (field.value.kind() == Value::Kind::array) field.value = field.value.clone();
-      }
-      parts[i].put(std::move(sample));
-    }
+    for (std::size_t i = 0; i < parts.size(); ++i) parts[i].put(batch.sample(i));
     return parts;
   });
 }

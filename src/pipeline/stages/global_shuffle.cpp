@@ -1,66 +1,94 @@
+#include "core/errors.hpp"
+#include "core/text.hpp"
 #include "format/random_access.hpp"
-#include "pipeline/even_share.hpp"
-#include "pipeline/run.hpp"
+#include "pipeline/runtime/padding.hpp"
+#include "pipeline/runtime/resources.hpp"
+#include "pipeline/runtime/shard_items.hpp"
+#include "pipeline/runtime/skip_policy.hpp"
+#include "pipeline/runtime/stage_log.hpp"
 #include "wds/pipeline/sources.hpp"
 
 namespace wds {
 namespace detail {
 namespace {
 
-class GlobalShuffleStage final : public Cursor {
+class GlobalShuffleCursor final : public Cursor {
  public:
-  GlobalShuffleStage(const Node& node, const Scope& scope, const GlobalShuffleOptions& options)
-      : scope_(scope),
-        samples_(node.flow.catalogs[0]->list,
-                 {options.read, open_shards_in_all / scope.workers + 1, scope.run->options.io}, scope.stop),
+  GlobalShuffleCursor(const Node& node, const Scope& scope, const GlobalShuffleOptions& options)
+      : source_(*node.facts.sources.at(0)),
+        scope_(scope),
+        log_(node, scope),
+        samples_(source_.list,
+                 {options.read, open_shards_in_all / scope.workers + 1, scope.resources->options.io},
+                 may_skip(scope.resources->options)),
         share_(even_share(samples_.size(), options.remainder, scope)),
         order_(Random::key(scope.seed, scope.epoch, node.salt)) {
-    if (node.flow.catalogs[0]->draws)
+    if (source_.draws)
       throw UsageError(
           "global_shuffle() takes all shards, so a YAML spec cannot choose or resample them; use dataset()");
   }
 
-  std::optional<Item> next() override {
+  std::optional<Item> next(Access /*access*/) override {
+    if (!std::exchange(has_started_, true) && scope_.stream == 0) report_damaged_shards();
     if (position() == share_.real + share_.padding) return std::nullopt;
-    Item item{.seed = Random::key(scope_.key, position()), .past_a_shard = true};
+    Item item{.seed = Random::key(scope_.key, position())};
     try {
-      item.put(samples_.at(permute((share_.first + position()) % samples_.size(), samples_.size(), order_)));
+      const std::uint64_t number =
+          permute((share_.first + position()) % samples_.size(), samples_.size(), order_);
+      item.put(samples_.at(number, scope_.stop));
       if (position() >= share_.real) mark_padding(item, Unit::sample);
     } catch (const std::exception&) {
-      scope_.run->tolerate(std::current_exception(), "global_shuffle", false, scope_.probe);
-      item.status = Item::Status::hole;
+      item.put(Failure{current_error_at("in global_shuffle"), "global_shuffle"});
+      item.status = Item::Status::failed;
     }
     return item;
   }
 
-  std::uint64_t seek(std::uint64_t target) override { return std::min(target, share_.real + share_.padding); }
+  std::uint64_t seek(std::uint64_t target, Access /*access*/) override {
+    return std::min(target, share_.real + share_.padding);
+  }
   Length length() override { return Length::exactly(share_.real + share_.padding); }
 
  private:
   static constexpr std::size_t open_shards_in_all = 128;
 
+  /// The samples after the damage that a scan met were never counted, so no read would report them.
+  void report_damaged_shards() {
+    for (std::size_t i = 0; i < source_.list->size(); ++i) {
+      if (const std::exception_ptr error = scan_failure_of((*source_.list)[i]))
+        log_.record_loss(i, {Loss::Kind::shard}, {error});
+    }
+  }
+
+  const Source& source_;
   Scope scope_;
+  StageLog log_;
   RandomAccess samples_;
   EvenShare share_;
   std::uint64_t order_;
+  bool has_started_ = false;
 };
 
 }  // namespace
 }  // namespace detail
 
+// To the checker it is three stages: it lists shards, splits their samples evenly and reads them.
 Pipeline<Sample> global_shuffle(Shards shards, GlobalShuffleOptions options) {
   using namespace detail;
-  return Pipeline<Sample>(
-      extend(nullptr, [shards = std::move(shards), options = std::move(options)](Program& program) {
-        Flow& flow = program.flow;
-        program.add_catalog({shards, {Need::offsets, options.read}});
-        flow.unit = Unit::sample;
-        flow.keeps_slots = true;
-        note_even_split(program, "global_shuffle", options.remainder);
-        program.may_fail();
-        program.add<GlobalShuffleStage>("global_shuffle", options).tally =
-            std::make_shared<Tally>("global_shuffle");
-      }));
+  return Pipeline<Sample>(extend(nullptr, [shards = std::move(shards),
+                                           options = std::move(options)](StageList& stages) {
+    stages.add({.role = Role::source, .source = std::make_shared<Source>(Source{shards, {Need::offsets}})});
+    stages.add({.kind = "global_shuffle", .role = Role::split_evenly, .remainder = options.remainder});
+    stages.add({.kind = "global_shuffle",
+                .description = cat("global_shuffle(", name_of(options.remainder), ")"),
+                .role = Role::read,
+                .preserves = {.count = Preserves::Count::ratio},
+                .output = Unit::sample,
+                .open = open_with<GlobalShuffleCursor>(options),
+                .can_fail = true,
+                .timed_as = "global_shuffle",
+                .read = options.read});
+  }));
 }
 
 }  // namespace wds

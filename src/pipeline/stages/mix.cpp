@@ -3,105 +3,69 @@
 
 #include "core/cancel.hpp"
 #include "core/text.hpp"
-#include "pipeline/branches.hpp"
-#include "pipeline/program.hpp"
-#include "pipeline/run.hpp"
+#include "pipeline/runtime/stage_log.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
 namespace {
 
-/// How far the mixing has come. It is its own landmark: {position, turn}, and then {taken, gone} for each
-/// branch.
-class Deal {
- public:
-  explicit Deal(Landmark mark) : mark_(std::move(mark)) {}
-  static std::size_t size_for(std::size_t branches) { return 2 + 2 * branches; }
+/// How far the mixing has come.
+struct MixCheckpoint {
+  std::uint64_t turn = 0;                 ///< The branch that a round robin tries first.
+  std::vector<std::uint64_t> branches{};  ///< Two numbers for each, which the functions below name.
 
-  const Landmark& mark() const { return mark_; }
-  std::uint64_t position() const { return mark_[0]; }
-  std::uint64_t taken(std::size_t branch) const { return mark_[2 + 2 * branch]; }
-
-  /// Chooses a branch, and has `take(branch)` say whether it gave an item. False at the end of the whole.
-  template <class Take>
-  bool advance(const Mixing& mixing, std::size_t branches, std::uint64_t key, Take take) {
-    Random random(Random::key(key, position()));
-    while (const auto branch = choose(mixing, branches, random)) {
-      if (take(*branch)) {
-        ++mark_[0];
-        ++mark_[2 + 2 * *branch];
-        if (mixing.order == Mixing::Order::in_turn) mark_[1] = *branch + 1;
-        return true;
-      }
-      if (mixing.rule == WhenExhausted::stop) break;
-      mark_[3 + 2 * *branch] = 1;
-    }
-    return false;
-  }
-
- private:
-  bool gone(std::size_t branch) const { return mark_[3 + 2 * branch] != 0; }
-
-  std::optional<std::size_t> choose(const Mixing& mixing, std::size_t branches, Random& random) const {
-    const bool at_random = mixing.order == Mixing::Order::random;
-    double left = 0;
-    for (std::size_t i = 0; at_random && i < branches; ++i) left += gone(i) ? 0 : mixing.weights[i];
-    left *= random.uniform();
-    std::optional<std::size_t> chosen;
-    for (std::size_t i = 0; i < branches; ++i) {
-      const std::size_t branch = (mark_[1] + i) % branches;
-      if (gone(branch) || (at_random && mixing.weights[branch] == 0)) continue;
-      chosen = branch;
-      if (!at_random || (left -= mixing.weights[branch]) < 0) break;
-    }
-    return chosen;
-  }
-
-  Landmark mark_;
+  std::uint64_t& taken(std::size_t branch) { return branches[2 * branch]; }
+  std::uint64_t& has_ended(std::size_t branch) { return branches[2 * branch + 1]; }
+  auto members() { return std::tie(turn, branches); }
 };
 
-class MixStage final : public Cursor {
+class MixCursor final : public Cursor {
  public:
-  MixStage(const Node& node, const Scope& scope, const Branches& branches, Mixing mixing)
-      : mixing_(std::move(mixing)),
+  MixCursor(const Node& node, const Scope& scope)
+      : mixing_(node.spec.mixing),
         // Where the first branch to run out ends the whole, all ranks choose alike and so end together.
-        key_(mixing_.rule == WhenExhausted::stop && !node.flow.endless
+        key_(mixing_.rule == WhenExhausted::stop && !node.facts.endless()
                  ? Random::key(scope.seed, scope.epoch, node.salt)
                  : scope.key),
         stop_(scope.stop),
-        track_(scope.run->track(node, scope)),
-        deal_(Landmark(Deal::size_for(branches.size()))),
-        totals_(branches.size(), std::numeric_limits<std::uint64_t>::max()) {
-    branches_.reserve(branches.size());
-    for (const auto& branch : branches) branches_.emplace_back(*branch, scope_before(node, scope));
+        log_(node, scope),
+        state_{0, std::vector<std::uint64_t>(2 * node.inputs.size())},
+        lengths_(node.inputs.size(), std::numeric_limits<std::uint64_t>::max()) {
+    inputs_.reserve(node.inputs.size());
+    for (const Node* branch : node.inputs) inputs_.emplace_back(*branch, scope);
   }
 
-  std::optional<Item> next() override {
-    if (position() % mark_every == 0) track_->add(deal_.mark());
+  std::optional<Item> next(Access access) override {
+    if (position() % 64 == 0) log_.record_checkpoint(position(), state_);
     std::optional<Item> item;
-    deal_.advance(mixing_, branches_.size(), key_, [&](std::size_t branch) {
-      item = branches_[branch].next();
+    advance(position(), [&](std::size_t branch) {
+      item = inputs_[branch].next(access);
       return item.has_value();
     });
     return item;
   }
 
-  // Each branch is taken to be long enough. If one proves shorter, the deal is worked out again.
-  std::uint64_t seek(std::uint64_t target) override {
-    const auto mark = track_->at_or_before(target, Deal::size_for(branches_.size()));
-    const Deal start = mark && (*mark)[0] > position() ? Deal(*mark) : deal_;
+  // Each branch is taken to be long enough. If one proves shorter, the choices are worked out again.
+  std::uint64_t seek(std::uint64_t target, Access access) override {
+    auto start = log_.checkpoint_before<MixCheckpoint>(target, access);
+    if (!start || start->first <= position() || start->second.branches.size() != state_.branches.size())
+      start = {position(), state_};
+    const auto has_more = [&](std::size_t branch) { return state_.taken(branch) < lengths_[branch]; };
+    std::uint64_t reached = 0;
     do {
-      deal_ = dealt_until(start, target);
-    } while (!move_branches());
-    return deal_.position();
+      std::tie(reached, state_) = *start;
+      for (; reached < target && advance(reached, has_more); ++reached) throw_if_stopped(stop_);
+    } while (!move_branches(access));
+    log_.record_checkpoint(reached, state_);
+    return reached;
   }
 
   Length length() override {
     Length sum{0, true, 0};
     std::vector<std::uint64_t> counts;
-    for (std::size_t i = 0; i < branches_.size(); ++i) {
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
       const bool unused = mixing_.order == Mixing::Order::random && mixing_.weights[i] == 0;
-      const Length own = unused ? Length{0, true, 0} : branches_[i].length();
+      const Length own = unused ? Length{0, true, 0} : inputs_[i].length();
       sum = sum.plus(own);
       counts.push_back(own.count.value_or(0));
     }
@@ -112,32 +76,57 @@ class MixStage final : public Cursor {
   }
 
  private:
-  static constexpr std::uint64_t mark_every = 64;
-
-  Deal dealt_until(Deal deal, std::uint64_t target) const {
-    const auto has_more = [&](std::size_t branch) { return deal.taken(branch) < totals_[branch]; };
-    while (deal.position() < target && deal.advance(mixing_, branches_.size(), key_, has_more))
-      throw_if_stopped(stop_);
-    return deal;
+  /// Chooses the branch for an output, and has `take(branch)` say whether it gave an item. False at the end.
+  template <class Take>
+  bool advance(std::uint64_t output, Take take) {
+    Random random(Random::key(key_, output));
+    while (const std::optional<std::size_t> branch = choose(random)) {
+      if (take(*branch)) {
+        ++state_.taken(*branch);
+        if (mixing_.order == Mixing::Order::in_turn) state_.turn = *branch + 1;
+        return true;
+      }
+      if (mixing_.rule == WhenExhausted::stop) break;
+      state_.has_ended(*branch) = 1;
+    }
+    return false;
   }
 
-  bool move_branches() {
-    for (std::size_t i = 0; i < branches_.size(); ++i) {
-      if (branches_[i].seek(deal_.taken(i)) == deal_.taken(i)) continue;
-      if (std::exchange(totals_[i], branches_[i].position()) == branches_[i].position())
-        throw DataError("a branch is shorter than when the loader's state was saved; restore the data");
+  std::optional<std::size_t> choose(Random& random) {
+    const bool at_random = mixing_.order == Mixing::Order::random;
+    double left = 0;
+    for (std::size_t i = 0; at_random && i < inputs_.size(); ++i)
+      left += state_.has_ended(i) != 0 ? 0 : mixing_.weights[i];
+    left *= random.uniform();
+    std::optional<std::size_t> chosen;
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      const std::size_t branch = (state_.turn + i) % inputs_.size();
+      if (state_.has_ended(branch) != 0 || (at_random && mixing_.weights[branch] == 0)) continue;
+      chosen = branch;
+      if (!at_random) break;
+      left -= mixing_.weights[branch];
+      if (left < 0) break;
+    }
+    return chosen;
+  }
+
+  bool move_branches(Access access) {
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      if (inputs_[i].seek(state_.taken(i), access) == state_.taken(i)) continue;
+      if (lengths_[i] == inputs_[i].position()) fail_on_second_reading();
+      lengths_[i] = inputs_[i].position();
       return false;
     }
     return true;
   }
 
-  Mixing mixing_;
+  const Mixing& mixing_;
   std::uint64_t key_;
   std::stop_token stop_;
-  std::shared_ptr<Track> track_;
-  std::vector<Stream> branches_;
-  Deal deal_;
-  std::vector<std::uint64_t> totals_;  // where a seek has found them
+  StageLog log_;
+  std::vector<Input> inputs_;
+  MixCheckpoint state_;
+  std::vector<std::uint64_t> lengths_;  // Of the branches whose end a seek has met.
 };
 
 void check_mixing(std::size_t branches, const Mixing& mixing) {
@@ -167,16 +156,17 @@ std::string description_of(const Mixing& mixing) {
 
 Step mix_step(std::vector<PlanPtr> branches, Mixing mixing) {
   check_mixing(branches.size(), mixing);
-  return [plans = std::move(branches), mixing = std::move(mixing)](Program& program) {
-    const Step endless = [&](Program& own) {
-      if (mixing.rule == WhenExhausted::repeat && !own.flow.endless) add_endless_passes(own);
-    };
-    Branches nodes;
-    for (const PlanPtr& plan : plans) nodes.push_back(program.branch(extend(plan, endless)));
-    program.flow = mixed_flow(nodes, mixing);
-    program.describe(description_of(mixing));
-    program.add<MixStage>("mix", nodes, mixing).keeps_items = true;
-  };
+  return step_of({.kind = "mix",
+                  .description = description_of(mixing),
+                  .role = Role::mix,
+                  .preserves = {.identity = true,
+                                .values = true,
+                                .rows = true,
+                                .reads_to_end = mixing.rule != WhenExhausted::stop,
+                                .rereads = Preserves::Rereads::nothing},
+                  .open = open_with<MixCursor>(),
+                  .branches = std::move(branches),
+                  .mixing = std::move(mixing)});
 }
 
 }  // namespace wds::detail

@@ -1,99 +1,105 @@
 #include "core/elements.hpp"
 #include "core/text.hpp"
-#include "pipeline/program.hpp"
-#include "pipeline/run.hpp"
+#include "pipeline/runtime/map_context.hpp"
+#include "pipeline/runtime/stage_log.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
 namespace {
 
-/// Lays documents end to end and cuts rows. A landmark is {row, number of its first document, tokens of that
-/// document in earlier rows}.
-class PackStage final : public Cursor {
+/// Lays documents end to end and cuts rows. Its log counts the tokens of each document, so the tokens of one
+/// that is lost during a resume keep their places, which hold filling.
+class PackCursor final : public Stage {
  public:
-  PackStage(const Node& node, const Scope& scope, std::string field, std::size_t length, PackOptions options)
-      : upstream_(Stream::before(node, scope)),
-        track_(scope.run->track(node, scope)),
-        key_(scope.key),
-        field_(std::move(field)),
-        length_(length),
-        options_(options) {}
+  PackCursor(const Node& own, const Scope& where, std::string field, std::size_t length, PackOptions options)
+      : Stage(own, where), log_(node, scope), field_(std::move(field)), length_(length), options_(options) {}
 
-  std::optional<Item> next() override {
-    if (!has_tokens()) return std::nullopt;
-    track_->add({position(), upstream_.position() - 1, used_});
-    const auto& first = document_->as<Sample>();
-    Sample row{.key = first.key, .url = first.url, .offset = first.offset};
-    const Array tokens = filled_array(tokens_->dtype(), {static_cast<std::int64_t>(length_)}, options_.fill);
-    const Array segments = filled_array(DType::int32, tokens.shape(), 0);
-
+  std::optional<Item> next(Access access) override {
+    Item item{.seed = Random::key(scope.key, position())};
+    std::optional<Sample> row;
     std::size_t filled = 0;
-    for (std::int32_t segment = 1; filled < length_ && has_tokens(); ++segment) {
-      const std::size_t count = std::min(length_ - filled, tokens_->size() - used_);
-      copy_tokens(tokens, filled, count);
-      std::fill_n(segments.values<std::int32_t>().data() + filled, count, segment);
+    for (std::int32_t segment = 0; filled < length_ && has_tokens(access);) {
+      const std::size_t count = std::min<std::uint64_t>(length_ - filled, end_ - at_);
+      if (document_.status == Item::Status::present && document_.real_samples > 0) {
+        if (!row) row = empty_row();
+        copy_tokens(*row, filled, count, ++segment);
+      } else {
+        item.missing_rows = std::make_shared<const std::vector<std::size_t>>();
+      }
       filled += count;
+      at_ += count;
     }
-    if (filled < length_ && options_.last == LastBatch::drop) return std::nullopt;
-    row.fields = {{field_, tokens}, {field_ + ".segment", segments}};
-    Item item{.seed = Random::key(key_, position()), .past_a_shard = past_a_shard_};
-    item.put(std::move(row));
+    if (rows_in(filled) == 0) return std::nullopt;
+    if (!row) return Item{.seed = item.seed, .status = Item::Status::gap};
+    item.put(std::move(*row));
     return item;
   }
 
-  std::uint64_t seek(std::uint64_t target) override {
-    const auto mark = track_->at_or_before(target, 3);
-    if (!mark || (*mark)[0] <= position()) return discard(position(), target);
-    if (upstream_.position() != (*mark)[1] + 1) {
-      tokens_.reset();
-      upstream_.seek((*mark)[1]);
-      has_tokens();
+  std::uint64_t seek(std::uint64_t target, Access access) override {
+    const std::uint64_t first_token = std::min<std::uint64_t>(target, INT64_MAX / length_) * length_;
+    if (const std::optional<Boundary> shortcut = log_.take_shortcut(input, first_token, access)) {
+      at_ = shortcut->output;
+      end_ = at_;
     }
-    if (!tokens_ || (*mark)[2] >= tokens_->size())
-      throw DataError("a document is shorter than when the loader's state was saved; restore the data");
-    used_ = (*mark)[2];
-    return discard((*mark)[0], target);
+    while (at_ < first_token && has_tokens(std::min(access, Access::in_order)))
+      at_ = std::min(end_, first_token);
+    return rows_in(at_);
   }
 
  private:
+  std::uint64_t rows_in(std::uint64_t tokens) const {
+    return (tokens + (options_.last == LastBatch::keep ? length_ - 1 : 0)) / length_;
+  }
+
+  const Array& tokens() const { return document_.as<Sample>()[field_].array(); }
+
   /// Goes on to a document with tokens left. Padding and skipped samples add none.
-  bool has_tokens() {
+  bool has_tokens(Access access) {
     constexpr unsigned hopeless = 1'000'000;
-    for (unsigned empty = 0; !tokens_ || used_ == tokens_->size(); ++empty) {
+    for (unsigned empty = 0; at_ == end_; ++empty) {
       if (empty == hopeless)
         throw DataError(cat("packed() has had ", hopeless, " empty samples in a row; check the data"));
-      document_ = upstream_.next();
-      tokens_.reset();
-      used_ = 0;
-      if (!document_) return false;
-      past_a_shard_ = past_a_shard_ || document_->past_a_shard;
-      if (document_->status == Item::Status::present && document_->real_samples > 0)
-        tokens_ = document_->as<Sample>()[field_].array();
+      std::optional<Item> document = input.next(access);
+      if (!document) return false;
+      document_ = std::move(*document);
+      const std::uint64_t number = input.position() - 1;
+      const bool is_empty = document_.status == Item::Status::gap || document_.real_samples == 0;
+      end_ += log_.settle(number, log_.is_lost(number, document_), is_empty ? 0 : tokens().size());
     }
     return true;
   }
 
-  void copy_tokens(const Array& row, std::size_t at, std::size_t count) {
-    if (tokens_->dtype() != row.dtype()) {
-      throw DataError(cat(document_->as<Sample>().place(), ": its tokens are ", name_of(tokens_->dtype()),
-                          " and those before it ", name_of(row.dtype()),
-                          "; convert them to one type in a map"));
-    }
-    const std::size_t width = size_of(row.dtype());
-    std::copy_n(tokens_->bytes().data() + used_ * width, count * width, row.bytes().data() + at * width);
-    used_ += count;
+  Sample empty_row() const {
+    const auto& first = document_.as<Sample>();
+    const Shape shape{static_cast<std::int64_t>(length_)};
+    return {.key = first.key,
+            .fields = {{field_, filled_array(tokens().dtype(), shape, options_.fill)},
+                       {field_ + ".segment", filled_array(DType::int32, shape, 0)}},
+            .url = first.url,
+            .offset = first.offset};
   }
 
-  Stream upstream_;
-  std::shared_ptr<Track> track_;
-  std::uint64_t key_;
+  void copy_tokens(const Sample& row, std::size_t place, std::size_t count, std::int32_t segment) const {
+    const Array& from = tokens();
+    const Array& to = row[field_].array();
+    if (from.dtype() != to.dtype()) {
+      throw DataError(cat(document_.as<Sample>().place(), ": its tokens are ", name_of(from.dtype()),
+                          " and those before it ", name_of(to.dtype()),
+                          "; convert them to one type in a map"));
+    }
+    const std::size_t width = size_of(to.dtype());
+    const std::size_t used = from.size() - (end_ - at_);
+    std::copy_n(from.bytes().data() + used * width, count * width, to.bytes().data() + place * width);
+    std::fill_n(row[field_ + ".segment"].array().values<std::int32_t>().data() + place, count, segment);
+  }
+
+  StageLog log_;
   std::string field_;
   std::size_t length_;
   PackOptions options_;
-  std::optional<Item> document_;
-  std::optional<Array> tokens_;
-  std::size_t used_ = 0;
-  bool past_a_shard_ = false;
+  Item document_;
+  std::uint64_t at_ = 0;   // The number of the next token, counted over all documents.
+  std::uint64_t end_ = 0;  // The number of the first token after the current document.
 };
 
 /// Checks a document on the pool, where a bad one can be skipped, and ends it with the separator.
@@ -112,16 +118,18 @@ void prepare_document(Sample& sample, const std::string& field, std::optional<do
 
 Step packed_step(std::string field, std::size_t length, PackOptions options) {
   require_positive("packed", length);
-  return [=, field = std::move(field)](Program& program) {
-    map_step("documents", Unit::sample, [field, options](Item& item, Random&) {
+  return [=, field = std::move(field)](StageList& stages) {
+    stages.add(function_spec("documents", Unit::sample, [field, options](Item& item, MapContext&) {
       prepare_document(item.as<Sample>(), field, options.separator);
-    })(program);
-    program.settle();
-    program.flow.lose_count("packed");
-    program.flow.holes = false;
-    program.describe(cat("packed(", length, options.separator ? cat(", separator ", *options.separator) : "",
-                         options.last == LastBatch::drop ? ", dropping the last)" : ")"));
-    program.add<PackStage>("packed", field, length, options).tally = std::make_shared<Tally>("packed");
+    }));
+    stages.add({.kind = "packed",
+                .description =
+                    cat("packed(", length, options.separator ? cat(", separator ", *options.separator) : "",
+                        options.last == LastBatch::drop ? ", dropping the last)" : ")"),
+                .preserves = {.order = true, .reads_to_end = true, .rereads = Preserves::Rereads::last_item},
+                .open = open_with<PackCursor>(field, length, options),
+                .timed_as = "packed",
+                .number = length});
   };
 }
 

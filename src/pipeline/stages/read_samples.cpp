@@ -1,51 +1,82 @@
+#include <algorithm>
+
+#include "core/errors.hpp"
 #include "format/joined_reader.hpp"
-#include "pipeline/program.hpp"
-#include "pipeline/run.hpp"
+#include "io/url.hpp"
+#include "pipeline/runtime/resources.hpp"
+#include "pipeline/runtime/skip_policy.hpp"
+#include "pipeline/runtime/stage_log.hpp"
 
 namespace wds::detail {
 namespace {
 
-/// Reads shard after shard. Every sample takes one position, also a bad one and a counted one that is lost.
-/// A landmark is {position, shard's number in the input, sample's number in the shard, byte offset, key
-/// hash}.
-class ReadStage final : public Cursor {
+/// Where a sample lies, and enough to tell whether its shard is still the same.
+struct ReadCheckpoint {
+  std::uint64_t shard = 0;  ///< Its number in this stage's input.
+  std::uint64_t sample_in_shard = 0;
+  std::uint64_t offset = 0;
+  std::uint64_t key_hash = 0;
+  std::uint64_t shard_bytes = 0;  ///< Zero if unknown.
+
+  auto members() { return std::tie(shard, sample_in_shard, offset, key_hash, shard_bytes); }
+};
+
+/// A shard's samples take neighbouring positions: also bad ones, and lost ones that were counted or that the
+/// saved run had passed. Indexes are numbers of samples in the whole file.
+struct OpenShard {
+  Item item;
+  std::uint64_t number = 0;
+  std::uint64_t index = 0;                   ///< Of the next sample.
+  std::optional<std::uint64_t> end{};        ///< Where its positions end, if that is known.
+  std::uint64_t known_end = 0;               ///< Its positions reach at least this far.
+  std::optional<std::uint64_t> lost_from{};  ///< Samples from here on are not read.
+  std::unique_ptr<JoinedReader> reader{};
+  std::optional<ShardReader::Known> known{};
+  bool logged = false;
+
+  const Shard& shard() const { return item.as<Shard>(); }
+};
+
+class ReadCursor final : public Stage {
  public:
-  ReadStage(const Node& node, const Scope& scope, ReadOptions options)
-      : node_(node),
-        scope_(scope),
-        options_(std::move(options)),
-        opener_(scope.run->options.io, scope.stop),
-        shards_(Stream::before(node, scope)),
-        track_(scope.run->track(node, scope)),
-        hinted_(options_.fields.empty() && scope.wanted_fields) {
-    if (hinted_) options_.fields = *scope.wanted_fields;
+  ReadCursor(const Node& own, const Scope& where)
+      : Stage(own, where),
+        log_(node, scope),
+        options_(node.spec.read),
+        opener_(scope.resources->options.io, scope.stop) {
+    for (const std::string& entry : options_.fields) unmatched_.push_back(field_alternatives({entry}));
+    if (options_.fields.empty()) options_.fields = node.wanted_fields;
   }
 
-  std::optional<Item> next() override {
-    while (current_ || take_shard()) {
-      if (std::optional<Item> item = read_current(position(), false)) return item;
+  std::optional<Item> next(Access access) override {
+    while (current_ || take_shard(position())) {
+      if (std::optional<Item> item = read_current(position(), access, true)) return item;
     }
     return std::nullopt;
   }
 
-  std::uint64_t seek(std::uint64_t target) override {
+  std::uint64_t seek(std::uint64_t target, Access access) override {
     std::uint64_t at = position();
-    if (const auto mark = track_->at_or_before(target, 5); mark && (*mark)[0] > at) {
-      if (!current_ || current_->number != (*mark)[1]) go_to_shard((*mark)[1]);
-      if (!current_)
-        throw DataError("the loader state names a shard past the last; use the file as it was saved");
-      current_->index = (*mark)[2];
-      current_->known = {(*mark)[2], {(*mark)[3], (*mark)[4]}};
-      at = (*mark)[0];
-    }
-    while (at < target && (current_ || take_shard())) {
-      if (const auto end = current_->end()) {
-        const std::uint64_t step = std::min(target - at, *end - std::min(*end, current_->index));
-        current_->index += step;
-        at += step;
-        if (step > 0) empty_shards_ = 0;
-        if (at < target) current_.reset();
-      } else if (read_current(at, true)) {
+    if (const auto boundary =
+            log_.shortcut(target, current_ ? current_->number : next_shard_number(), access))
+      at = go_to_shard(*boundary);
+    const auto found = log_.checkpoint_before<ReadCheckpoint>(target, access);
+    while (at < target && (current_ || take_shard(at))) {
+      OpenShard& open = *current_;
+      if (found && found->second.shard == open.number && found->second.sample_in_shard >= open.index) {
+        const ReadCheckpoint& checkpoint = found->second;
+        open.known = {
+            checkpoint.sample_in_shard, {checkpoint.offset, checkpoint.key_hash}, checkpoint.shard_bytes};
+        open.known_end = std::max(open.known_end, checkpoint.sample_in_shard);
+      }
+      const std::uint64_t step = std::min(target - at, open.known_end - std::min(open.known_end, open.index));
+      open.index += step;
+      at += step;
+      if (step > 0) empty_shards_ = 0;
+      if (at == target) break;
+      if (open.end) {
+        close_shard();
+      } else if (read_current(at, std::min(access, Access::in_order), false)) {
         ++at;
       }
     }
@@ -53,10 +84,10 @@ class ReadStage final : public Cursor {
   }
 
   Length length() override {
-    if (node_.flow.endless) return {};
-    Stream shards = Stream::before(node_, scope_);
+    if (node.facts.endless()) return {};
+    Input shards(*node.inputs[0], scope);
     std::uint64_t total = 0;
-    while (const std::optional<Item> item = shards.next()) {
+    while (const std::optional<Item> item = shards.next(Access::in_order)) {
       const Shard& shard = item->as<Shard>();
       if (!shard.count) return {};
       total += shard.end.value_or(*shard.count) - shard.begin;
@@ -65,79 +96,103 @@ class ReadStage final : public Cursor {
   }
 
  private:
-  struct OpenShard {
-    Item item;
-    std::uint64_t number = 0;
-    std::uint64_t index = 0;  // of the next sample
-    std::unique_ptr<JoinedReader> reader{};
-    std::optional<ShardReader::Known> known{};
-    bool lost = false;
-
-    const Shard& shard() const { return item.as<Shard>(); }
-    std::optional<std::uint64_t> end() const { return shard().end ? shard().end : shard().count; }
-  };
-
   /// The current shard's next item; or nothing, and then the shard is closed.
-  std::optional<Item> read_current(std::uint64_t at, bool passing) {
+  std::optional<Item> read_current(std::uint64_t at, Access access, bool with_data) {
     OpenShard& open = *current_;
-    const auto end = open.end();
-    Item item{.seed = Random::key(scope_.key, at),
-              .status = node_.flow.keeps_slots ? Item::Status::hole : Item::Status::dropped};
-    bool takes_a_position = end && open.index < *end;
+    std::optional<Sample> sample;
+    Failure failure{.stage = "read_samples"};
+    const bool was_lost = open.lost_from && open.index >= *open.lost_from;
     try {
-      if (!open.lost && (takes_a_position || !end)) {
-        takes_a_position = read_sample(open, at, passing, item);
-      } else if (!open.lost && end == open.shard().count) {
-        reader_of(open).check_nothing_follows();
-      }
+      if (!was_lost) sample = read_sample(open, access, with_data);
     } catch (const BadSample&) {
-      scope_.run->tolerate(std::current_exception(), "read_samples", false, scope_.probe);
-      takes_a_position = true;
+      failure.error = std::current_exception();
     } catch (const std::exception&) {
-      scope_.run->tolerate(std::current_exception(), "read_samples", true, scope_.probe);
-      open.lost = true;
+      lose_rest(open, current_error_at(shown(open.shard().url)));
     }
-    if (!takes_a_position) {
+    if (!sample && !failure.error && open.index >= open.known_end) {
       close_shard();
       return std::nullopt;
     }
+    Item item{.seed = Random::key(scope.key, at),
+              .status = sample ? Item::Status::present : Item::Status::failed};
+    if (sample) {
+      note_sample(open, *sample, at, access);
+      sample->padding = open.shard().padding;
+      item.real_samples = sample->padding ? 0 : 1;
+      item.put(std::move(*sample));
+    } else {
+      item.put(std::move(failure));
+    }
     ++open.index;
-    item.past_a_shard = past_a_shard_;
+    if (sample && (open.end ? open.index == *open.end : open.reader->first().at_end())) log_count(open);
     return item;
   }
 
-  bool read_sample(OpenShard& open, std::uint64_t at, bool passing, Item& item) {
-    using Access = ShardReader::Access;
-    JoinedReader& reader = reader_of(open);
-    std::optional<Sample> sample =
-        reader.read(open.index, OnDemand::active() ? Access::sparse : Access::sequential, !passing);
-    if (!sample) return false;
-    constexpr std::uint64_t mark_samples = 64;
-    constexpr std::uint64_t mark_bytes = std::uint64_t{4} << 20U;
-    if (at >= last_mark_[0] + mark_samples || open.number != last_mark_[1] ||
-        sample->offset >= last_mark_[3] + mark_bytes) {
-      last_mark_ = {at, open.number, open.index, sample->offset, hash_of(sample->key) & 0xffffffffU};
-      track_->add(last_mark_);
+  std::optional<Sample> read_sample(OpenShard& open, Access access, bool with_data) {
+    if (open.end && open.index >= *open.end) {
+      if (open.end == open.shard().count) reader_of(open).check_nothing_follows();
+      return std::nullopt;
+    }
+    using Reading = ShardReader::Access;
+    std::optional<Sample> sample = reader_of(open).read(
+        open.index, access == Access::sparse ? Reading::sparse : Reading::sequential, with_data);
+    if (!sample && open.index < open.known_end)
+      open.reader->first().fail_stale(cat("ends before sample ", open.index));
+    return sample;
+  }
+
+  void lose_rest(OpenShard& open, const std::exception_ptr& error) {
+    rethrow_unless_skippable(error, scope.resources->options);
+    if (!open.end && log_.has_passed(open.number)) log_.refuse_to_guess();
+    open.reader.reset();
+    open.lost_from = open.index;
+    open.known_end = std::max(open.known_end, open.index);
+    open.end = open.known_end;
+    const std::uint64_t begin = open.shard().begin;
+    log_.record_loss(open.number, {Loss::Kind::shard, open.index - begin, open.known_end - begin}, {error});
+  }
+
+  void note_sample(OpenShard& open, const Sample& sample, std::uint64_t at, Access access) {
+    constexpr std::uint64_t samples_apart = 64;
+    constexpr std::uint64_t bytes_apart = std::uint64_t{4} << 20U;
+    ShardReader& reader = open.reader->first();
+    if (!last_ || open.number != last_->shard || open.index >= last_->sample_in_shard + samples_apart ||
+        sample.offset >= last_->offset + bytes_apart) {
+      last_ = {open.number, open.index, sample.offset, hash_of(sample.key) & 0xffffffffU,
+               reader.stored_size().value_or(0)};
+      log_.record_checkpoint(at, *last_);
     }
     empty_shards_ = 0;
-    past_a_shard_ = past_a_shard_ || reader.first().at_end();
-    if (!passing) prepare_next_shard(open, sample->offset);
-    sample->padding = open.shard().padding;
-    item.real_samples = sample->padding ? 0 : 1;
-    item.status = Item::Status::present;
-    item.put(std::move(*sample));
-    return true;
+    if (!unmatched_.empty()) check_field_names(sample, reader);
+    if (access == Access::prefetch && !looked_ahead_ && reader.nears_end(sample.offset)) prepare_next_shard();
+  }
+
+  /// Warns of a name in `ReadOptions::fields` that none of the first samples has.
+  void check_field_names(const Sample& sample, const ShardReader& reader) {
+    std::erase_if(unmatched_, [&](const std::vector<std::string>& names) {
+      return std::ranges::any_of(names,
+                                 [&](const std::string& name) { return sample.fields.contains(name); });
+    });
+    if (unmatched_.empty() || (++samples_checked_ < 100 && !reader.at_end()) || scope.is_probe()) return;
+    scope.resources->warn_once(
+        node.counts.name,
+        cat(printable(sample.url), ": no sample so far has the field ", quote(join(unmatched_[0], ";")),
+            " that ReadOptions::fields names; the fields that it leaves out are: ",
+            printable(join(reader.unread_fields()))));
+    unmatched_.clear();
   }
 
   JoinedReader& reader_of(OpenShard& open) {
-    if (!open.reader) open.reader = std::make_unique<JoinedReader>(opener_, open.shard(), options_, hinted_);
+    if (!open.reader) {
+      open.reader = std::make_unique<JoinedReader>(
+          opener_, open.shard(), options_, node.spec.read.fields.empty(), may_skip(scope.resources->options));
+    }
     if (open.known) open.reader->first().remember(*std::exchange(open.known, std::nullopt));
     return *open.reader;
   }
 
   /// Asks a server for the next shard shortly before this one ends, which hides the wait for its first byte.
-  void prepare_next_shard(OpenShard& open, std::uint64_t offset) {
-    if (looked_ahead_ || OnDemand::active() || !open.reader->first().nears_end(offset)) return;
+  void prepare_next_shard() {
     looked_ahead_ = true;
     try {
       upcoming_ = pull_shard();
@@ -148,72 +203,88 @@ class ReadStage final : public Cursor {
   }
 
   std::optional<OpenShard> pull_shard() {
-    const std::uint64_t number = shards_.position();
-    std::optional<Item> item = shards_.next();
+    const std::uint64_t number = input.position();
+    std::optional<Item> item = input.next(Access::in_order);
     if (!item) return std::nullopt;
-    const std::uint64_t begin = item->as<Shard>().begin;
-    return OpenShard{std::move(*item), number, begin};
+    const Shard& shard = item->as<Shard>();
+    return OpenShard{*item, number, shard.begin, shard.end ? shard.end : shard.count};
   }
 
-  bool take_shard() {
+  std::uint64_t next_shard_number() const { return upcoming_ ? upcoming_->number : input.position(); }
+
+  /// Opens the next shard, whose first sample has position `at`, with what the saved run found in it.
+  bool take_shard(std::uint64_t at) {
+    constexpr unsigned hopeless = 10'000;
     if (upcoming_failure_) std::rethrow_exception(upcoming_failure_);
     current_ = std::exchange(looked_ahead_, false) ? std::exchange(upcoming_, std::nullopt) : pull_shard();
-    constexpr unsigned hopeless = 10'000;
-    if (node_.flow.endless && ++empty_shards_ > hopeless) {
+    if (node.facts.endless() && ++empty_shards_ > hopeless) {
       throw DataError(cat("an endless stream has had no sample from ", hopeless,
                           " shards in a row; check that they are not empty"));
     }
-    return current_.has_value();
+    if (!current_) return false;
+    OpenShard& open = *current_;
+    if (const auto count = log_.saved().count_of(open.number); count && !open.end)
+      open.end = open.index + *count;
+    if (const Loss* loss = log_.saved().loss_at(open.number)) {
+      open.end = open.index + loss->positions;
+      open.lost_from = open.index + loss->readable;
+      log_.record_loss(open.number, *loss);
+    }
+    const bool is_last_passed = open.number == log_.saved().passed() && scope.passed_outputs > at;
+    open.known_end = open.end.value_or(open.index + (is_last_passed ? scope.passed_outputs - at : 0));
+    return true;
   }
 
-  void go_to_shard(std::uint64_t number) {
-    if (!upcoming_ || upcoming_->number != number) {
+  std::uint64_t go_to_shard(Boundary boundary) {
+    current_.reset();
+    if (!upcoming_ || upcoming_->number != boundary.input) {
       upcoming_.reset();
       looked_ahead_ = false;
-      shards_.seek(number);
+      input.return_to(boundary.input, Access::in_order);
     }
-    take_shard();
+    log_.jump_to(boundary);
+    return boundary.output;
+  }
+
+  void log_count(OpenShard& open) {
+    if (!std::exchange(open.logged, true)) log_.record(open.number, open.index - open.shard().begin);
   }
 
   void close_shard() {
+    log_count(*current_);
     current_.reset();
-    past_a_shard_ = true;
   }
 
-  const Node& node_;
-  Scope scope_;
+  StageLog log_;
   ReadOptions options_;
   Opener opener_;
-  Stream shards_;
-  std::shared_ptr<Track> track_;
-  bool hinted_;
-
   std::optional<OpenShard> current_;
   std::optional<OpenShard> upcoming_;
   std::exception_ptr upcoming_failure_;
   bool looked_ahead_ = false;
-  Landmark last_mark_{0, std::numeric_limits<std::uint64_t>::max(), 0, 0, 0};
+  std::optional<ReadCheckpoint> last_;
   unsigned empty_shards_ = 0;
-  bool past_a_shard_ = false;
+  std::vector<std::vector<std::string>> unmatched_;
+  unsigned samples_checked_ = 0;
 };
 
 }  // namespace
 
 Step read_samples_step(ReadOptions options) {
-  return [options = std::move(options)](Program& program) {
-    program.settle();
-    Flow& flow = program.flow;
-    flow.unit = Unit::sample;
-    flow.keeps_slots = flow.even;
-    flow.equal_steps = flow.equal_steps && flow.even;
-    for (const auto& catalog : flow.catalogs) catalog->options.read = options;
-    program.describe(cat("read_samples", options.rename ? "(renamed)" : "",
-                         options.fields.empty() ? "" : cat("(", printable(join(options.fields)), ")")));
-    Node& node = program.add<ReadStage>("read_samples", options);
-    node.tally = std::make_shared<Tally>("read_samples");
-    program.may_fail();
-    node.flow = flow;
-  };
+  return step_of(
+      {.kind = "read_samples",
+       .description = cat("read_samples", options.rename ? "(renamed)" : "",
+                          options.fields.empty() ? "" : cat("(", printable(join(options.fields)), ")")),
+       .role = Role::read,
+       .preserves = {.count = Preserves::Count::ratio,
+                     .order = true,
+                     .reads_to_end = true,
+                     .rereads = Preserves::Rereads::last_item},
+       .output = Unit::sample,
+       .open = open_with<ReadCursor>(),
+       .can_fail = true,
+       .timed_as = "read_samples",
+       .read = std::move(options)});
 }
 
 }  // namespace wds::detail

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "pipeline/maps.hpp"
+#include "pipeline/runtime/map_context.hpp"
 #include "wds/core/error.hpp"
 #include "wds/format/indexed_dataset.hpp"
 #include "wds/pipeline/tuples.hpp"
@@ -21,9 +21,11 @@ const Value& first_present(const Fields& fields, const std::string& names) {
 Value list_of(const std::vector<std::string>& texts) { return Value::List(texts.begin(), texts.end()); }
 
 Step fields_map_step(const std::string& name, Unit unit, std::function<void(Fields&)> change) {
-  return map_step(name, unit, [unit, change = std::move(change)](Item& item, Random&) {
+  StageSpec spec = function_spec(name, unit, [unit, change = std::move(change)](Item& item, MapContext&) {
     change(unit == Unit::sample ? item.as<Sample>().fields : item.as<Batch>().fields);
   });
+  spec.preserves.rows = true;
+  return step_of(std::move(spec));
 }
 
 }  // namespace
@@ -67,20 +69,26 @@ Step map_dict_step(Unit unit, std::vector<FieldMap> maps) {
   });
 }
 
-Step associate_step(std::function<Fields(const std::string&)> lookup) {
-  return map_step("associate", Unit::sample, [lookup = std::move(lookup)](Item& item, Random&) {
-    auto& sample = item.as<Sample>();
-    for (Field& field : lookup(sample.key)) sample.fields.set(std::move(field.name), std::move(field.value));
-  });
+Step associate_step(Lookup lookup, bool waits) {
+  StageSpec spec =
+      function_spec("associate", Unit::sample, [lookup = std::move(lookup)](Item& item, MapContext& context) {
+        auto& sample = item.as<Sample>();
+        Fields found = lookup(sample.key, context.stop);
+        found.unshare();  // Later maps may write into what the look-up keeps.
+        for (Field& field : found) sample.fields.set(std::move(field.name), std::move(field.value));
+      });
+  spec.map.value().waits = waits;
+  return step_of(std::move(spec));
 }
 
 Step associate_step(const IndexedDataset& others) {
-  return associate_step([others](const std::string& key) {
-    std::optional<Sample> found = others.find(key);
+  const auto lookup = [others](const std::string& key, const std::stop_token& stop) {
+    std::optional<Sample> found = others.find(key, stop);
     if (!found)
       throw DataError("the associated dataset has no sample with this key; add one, or skip such samples");
     return std::move(found->fields);
-  });
+  };
+  return associate_step(lookup, true);
 }
 
 }  // namespace wds::detail

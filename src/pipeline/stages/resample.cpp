@@ -3,9 +3,8 @@
 
 #include "core/text.hpp"
 #include "io/url.hpp"
-#include "pipeline/program.hpp"
-#include "pipeline/run.hpp"
-#include "pipeline/shard_items.hpp"
+#include "pipeline/runtime/resources.hpp"
+#include "pipeline/runtime/shard_items.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
@@ -13,68 +12,66 @@ namespace {
 
 using ShardWeight = std::function<double(const Shard&)>;
 
-struct Urn {
+struct WeightedShards {
   std::vector<Item> shards;
-  std::vector<double> cumulative_weights{};  // empty for uniform draws
+  std::vector<double> cumulative_weights{};  // Empty for uniform draws.
 };
 
-Urn fill_urn(const Node& node, const Scope& scope, const ShardWeight& weight) {
-  Urn urn{collect_shards(node, scope)};
-  if (urn.shards.empty())
+WeightedShards weigh_shards(const Node& node, const Scope& scope, const ShardWeight& weight) {
+  WeightedShards all{collect_shards(node, scope)};
+  if (all.shards.empty())
     throw UsageError("resample() has no shards to draw from on this worker; remove the split before it");
-  if (!weight) return urn;
+  if (!weight) return all;
   double total = 0;
-  for (const Item& item : urn.shards) {
+  for (const Item& item : all.shards) {
     const double own = weight(item.as<Shard>());
     if (!std::isfinite(own) || own < 0)
       throw UsageError(
           cat(shown(item.as<Shard>().url), ": its weight is ", own, "; give a finite one of 0 or more"));
-    urn.cumulative_weights.push_back(total += own);
+    all.cumulative_weights.push_back(total += own);
   }
   if (total == 0) throw UsageError("every shard's weight is 0; give at least one a positive weight");
-  return urn;
+  return all;
 }
 
-class ResampleStage final : public Cursor {
+class ResampleCursor final : public Cursor {
  public:
-  ResampleStage(const Node& node, const Scope& scope, const ShardWeight& weight)
-      : urn_(scope.run->shared(node, scope, [&] { return fill_urn(node, scope, weight); })),
+  ResampleCursor(const Node& node, const Scope& scope, const ShardWeight& weight)
+      : all_(scope.resources->shared(node, scope,
+                                     [&](const Scope& own) { return weigh_shards(node, own, weight); })),
         context_(scope) {}
 
-  std::optional<Item> next() override {
+  std::optional<Item> next(Access /*access*/) override {
     Random random = context_.random(position());
-    const std::vector<double>& weights = urn_->cumulative_weights;
+    const std::vector<double>& weights = all_->cumulative_weights;
     std::size_t drawn = 0;
     if (weights.empty()) {
-      drawn = random.below(urn_->shards.size());
+      drawn = random.below(all_->shards.size());
     } else {
       drawn = static_cast<std::size_t>(
           std::upper_bound(weights.begin(), weights.end() - 1, random.uniform(0, weights.back())) -
           weights.begin());
     }
-    Item item = urn_->shards[drawn];
+    Item item = all_->shards[drawn];
     item.seed = random.bits();
     return item;
   }
 
-  std::uint64_t seek(std::uint64_t target) override { return target; }
+  std::uint64_t seek(std::uint64_t target, Access /*access*/) override { return target; }
 
  private:
-  std::shared_ptr<const Urn> urn_;
+  std::shared_ptr<const WeightedShards> all_;
   Context context_;
 };
 
 }  // namespace
 
 Step resample_step(ShardWeight weight) {
-  return [weight = std::move(weight)](Program& program) {
-    Flow& flow = program.flow;
-    require_finite_shards(flow, "resample()");
-    flow.by_rank = flow.by_worker = flow.resampled = flow.endless = true;
-    flow.even = flow.equal_steps = flow.repeated = false;
-    program.describe(weight ? "resample(weighted)" : "resample");
-    program.add<ResampleStage>("resample", weight);
-  };
+  return step_of({.kind = "resample",
+                  .description = weight ? "resample(weighted)" : "resample",
+                  .role = Role::resample,
+                  .open = open_with<ResampleCursor>(weight),
+                  .needs = StageSpec::Needs::finite_input});
 }
 
 }  // namespace wds::detail

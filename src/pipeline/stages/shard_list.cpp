@@ -1,9 +1,6 @@
-#include "core/text.hpp"
 #include "format/ties.hpp"
-#include "pipeline/program.hpp"
-#include "pipeline/run.hpp"
-#include "pipeline/shard_items.hpp"
-#include "wds/core/error.hpp"
+#include "pipeline/runtime/resources.hpp"
+#include "pipeline/runtime/shard_items.hpp"
 
 namespace wds::detail {
 namespace {
@@ -13,17 +10,19 @@ Item shard_item(const std::shared_ptr<const ShardList>& list, std::size_t number
   return {{list, const_cast<Shard*>(&(*list)[number])}, seed};
 }
 
-class ShardListStage final : public Cursor {
+class ShardListCursor final : public Cursor {
  public:
-  ShardListStage(std::shared_ptr<const ShardList> list, std::uint64_t key)
+  ShardListCursor(std::shared_ptr<const ShardList> list, std::uint64_t key)
       : list_(std::move(list)), key_(key) {}
 
-  std::optional<Item> next() override {
+  std::optional<Item> next(Access /*access*/) override {
     if (position() == list_->size()) return std::nullopt;
     return shard_item(list_, position(), Random::key(key_, position()));
   }
 
-  std::uint64_t seek(std::uint64_t target) override { return std::min<std::uint64_t>(target, list_->size()); }
+  std::uint64_t seek(std::uint64_t target, Access /*access*/) override {
+    return std::min<std::uint64_t>(target, list_->size());
+  }
   Length length() override { return Length::exactly(list_->size()); }
 
  private:
@@ -49,47 +48,41 @@ std::vector<Item> draw_shards(const std::shared_ptr<const ShardList>& list, Rand
   return items;
 }
 
+std::unique_ptr<Cursor> open_shard_list(const Node& node, const Scope& scope) {
+  const Source& source = *node.spec.source;
+  if (!source.draws) return std::make_unique<ShardListCursor>(source.list, scope.key);
+  return std::make_unique<ListCursor>(scope.resources->shared(
+      node, scope, [&](const Scope& own) { return draw_shards(source.list, Random(own.key)); }));
+}
+
+std::unique_ptr<Cursor> open_shuffled_shards(const Node& node, const Scope& scope) {
+  return std::make_unique<ListCursor>(scope.resources->shared(node, scope, [&](const Scope& own) {
+    std::vector<Item> items = collect_shards(node, own);
+    Random(own.key).shuffle(items);
+    return items;
+  }));
+}
+
 }  // namespace
 
-std::vector<Item> collect_shards(const Node& node, const Scope& scope) {
-  Stream upstream = Stream::before(node, scope);
-  std::vector<Item> items;
-  items.reserve(upstream.length().known().value_or(0));
-  while (std::optional<Item> item = upstream.next()) items.push_back(std::move(*item));
-  return items;
-}
-
-void require_finite_shards(const Flow& flow, const std::string& stage) {
-  if (flow.endless)
-    throw UsageError(
-        cat(stage, " needs all of its shards, and these never end; put it before resample() or repeat()"));
-}
-
 Step shard_list_step(Shards shards) {
-  return [shards = std::move(shards)](Program& program) {
-    const auto catalog = program.add_catalog({shards});
-    program.describe("shard_list");
-    program.add("shard_list", [catalog](const Node& node, const Scope& scope) -> std::unique_ptr<Cursor> {
-      if (!catalog->draws) return std::make_unique<ShardListStage>(catalog->list, scope.key);
-      return std::make_unique<ListCursor>(
-          scope.run->shared(node, scope, [&] { return draw_shards(catalog->list, Random(scope.key)); }));
-    });
+  return [shards = std::move(shards)](StageList& stages) {
+    stages.add({.kind = "shard_list",
+                .description = "shard_list",
+                .role = Role::source,
+                .open = open_shard_list,
+                .source = std::make_shared<Source>(Source{shards})});
   };
 }
 
 Step shuffle_shards_step() {
-  return [](Program& program) {
-    require_finite_shards(program.flow, "shuffle()");
-    program.flow.shuffled = true;
-    program.describe("shuffle");
-    program.add("shuffle_shards", [](const Node& node, const Scope& scope) {
-      return std::make_unique<ListCursor>(scope.run->shared(node, scope, [&] {
-        std::vector<Item> items = collect_shards(node, scope);
-        Random(scope.key).shuffle(items);
-        return items;
-      }));
-    });
-  };
+  return step_of(
+      {.kind = "shuffle_shards",
+       .description = "shuffle",
+       .preserves = {.count = Preserves::Count::same, .identity = true, .values = true, .reads_to_end = true},
+       .open = open_shuffled_shards,
+       .needs = StageSpec::Needs::finite_input,
+       .shuffles = true});
 }
 
 }  // namespace wds::detail

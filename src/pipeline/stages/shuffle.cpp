@@ -1,24 +1,24 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "pipeline/program.hpp"
-#include "wds/core/error.hpp"
+#include "pipeline/runtime/cursor.hpp"
 
 namespace wds::detail {
 namespace {
 
 /// Output t takes the item in a slot that depends only on t, and input `capacity + t` takes its place.
 /// So what the buffer holds at any time follows from the generator, without reading anything.
-class ShuffleStage final : public Cursor {
+class ShuffleCursor final : public Stage {
  public:
-  ShuffleStage(const Node& node, const Scope& scope, std::size_t capacity)
-      : upstream_(Stream::before(node, scope)), context_(scope), capacity_(capacity) {}
+  ShuffleCursor(const Node& own, const Scope& where, std::size_t capacity)
+      : Stage(own, where), capacity_(capacity) {}
 
-  std::optional<Item> next() override {
-    while (!draining_ && upstream_.position() < capacity_) {
-      if (std::optional<Held> held = pull()) buffer_.push_back(std::move(*held));
+  std::optional<Item> next(Access access) override {
+    access = std::min(access, Access::in_order);  // The buffer takes neighbouring items.
+    while (!draining_ && input.position() < capacity_) {
+      if (std::optional<Held> held = pull(access)) buffer_.push_back(std::move(*held));
     }
-    std::optional<Held> replacement = pull();
+    std::optional<Held> replacement = pull(access);
     if (buffer_.empty()) return std::nullopt;
     Held& slot = buffer_[slot_at(position(), buffer_.size())];
     Item item = std::move(slot.item);
@@ -30,28 +30,28 @@ class ShuffleStage final : public Cursor {
     return item;
   }
 
-  std::uint64_t seek(std::uint64_t target) override {
-    if (!total_) total_ = upstream_.length().known();
-    if (!total_ && upstream_.position() == 0 && capacity_ > target) measure_short_input();
+  std::uint64_t seek(std::uint64_t target, Access /*access*/) override {
+    if (!total_) total_ = input.length().known();
+    if (!total_ && input.position() == 0 && capacity_ > target) measure_short_input();
     if (rebuild(position(), target)) return std::min(target, total_.value_or(target));
     // The input ended early, which changes what the buffer held. Now that its length is known, start over.
-    total_ = upstream_.position();
+    total_ = input.position();
     buffer_.clear();
     rebuild(0, target);
     return std::min(target, *total_);
   }
 
-  Length length() override { return upstream_.length(); }
+  Length length() override { return input.length(); }
 
  private:
   struct Held {
-    std::uint64_t number = 0;  // in the input
+    std::uint64_t number = 0;  // Its position in the input.
     Item item{};
     bool fetched = false;
   };
 
   std::size_t slot_at(std::uint64_t output, std::size_t size) const {
-    return context_.random(output).below(size);
+    return scope.random(output).below(size);
   }
 
   void remove(Held& slot) {
@@ -59,10 +59,10 @@ class ShuffleStage final : public Cursor {
     buffer_.pop_back();
   }
 
-  std::optional<Held> pull() {
+  std::optional<Held> pull(Access access) {
     if (draining_) return std::nullopt;
-    const std::uint64_t number = upstream_.position();
-    std::optional<Item> item = upstream_.next();
+    const std::uint64_t number = input.position();
+    std::optional<Item> item = input.next(access);
     if (item) return Held{number, std::move(*item), true};
     total_ = number;
     draining_ = true;
@@ -72,7 +72,8 @@ class ShuffleStage final : public Cursor {
   /// Keeps a capacity far beyond the input, which asks for a full shuffle, from being allocated.
   void measure_short_input() {
     constexpr std::size_t harmless = std::size_t{1} << 20U;
-    if (capacity_ > harmless && upstream_.seek(capacity_) < capacity_) total_ = upstream_.position();
+    if (capacity_ > harmless && input.seek(capacity_, Access::in_order) < capacity_)
+      total_ = input.position();
   }
 
   /// Takes the buffer from what it is before output `from` to what it is before output `to`. False if the
@@ -80,7 +81,8 @@ class ShuffleStage final : public Cursor {
   bool rebuild(std::uint64_t from, std::uint64_t to) {
     if (total_ && to >= *total_) {
       buffer_.clear();
-      return draining_ = true;
+      draining_ = true;
+      return true;
     }
     if (from == 0) {
       buffer_.resize(std::min<std::uint64_t>(capacity_, total_.value_or(capacity_)));
@@ -112,37 +114,35 @@ class ShuffleStage final : public Cursor {
     }
     std::sort(missing.begin(), missing.end(),
               [](const Held* a, const Held* b) { return a->number < b->number; });
-    const OnDemand on_demand;
     return std::all_of(missing.begin(), missing.end(), [&](Held* held) {
-      upstream_.seek(held->number);
-      std::optional<Item> item = upstream_.next();
+      input.seek(held->number, Access::sparse);
+      std::optional<Item> item = input.next(Access::sparse);
       if (item) *held = {held->number, std::move(*item), true};
-      if (!item && total_)
-        throw DataError("the data gave fewer items on a second reading; make sure that it is not changing");
+      if (!item && total_) fail_on_second_reading();
       return held->fetched;
     });
   }
 
-  Stream upstream_;
-  Context context_;
   std::size_t capacity_;
   std::vector<Held> buffer_;
-  std::optional<std::uint64_t> total_;  // of the input
+  std::optional<std::uint64_t> total_;  // The length of the input, once it is known.
   bool draining_ = false;
 };
 
 }  // namespace
 
 Step shuffle_step(std::size_t buffer) {
-  return [buffer](Program& program) {
-    if (buffer <= 1) return;
-    if (program.flow.merged) program.flow.tie_to_world_size("shuffle comes after the streams are merged");
-    program.flow.shuffled = true;
-    program.describe(cat("shuffle(", buffer, ")"));
-    Node& node = program.add<ShuffleStage>("shuffle", buffer);
-    node.keeps_items = true;
-    node.tally = std::make_shared<Tally>("shuffle");
-  };
+  if (buffer <= 1) return [](StageList&) {};
+  return step_of({.kind = "shuffle",
+                  .description = cat("shuffle(", buffer, ")"),
+                  .preserves = {.count = Preserves::Count::same,
+                                .identity = true,
+                                .values = true,
+                                .rows = true,
+                                .reads_to_end = true},
+                  .open = open_with<ShuffleCursor>(buffer),
+                  .shuffles = true,
+                  .timed_as = "shuffle"});
 }
 
 }  // namespace wds::detail

@@ -2,11 +2,9 @@
 
 #include "core/text.hpp"
 #include "io/url.hpp"
-#include "pipeline/even_share.hpp"
-#include "pipeline/run.hpp"
-#include "pipeline/shard_items.hpp"
+#include "pipeline/runtime/resources.hpp"
+#include "pipeline/runtime/shard_items.hpp"
 #include "wds/core/error.hpp"
-#include "wds/core/warning.hpp"
 
 namespace wds::detail {
 namespace {
@@ -14,7 +12,7 @@ namespace {
 /// The shards of a pass, laid end to end.
 struct Layout {
   std::vector<Item> shards;
-  std::vector<std::uint64_t> starts{0};  // of each shard, and then the total
+  std::vector<std::uint64_t> starts{0};  // The first sample of each shard, and then the total.
   std::uint64_t rotation = 0;
 };
 
@@ -29,7 +27,7 @@ Layout lay_out(const Node& node, const Scope& scope, Remainder remainder) {
     layout.starts.push_back(layout.starts.back() + shard.end.value_or(*shard.count) - shard.begin);
   }
   // Otherwise the samples that are dropped would always be some shard's last ones.
-  if (remainder == Remainder::drop && node.flow.shuffled && layout.starts.back() > 0) {
+  if (remainder == Remainder::drop && node.facts.shuffled && layout.starts.back() > 0) {
     layout.rotation = Random(Random::key(scope.seed, scope.epoch, node.salt)).below(layout.starts.back());
   }
   return layout;
@@ -61,47 +59,27 @@ void cut_pieces(const Layout& layout, std::uint64_t first, std::uint64_t count, 
   }
 }
 
+std::unique_ptr<Cursor> open_even_split(const Node& node, const Scope& scope) {
+  const Remainder remainder = node.spec.remainder;
+  const auto layout =
+      scope.resources->shared(node, scope, [&](const Scope& own) { return lay_out(node, own, remainder); });
+  const EvenShare share = even_share(layout->starts.back(), remainder, scope);
+  auto pieces = std::make_shared<std::vector<Item>>();
+  cut_pieces(*layout, layout->rotation + share.first, share.real, false, *pieces);
+  cut_pieces(*layout, share.first + share.real, share.padding, true, *pieces);
+  if (layout->starts.back() == 0 && scope.stream == 0) *pieces = layout->shards;
+  return std::make_unique<ListCursor>(pieces);
+}
+
 }  // namespace
 
-EvenShare even_share(std::uint64_t total, Remainder remainder, const Context& context) {
-  const std::uint64_t streams = std::uint64_t{context.world_size} * context.workers;
-  const std::uint64_t stream = std::uint64_t{context.rank} * context.workers + context.worker;
-  const std::uint64_t least = total / streams;
-  if (remainder == Remainder::drop) return {stream * least, least, 0};
-  // The longer shares are spread out, so that any two ranks differ by one sample at most.
-  const auto boundary = [&](std::uint64_t n) { return n * least + n * (total % streams) / streams; };
-  const std::uint64_t real = boundary(stream + 1) - boundary(stream);
-  const bool short_of_others = real == least && total % streams != 0;
-  return {boundary(stream), real, remainder == Remainder::pad && short_of_others ? 1U : 0U};
-}
-
-void note_even_split(Program& program, const std::string& stage, Remainder remainder) {
-  Flow& flow = program.flow;
-  if (flow.by_rank || flow.by_worker)
-    throw UsageError(stage + " splits among ranks and workers at once; remove the other split");
-  flow.by_rank = flow.by_worker = flow.even = true;
-  flow.uneven_is_fine = flow.uneven_is_fine || remainder == Remainder::keep;
-  flow.equal_steps = remainder != Remainder::keep;
-  program.describe(cat(stage, remainder == Remainder::pad    ? "(pad)"
-                              : remainder == Remainder::drop ? "(drop)"
-                                                             : "(keep)"));
-}
-
 Step split_evenly_step(Remainder remainder) {
-  return [remainder](Program& program) {
-    require_finite_shards(program.flow, "split_evenly()");
-    note_even_split(program, "split_evenly", remainder);
-    for (const auto& catalog : program.flow.catalogs) catalog->options.need = Need::counts;
-    program.add("split_evenly", [remainder](const Node& node, const Scope& scope) {
-      const auto layout = scope.run->shared(node, scope, [&] { return lay_out(node, scope, remainder); });
-      const EvenShare share = even_share(layout->starts.back(), remainder, scope);
-      auto pieces = std::make_shared<std::vector<Item>>();
-      cut_pieces(*layout, layout->rotation + share.first, share.real, false, *pieces);
-      cut_pieces(*layout, share.first + share.real, share.padding, true, *pieces);
-      if (layout->starts.back() == 0 && scope.stream == 0) *pieces = layout->shards;
-      return std::make_unique<ListCursor>(pieces);
-    });
-  };
+  return step_of({.kind = "split_evenly",
+                  .description = cat("split_evenly(", name_of(remainder), ")"),
+                  .role = Role::split_evenly,
+                  .open = open_even_split,
+                  .needs = StageSpec::Needs::finite_input,
+                  .remainder = remainder});
 }
 
 }  // namespace wds::detail

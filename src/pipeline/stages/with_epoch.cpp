@@ -1,76 +1,101 @@
+#include <algorithm>
+
 #include "core/cancel.hpp"
-#include "core/text.hpp"
-#include "pipeline/program.hpp"
-#include "pipeline/run.hpp"
-#include "wds/core/error.hpp"
-#include "wds/core/warning.hpp"
+#include "pipeline/runtime/resources.hpp"
 
 namespace wds::detail {
 namespace {
 
-/// An endless upstream that can outlive the epoch that opened it.
-struct Endless {
-  Endless(const Node& node, Scope scope) : items(open(node, std::move(scope), stop)) {}
+/// An endless input that can outlive the epoch that opened it.
+struct EndlessInput {
+  EndlessInput(const Node& node, const Scope& scope) : pass(scope.epoch), items(node, detached(scope)) {}
 
-  static Stream open(const Node& node, Scope scope, const std::stop_source& stop) {
+  Scope detached(Scope scope) {
     scope.stop = stop.get_token();
-    return Stream::before(node, scope);
+    if (!scope.is_probe()) scope.journal = &journal;
+    return scope;
   }
 
+  std::uint64_t pass;
+  std::shared_ptr<const Logs> last_user;  // Each run through an epoch has its own saved logs.
   std::stop_source stop;
-  Stream items;
+  Journal journal;
+  Input items;
 };
 
-class EpochStage final : public Cursor {
+/// After resampling, each epoch draws afresh. Otherwise epoch e takes the items from e times its size on.
+class EpochCursor final : public Cursor {
  public:
-  EpochStage(const Node& node, const Scope& scope, std::uint64_t items)
+  EpochCursor(const Node& node, const Scope& scope)
       : node_(node),
         scope_(scope),
-        afresh_(node.flow.resampled),
-        size_(node.flow.by_worker ? (items + scope.workers - 1 - scope.worker) / scope.workers : items),
-        first_(afresh_ ? 0 : scope.epoch * size_) {}
+        afresh_(node.facts.partition.method == Partition::Method::resampled),
+        size_(items_per_worker(node.spec.number.value_or(0), node, scope)),
+        // A later endless repeat puts the loader's epoch into the upper half of the number. Each such epoch
+        // has an input of its own, since none could go on where an endless one stopped.
+        pass_(afresh_ ? scope.epoch : scope.epoch >> 32U),
+        first_(afresh_ ? 0 : (scope.epoch & 0xffffffffU) * size_) {}
 
-  std::optional<Item> next() override {
+  std::optional<Item> next(Access access) override {
     if (position() == size_) return std::nullopt;
-    std::optional<Item> item = upstream_at(position()).next();
-    if (!item)
-      throw DataError("the data ended before with_epoch() had its items; make sure that it is not changing");
-    past_a_shard_ = past_a_shard_ || item->past_a_shard;
+    std::optional<Item> item = input_at(position(), access).next(access);
+    if (!item) fail_on_second_reading();
+    forward_entries();
     if (position() + 1 == size_) finish();
     return item;
   }
 
-  std::uint64_t seek(std::uint64_t target) override {
-    past_a_shard_ = true;  // unknown, so nothing is said
-    if (target < size_) upstream_at(target);
+  std::uint64_t seek(std::uint64_t target, Access access) override {
+    finished_a_shard_ = true;  // It is unknown, so nothing is said.
+    if (target < size_) input_at(target, access);
+    forward_entries();
     return std::min(target, size_);
   }
 
   Length length() override { return Length::exactly(size_); }
 
  private:
-  Stream& upstream_at(std::uint64_t at) {
-    if (!upstream_) {
-      if (!afresh_ && !scope_.probe)
-        upstream_ = std::static_pointer_cast<Endless>(scope_.run->unpark(node_, scope_));
-      if (!upstream_ || upstream_->items.position() != first_ + at || upstream_->stop.stop_requested()) {
+  Input& input_at(std::uint64_t at, Access access) {
+    if (!input_) {
+      if (!afresh_ && !scope_.is_probe())
+        input_ = std::static_pointer_cast<EndlessInput>(scope_.resources->take(node_, scope_));
+      if (!can_go_on(at)) {
         Scope scope = scope_;
-        if (!afresh_) scope.epoch = 0;
-        upstream_ = std::make_shared<Endless>(node_, scope);
+        scope.epoch = pass_;
+        input_ = std::make_shared<EndlessInput>(*node_.inputs.at(0), scope);
       }
-      link_.emplace(scope_.stop, upstream_->stop);
+      input_->last_user = scope_.saved;
+      input_->journal.on_backlog = [this] { forward_entries(); };
+      link_.emplace(scope_.stop, input_->stop);
     }
-    upstream_->items.seek(first_ + at);
-    return upstream_->items;
+    input_->items.seek(first_ + at, access);
+    return input_->items;
+  }
+
+  /// Where a later stage stopped early, what the input logged for its last items never reached the loader.
+  bool can_go_on(std::uint64_t at) const {
+    return input_ && input_->pass == pass_ && input_->items.position() == first_ + at &&
+           !input_->stop.stop_requested() && (node_.read_to_end || input_->last_user == scope_.saved);
+  }
+
+  void forward_entries() {
+    if (!input_ || scope_.is_probe()) return;
+    finished_a_shard_ =
+        finished_a_shard_ || std::ranges::any_of(input_->journal.entries, [](const JournalEntry& entry) {
+          return entry.log.stage->counts_shards && std::holds_alternative<Counts>(entry.content);
+        });
+    scope_.journal->take_from(input_->journal);
   }
 
   void finish() {
     link_.reset();
-    std::shared_ptr<Endless> upstream = std::move(upstream_);
-    if (scope_.probe) return;
-    if (!afresh_) return scope_.run->park(node_, scope_, std::move(upstream));
-    if (!past_a_shard_ && node_.flow.unit != Unit::shard && scope_.run->first_time("short epochs")) {
-      warn(
+    std::shared_ptr<EndlessInput> input = std::move(input_);
+    if (scope_.is_probe()) return;
+    if (!afresh_) {
+      scope_.resources->keep(node_, scope_, Resources::Until::epochs_stop_following, std::move(input));
+    } else if (!finished_a_shard_ && node_.facts.unit != Unit::shard) {
+      scope_.resources->warn_once(
+          "short epochs",
           "an epoch ended before any worker reached the end of its first shard, and each epoch draws afresh, "
           "so the later samples of the shards may never be seen; use a longer with_epoch, fewer workers, "
           "smaller shards or the even split");
@@ -81,39 +106,25 @@ class EpochStage final : public Cursor {
   Scope scope_;
   bool afresh_;
   std::uint64_t size_;
+  std::uint64_t pass_;
   std::uint64_t first_;
-  std::shared_ptr<Endless> upstream_;
+  std::shared_ptr<EndlessInput> input_;
   std::optional<StopLink> link_;
-  bool past_a_shard_ = false;
+  bool finished_a_shard_ = false;
 };
 
 }  // namespace
 
 Step with_epoch_step(std::uint64_t items) {
   require_positive("with_epoch", items);
-  return [items](Program& program) {
-    Flow& flow = program.flow;
-    if (!flow.endless) add_endless_passes(program);
-    program.settle();
-    program.epochs_continue = program.epochs_continue || !flow.resampled;
-    if (flow.per_stream && items % (flow.streams / program.world_size()) != 0) {
-      flow.tie_to_world_size("with_epoch does not divide among the streams");
-    }
-    if (flow.per_stream || !flow.merged) {
-      program.describe("with_epoch", items);
-    } else {
-      program.describe(cat("with_epoch(", items, ")"));
-    }
-    if (!flow.merged) flow.dealt = items;
-    flow.endless = flow.repeated = false;
-    if (flow.unit == Unit::shard) {
-      flow.lose_count("with_epoch on shards");
-    } else {
-      flow.equal_steps = flow.keeps_slots = true;
-      flow.unequal_because.clear();
-    }
-    program.add<EpochStage>("with_epoch", items).keeps_items = true;
-  };
+  return step_of({.kind = "with_epoch",
+                  .description = "with_epoch",
+                  .role = Role::with_epoch,
+                  .preserves = Preserves::all_but_count(),
+                  .open = open_with<EpochCursor>(),
+                  .needs = StageSpec::Needs::endless_input,
+                  .number = items,
+                  .describes_number = true});
 }
 
 }  // namespace wds::detail

@@ -1,15 +1,14 @@
-#include "pipeline/program.hpp"
+#include "pipeline/runtime/cursor.hpp"
 
 namespace wds::detail {
 namespace {
 
-class LengthStage final : public Relay {
+class LengthCursor final : public Relay {
  public:
-  LengthStage(const Node& node, const Scope& scope, std::uint64_t length)
-      : Relay(Stream::before(node, scope)),
-        length_(node.flow.by_worker ? (length + scope.workers - 1 - scope.worker) / scope.workers : length) {}
+  LengthCursor(const Node& own, const Scope& where, std::uint64_t length)
+      : Relay(own, where), length_(length) {}
 
-  Length length() override { return {length_}; }
+  Length length() override { return {items_per_worker(length_, node, scope)}; }
 
  private:
   std::uint64_t length_;
@@ -18,13 +17,8 @@ class LengthStage final : public Relay {
 }  // namespace
 
 Step with_length_step(std::uint64_t length) {
-  return [length](Program& program) {
-    program.settle();
-    const bool runs_ahead = program.last()->runs_ahead;
-    Node& node = program.add<LengthStage>("with_length", length);
-    node.keeps_items = node.keeps_places = true;
-    node.runs_ahead = runs_ahead;
-  };
+  return step_of(
+      {.kind = "with_length", .preserves = Preserves::everything(), .open = open_with<LengthCursor>(length)});
 }
 
 }  // namespace wds::detail

@@ -2,25 +2,24 @@
 
 #include "core/parallel.hpp"
 #include "core/text.hpp"
-#include "pipeline/conveyor.hpp"
-#include "pipeline/program.hpp"
+#include "pipeline/runtime/prefetcher.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
 namespace {
 
 /// Takes one item from each worker in turn, passing over those that have ended.
-class WorkersStage final : public Cursor {
+class WorkersCursor final : public Cursor {
  public:
-  WorkersStage(const Node& node, const Scope& scope, unsigned count) : workers_(count) {
-    Scope own = scope_before(node, scope);
+  WorkersCursor(const Node& node, const Scope& scope, unsigned count) : workers_(count) {
+    Scope own = scope;
     own.workers = count;
     for (own.worker = 0; own.worker < count; ++own.worker)
-      workers_[own.worker].items = std::make_unique<Conveyor>(node, own);
+      workers_[own.worker].items = std::make_unique<Prefetcher>(node, own);
   }
 
-  std::optional<Item> next() override {
-    if (!started_ && !OnDemand::active()) {
+  std::optional<Item> next(Access access) override {
+    if (!started_ && access == Access::prefetch) {
       for (Worker& worker : workers_) worker.items->start();
       started_ = true;
     }
@@ -28,7 +27,7 @@ class WorkersStage final : public Cursor {
       Worker& worker = workers_[turn_];
       turn_ = (turn_ + 1) % workers_.size();
       if (worker.given == worker.total) continue;
-      if (std::optional<Item> item = worker.items->next()) {
+      if (std::optional<Item> item = worker.items->next(access)) {
         ++worker.given;
         return item;
       }
@@ -39,14 +38,18 @@ class WorkersStage final : public Cursor {
 
   // Each worker is taken to be long enough. One that proves shorter leaves more to the others, so they only
   // ever have further to go.
-  std::uint64_t seek(std::uint64_t target) override {
+  std::uint64_t seek(std::uint64_t target, Access access) override {
     for (bool settled = false; !settled;) {
-      const std::vector<std::uint64_t> shares = deal(target);
-      parallel_for(workers_.size(), OnDemand::active() || started_ ? 1 : workers_.size(), [&](std::size_t i) {
+      const std::vector<std::uint64_t> shares = shares_of(target);
+      const bool in_parallel = access == Access::prefetch && !started_;
+      parallel_for(workers_.size(), in_parallel ? workers_.size() : 1, [&](std::size_t i) {
         Worker& worker = workers_[i];
-        if (shares[i] > worker.given) worker.given = worker.items->seek(shares[i]);
+        if (shares[i] <= worker.given) return;
+        worker.given = in_parallel ? worker.items->seek_on_other_thread(shares[i], access)
+                                   : worker.items->seek(shares[i], access);
         if (worker.given < shares[i]) worker.total = worker.given;
       });
+      for (std::size_t i = 0; in_parallel && i < workers_.size(); ++i) workers_[i].items->hand_over_entries();
       settled = std::equal(shares.begin(), shares.end(), workers_.begin(),
                            [](std::uint64_t share, const Worker& worker) { return share == worker.given; });
     }
@@ -63,13 +66,13 @@ class WorkersStage final : public Cursor {
 
  private:
   struct Worker {
-    std::unique_ptr<Conveyor> items;
+    std::unique_ptr<Prefetcher> items;
     std::uint64_t given = 0;
     std::uint64_t total = std::numeric_limits<std::uint64_t>::max();
   };
 
   /// How many of the first `items` items each worker gives. Also sets whose turn is next.
-  std::vector<std::uint64_t> deal(std::uint64_t items) {
+  std::vector<std::uint64_t> shares_of(std::uint64_t items) {
     std::vector<std::uint64_t> shares(workers_.size());
     std::uint64_t rounds = 0;
     while (true) {
@@ -101,59 +104,38 @@ class WorkersStage final : public Cursor {
   bool started_ = false;
 };
 
-void add_workers(Program& program, unsigned count, unsigned streams) {
+StageSpec workers_spec(const std::string& description, unsigned count, bool over_all_ranks) {
   constexpr unsigned most = 4096;
-  program.settle();
-  Flow& flow = program.flow;
   if (count > most)
     throw UsageError(cat(count, " workers on one rank are past the limit of ", most, "; use fewer"));
-  if (flow.merged)
-    throw UsageError(
-        "the workers are merged twice; keep one workers() or streams(), and note that dataset() has its own");
-  if (count > 1 && !flow.by_worker) {
-    throw UsageError(cat("all ", count,
-                         " workers would read the same data; put split_by_worker(), split_evenly() or "
-                         "resample() before workers()"));
-  }
-  flow.merged = flow.by_worker = true;
-  if (streams > 0) {
-    if (!flow.equal_steps && !flow.endless && !flow.even)
-      flow.tie_to_world_size("its streams end at different times");
-    if (!flow.unequal_because.empty()) flow.tie_to_world_size("its streams end at different times");
-    if (flow.dealt % count != 0) flow.tie_to_world_size("with_epoch does not divide among the streams");
-    flow.streams = streams;
-    flow.per_stream = flow.keeps_slots = true;
-  }
   // One worker needs no thread of its own: the next queue's thread does its reading.
-  const bool runs_ahead = count > 1 || program.last()->runs_ahead;
-  Node& node = count > 1 ? program.add<WorkersStage>("workers", count)
-                         : program.add("workers", [](const Node& own, const Scope& scope) {
-                             return std::make_unique<Relay>(Stream::before(own, scope));
-                           });
-  node.keeps_items = true;
-  node.runs_ahead = runs_ahead;
-  node.queue = std::make_shared<QueueTally>();
+  return {.kind = "workers",
+          .description = description,
+          .role = Role::merge,
+          .preserves = count > 1 ? Preserves::all_but_count() : Preserves::everything(),
+          .open = count > 1 ? open_with<WorkersCursor>(count) : open_with<Relay>(),
+          .prefetches = count > 1,
+          .number = count,
+          .over_all_ranks = over_all_ranks};
 }
 
 }  // namespace
 
 Step workers_step(unsigned workers) {
   require_positive("workers", workers);
-  return [workers](Program& program) {
-    program.describe(cat("workers(", workers, ")"));
-    add_workers(program, workers, 0);
+  return [workers](StageList& stages) {
+    stages.add(workers_spec(cat("workers(", workers, ")"), workers, false));
   };
 }
 
 Step streams_step(unsigned streams) {
   require_positive("streams", streams);
-  return [streams](Program& program) {
-    if (streams % program.world_size() != 0) {
-      throw UsageError(cat(streams, " streams cannot be shared equally by ", program.world_size(),
+  return [streams](StageList& stages) {
+    if (streams % stages.world_size != 0) {
+      throw UsageError(cat(streams, " streams cannot be shared equally by ", stages.world_size,
                            " ranks; use a world size that divides them"));
     }
-    program.describe(cat("streams(", streams, ")"));
-    add_workers(program, streams / program.world_size(), streams);
+    stages.add(workers_spec(cat("streams(", streams, ")"), streams / stages.world_size, true));
   };
 }
 

@@ -1,0 +1,87 @@
+#pragma once
+
+#include "pipeline/plan/stage_spec.hpp"
+
+namespace wds::detail {
+
+/// Who reads what.
+struct Partition {
+  enum class Ranks {
+    same,        ///< All ranks see the same items, which nobody has asked for.
+    replicated,  ///< They see the same items on purpose.
+    split,
+    partly_split  ///< A branch of a mixture has no split.
+  };
+  enum class Workers { same, split, merged };
+  enum class Method { other, even, resampled };
+
+  Ranks ranks = Ranks::same;
+  Workers workers = Workers::same;
+  Method method = Method::other;
+  unsigned streams = 0;  ///< The total that `streams` gave, if any.
+
+  bool by_rank() const { return ranks == Ranks::split; }
+  bool by_worker() const { return workers != Workers::same; }
+  bool merged() const { return workers == Workers::merged; }
+};
+
+/// How the numbers of items compare between ranks.
+enum class Steps {
+  unpromised,
+  equal,
+  nearly_equal,  ///< Streams differ by one item at most.
+  broken,        ///< They were equal until some stage made them depend on the data.
+  endless
+};
+
+/// What is known of the samples in batches. Each level implies those before it.
+enum class Rows {
+  unknown,
+  in_place,     ///< A batch holds the samples that were put into it.
+  equal_total,  ///< All ranks have as many.
+  equal_sizes,  ///< The n-th batch has the same size on all ranks.
+  full          ///< All batches have the same size.
+};
+
+/// What is known, before anything is read, about the items that leave a stage. Only the checker writes it.
+struct Facts {
+  Unit unit = Unit::shard;
+  bool batched = false;
+  Rows rows = Rows::unknown;
+  std::vector<std::shared_ptr<Source>> sources;
+  Partition partition;
+  bool shuffled = false;
+  bool repeated = false;
+
+  Steps steps = Steps::unpromised;
+  std::string steps_broken_by;
+  bool uneven_steps_accepted = false;
+  bool pads_gaps = false;  ///< A skipped item keeps its position, which is filled with padding.
+
+  std::string fixed_world_size_reason;   ///< Why a state cannot resume at another world size, or empty.
+  std::uint64_t epoch_before_merge = 0;  ///< What a `with_epoch` divides among the workers.
+  bool one_item_per_stream = false;      ///< Each round of a rank's items takes one from each of its streams.
+
+  bool endless() const { return steps == Steps::endless; }
+  /// Whether all ranks stand at the same position after any number of steps.
+  bool in_lockstep() const { return steps == Steps::equal || endless(); }
+};
+
+struct CheckedStage {
+  StageSpec spec;
+  Facts facts;
+  std::vector<std::vector<CheckedStage>> branches{};
+};
+
+struct CheckedPlan {
+  std::vector<CheckedStage> stages;
+  std::string description;
+};
+
+/// Derives the facts after each stage, and refuses a pipeline that would hang, lose data or duplicate it.
+CheckedPlan check(const PlanPtr& plan, unsigned world_size);
+
+/// The facts after mixing branches that end in `inputs`.
+Facts facts_of_mixture(const std::vector<Facts>& inputs, const Mixing& mixing);
+
+}  // namespace wds::detail

@@ -1,0 +1,70 @@
+#include <algorithm>
+
+#include "pipeline/plan/check.hpp"
+#include "wds/core/error.hpp"
+
+namespace wds::detail {
+
+Facts facts_of_mixture(const std::vector<Facts>& inputs, const Mixing& mixing) {
+  using Method = Partition::Method;
+  using Ranks = Partition::Ranks;
+  using Workers = Partition::Workers;
+  const auto any = [&](auto holds) { return std::any_of(inputs.begin(), inputs.end(), holds); };
+  const auto all = [&](auto holds) { return std::all_of(inputs.begin(), inputs.end(), holds); };
+  const auto has = [](Ranks ranks) { return [=](const Facts& own) { return own.partition.ranks == ranks; }; };
+  const auto is_even = [](const Facts& own) { return own.partition.method == Method::even; };
+  const auto is_endless = [](const Facts& own) { return own.endless(); };
+  if (mixing.order == Mixing::Order::one_after_another &&
+      std::any_of(inputs.begin(), inputs.end() - 1, is_endless))
+    throw UsageError(
+        "concat() would never get past a branch that has no end; give it with_epoch(n), or use mix()");
+
+  Facts facts;
+  Partition& partition = facts.partition;
+  facts.unit = inputs[0].unit;
+  if (all([](const Facts& own) { return own.rows != Rows::unknown; })) facts.rows = Rows::in_place;
+  std::string& fixed_reason = facts.fixed_world_size_reason;
+  for (const Facts& own : inputs) {
+    facts.sources.insert(facts.sources.end(), own.sources.begin(), own.sources.end());
+    facts.batched = facts.batched || own.batched;
+    facts.shuffled = facts.shuffled || own.shuffled;
+    facts.repeated = facts.repeated || own.repeated;
+    facts.pads_gaps = facts.pads_gaps || own.pads_gaps;
+    facts.uneven_steps_accepted = facts.uneven_steps_accepted || own.uneven_steps_accepted;
+    partition.streams = std::max(partition.streams, own.partition.streams);
+    if (own.steps == Steps::broken && facts.steps_broken_by.empty())
+      facts.steps_broken_by = own.steps_broken_by;
+    if (fixed_reason.empty()) fixed_reason = own.fixed_world_size_reason;
+    if (fixed_reason.empty() && own.epoch_before_merge > 0) fixed_reason = "a branch has its own with_epoch";
+  }
+
+  // One branch without a split is enough to give two ranks the same data.
+  if (all(has(Ranks::replicated))) partition.ranks = Ranks::replicated;
+  if (any(has(Ranks::split))) partition.ranks = any(has(Ranks::same)) ? Ranks::partly_split : Ranks::split;
+  if (any(has(Ranks::partly_split))) partition.ranks = Ranks::partly_split;
+  if (all([](const Facts& own) { return own.partition.by_worker(); })) partition.workers = Workers::split;
+  if (any([](const Facts& own) { return own.partition.merged(); })) partition.workers = Workers::merged;
+  if (all(is_even)) partition.method = Method::even;
+  if (all([](const Facts& own) { return own.partition.method == Method::resampled && own.endless(); }))
+    partition.method = Method::resampled;
+  if (fixed_reason.empty() && partition.merged())
+    fixed_reason = "branches are mixed after their streams are merged";
+
+  const bool stops = mixing.rule == WhenExhausted::stop;
+  const bool in_lockstep = all([](const Facts& own) { return own.in_lockstep(); });
+  if (stops ? all(is_endless) : any(is_endless)) {
+    facts.steps = Steps::endless;
+  } else if (in_lockstep && (facts.unit != Unit::shard || !stops)) {
+    facts.steps = Steps::equal;
+  } else if (!facts.steps_broken_by.empty()) {
+    facts.steps = Steps::broken;
+  } else if (any([&](const Facts& own) {
+               return own.steps == Steps::equal || (own.endless() && is_even(own));
+             })) {
+    facts.steps = Steps::broken;
+    facts.steps_broken_by = in_lockstep ? "mixing shards" : "mixing an even branch with an uneven one";
+  }
+  return facts;
+}
+
+}  // namespace wds::detail

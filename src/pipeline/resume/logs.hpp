@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <tuple>
+
+#include "pipeline/resume/checkpoint_log.hpp"
+
+namespace wds::detail {
+
+/// What the optimiser has decided about the logs of one stage.
+struct LogSpec {
+  std::string name;  ///< Unique in its pipeline. States use it.
+  CheckpointLog::History history{};
+  bool rereads_old_passes = false;  ///< A later buffer may hold items from passes that are long over.
+  bool counts_shards = false;       ///< Its inputs are shards, and its outputs their samples.
+  bool splits_shards = false;       ///< Those shards may be pieces of files.
+  bool merged = false;            ///< It comes after the merge, so it belongs to a rank and not to a stream.
+  unsigned streams_per_rank = 0;  ///< Zero where all ranks see the same items.
+  std::uint64_t outputs_per_item = 1;  ///< The row length, where the outputs that it counts are tokens.
+};
+
+struct LogId {
+  const LogSpec* stage = nullptr;
+  unsigned stream = 0;
+  std::uint64_t pass = 0;
+
+  bool operator==(const LogId&) const = default;
+  bool operator<(const LogId& other) const {
+    if (stage != other.stage) return std::less()(stage, other.stage);
+    return std::tie(stream, pass) < std::tie(other.stream, other.pass);
+  }
+};
+
+/// All logs of one loader.
+class Logs {
+ public:
+  /// The log with that id, which is empty if the stage has not run there.
+  const CheckpointLog& find(const LogId& id) const {
+    static const CheckpointLog empty;
+    static const CheckpointLog forgotten = CheckpointLog::forgotten();
+    const auto found = by_id.lower_bound(id);
+    if (found == by_id.end() || !same_stream(found->first, id)) return empty;
+    if (found->first.pass == id.pass) return found->second;
+    return id.stage->rereads_old_passes && !found->second.migrated ? forgotten : empty;
+  }
+
+  /// The same, for writing. Starting a pass drops the old passes that no resume will need.
+  CheckpointLog& open(const LogId& id) {
+    if (const auto found = by_id.find(id); found != by_id.end()) return found->second;
+    const auto added = by_id.emplace(id, find(id)).first;
+    auto old = by_id.lower_bound({id.stage, id.stream, 0});
+    const bool rereads = id.stage->rereads_old_passes;
+    for (auto surplus = std::distance(old, added) - (rereads ? 32 : 1); surplus > 0; --surplus)
+      old = rereads && old->second.has_losses() ? std::next(old) : by_id.erase(old);
+    return added->second;
+  }
+
+  std::map<LogId, CheckpointLog> by_id;
+
+ private:
+  static bool same_stream(const LogId& a, const LogId& b) {
+    return a.stage == b.stage && a.stream == b.stream;
+  }
+};
+
+}  // namespace wds::detail

@@ -1,0 +1,92 @@
+#include "pipeline/runtime/cursor.hpp"
+
+#include "core/cancel.hpp"
+#include "pipeline/runtime/padding.hpp"
+#include "wds/core/error.hpp"
+
+namespace wds::detail {
+
+Length Length::plus(const Length& other) const {
+  const auto sum = [](std::optional<std::uint64_t> a, std::optional<std::uint64_t> b) {
+    return a && b ? std::optional(*a + *b) : std::nullopt;
+  };
+  return {sum(count, other.count), exact && other.exact, sum(rows, other.rows)};
+}
+
+std::uint64_t Cursor::discard(std::uint64_t from, std::uint64_t target, Access access) {
+  position_ = from;
+  while (position_ < target && next(std::min(access, Access::in_order))) ++position_;
+  return position_;
+}
+
+Input::Input(const Node& node, Scope scope)
+    : node_(&node), scope_(std::move(scope)), meter_(node.spec.timed_as.empty() ? nullptr : &node.stats) {
+  const Partition& partition = node.facts.partition;
+  scope_.stream =
+      (partition.by_rank() ? scope_.rank * scope_.workers : 0) + (partition.by_worker() ? scope_.worker : 0);
+  scope_.key = Random::key(scope_.seed, scope_.epoch, scope_.stream, node.salt);
+  open();
+}
+
+void Input::open() {
+  cursor_.reset();
+  const bool from_spares = scope_.spares != nullptr && node_->facts.unit != Unit::other;
+  cursor_ = from_spares ? scope_.spares->open(*node_, scope_) : node_->spec.open(*node_, scope_);
+  ended_ = false;
+}
+
+std::optional<Item> Input::next(Access access) {
+  if (ended_) return std::nullopt;
+  throw_if_stopped(scope_.stop);
+  const Meter::Timing timing(meter_);
+  std::optional<Item> item = cursor_->next(access);
+  ended_ = !item;
+  if (item) {
+    ++cursor_->position_;
+    meter_.count();
+  } else {
+    meter_.flush();
+  }
+  return item;
+}
+
+std::uint64_t Input::seek(std::uint64_t target, Access access) {
+  throw_if_stopped(scope_.stop);
+  if (target < position()) open();
+  if (target > position() && !ended_) {
+    const Meter::Timing timing(meter_);
+    cursor_->position_ = cursor_->seek(target, access);
+    ended_ = position() < target;
+  }
+  return position();
+}
+
+void Input::return_to(std::uint64_t target, Access access) {
+  if (seek(target, access) != target) fail_on_second_reading();
+}
+
+Item Input::fetch(std::uint64_t number) {
+  return_to(number, Access::sparse);
+  std::optional<Item> item = next(Access::sparse);
+  if (!item) fail_on_second_reading();
+  return std::move(*item);
+}
+
+Length Input::length() {
+  Length length = cursor_->length();
+  if (node_->facts.rows == Rows::unknown) length.rows.reset();
+  return length;
+}
+
+std::uint64_t items_per_worker(std::uint64_t items, const Node& node, const Scope& scope) {
+  return node.facts.partition.by_worker() ? (items + scope.workers - 1 - scope.worker) / scope.workers
+                                          : items;
+}
+
+void fail_on_second_reading() {
+  throw DataError(
+      "the data gave other items on a second reading; make sure that it is not changing, and that functions "
+      "take their random numbers from the loader, or start the epoch afresh");
+}
+
+}  // namespace wds::detail

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "pipeline/plan/program.hpp"
+#include "pipeline/runtime/journal.hpp"
+#include "pipeline/runtime/meter.hpp"
+
+namespace wds::detail {
+
+class Resources;
+class SpareItems;
+
+/// Where a stage is opened, with what only the library's own stages need.
+struct Scope : Context {
+  Resources* resources = nullptr;
+  unsigned stream = 0;                ///< Tells apart the instances of a stage that see different items.
+  std::shared_ptr<const Logs> saved;  ///< What the run that is being resumed had done, if anything.
+  Journal* journal = nullptr;         ///< Null in a look on the side, which must leave no trace.
+  std::uint64_t passed_outputs = 0;   ///< For a reader: how many of its outputs the saved run had passed.
+  SpareItems* spares = nullptr;       ///< Set while padding is being made.
+
+  bool is_probe() const { return journal == nullptr; }
+};
+
+/// How the items after this one will be asked for.
+enum class Access {
+  prefetch,  ///< All of them, so queues may read ahead.
+  in_order,  ///< Only the next few, so nothing is read ahead.
+  sparse     ///< Only scattered ones, such as those that a shuffle held, so each is fetched on its own.
+};
+
+/// How many items a stage gives.
+struct Length {
+  std::optional<std::uint64_t> count{};
+  bool exact = false;                   ///< Only then may a stage rely on it.
+  std::optional<std::uint64_t> rows{};  ///< For batches, the samples in all of them.
+
+  static Length exactly(std::uint64_t count) { return {count, true}; }
+  std::optional<std::uint64_t> known() const { return exact ? count : std::nullopt; }
+
+  /// The length of one run of items after another.
+  Length plus(const Length& other) const;
+};
+
+/// An open stage, which is asked for one item after another.
+class Cursor {
+ public:
+  virtual ~Cursor() = default;
+
+  virtual std::optional<Item> next(Access access) = 0;
+
+  /// Goes forward to item `target`, and returns the number reached, which is less only at the end.
+  /// The default reads and discards.
+  virtual std::uint64_t seek(std::uint64_t target, Access access) {
+    return discard(position_, target, access);
+  }
+
+  /// Reads no shard.
+  virtual Length length() { return {}; }
+
+ protected:
+  /// The number of the item that `next` is to give.
+  std::uint64_t position() const { return position_; }
+
+  /// For a seek that has come as far as `from`: goes on to `target` by reading.
+  std::uint64_t discard(std::uint64_t from, std::uint64_t target, Access access);
+
+ private:
+  friend class Input;
+  std::uint64_t position_ = 0;
+};
+
+/// An open node as the next stage sees it. It owns the cursor and keeps its position.
+class Input {
+ public:
+  Input(const Node& node, Scope scope);
+
+  std::optional<Item> next(Access access);
+
+  /// Goes to item `target`, backwards by opening anew, and returns the number reached.
+  std::uint64_t seek(std::uint64_t target, Access access);
+
+  /// Goes to an item that an earlier reading has reached, and throws if the data now ends before it.
+  void return_to(std::uint64_t target, Access access);
+
+  /// Fetches such an item on its own.
+  Item fetch(std::uint64_t number);
+
+  Length length();
+  std::uint64_t position() const { return cursor_->position_; }
+
+ private:
+  void open();
+
+  const Node* node_;
+  Scope scope_;
+  std::unique_ptr<Cursor> cursor_;
+  Meter meter_;
+  bool ended_ = false;
+};
+
+/// The cursor of a stage with one input.
+class Stage : public Cursor {
+ public:
+  Stage(const Node& own_node, const Scope& own_scope) : Stage(own_node, own_scope, own_scope) {}
+  Stage(const Node& own_node, const Scope& own_scope, const Scope& scope_of_input)
+      : node(own_node), scope(own_scope), input(*node.inputs.at(0), scope_of_input) {}
+
+ protected:
+  const Node& node;
+  const Scope scope;
+  Input input;
+};
+
+/// A stage that hands on its input as it is.
+class Relay : public Stage {
+ public:
+  using Stage::Stage;
+  std::optional<Item> next(Access access) override { return input.next(access); }
+  std::uint64_t seek(std::uint64_t target, Access access) override { return input.seek(target, access); }
+  Length length() override { return input.length(); }
+};
+
+/// This worker's part of `items`, where the workers of a rank divide them.
+std::uint64_t items_per_worker(std::uint64_t items, const Node& node, const Scope& scope);
+
+[[noreturn]] void fail_on_second_reading();
+
+}  // namespace wds::detail

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <memory>
+#include <variant>
+#include <vector>
+
+#include "pipeline/resume/logs.hpp"
+
+namespace wds::detail {
+
+/// What a failed item holds in place of its value.
+struct Failure {
+  std::exception_ptr error{};  ///< Null where the loss has been reported before, or with its shard.
+  std::string stage{};
+};
+
+struct LossReport {
+  std::uint64_t input = 0;
+  Loss loss;
+  Failure failure;
+};
+
+/// One addition to a stage's log.
+struct JournalEntry {
+  LogId log;
+  std::variant<Counts, std::shared_ptr<const LossReport>, std::shared_ptr<const Checkpoint>> content;
+};
+
+/// What the stages on one thread have logged since their last item left that thread.
+///
+/// Entries cross each queue together with the item that depends on them. So they reach the loader's logs when
+/// that item is delivered, and what only the prefetch has met never gets there.
+class Journal {
+ public:
+  void add(JournalEntry entry) {
+    const bool is_loss = std::holds_alternative<std::shared_ptr<const LossReport>>(entry.content);
+    if (!extend_recent_counts(entry)) entries.push_back(std::move(entry));
+    if ((is_loss || entries.size() >= 256) && on_backlog) on_backlog();
+  }
+
+  void take_from(Journal& other) {
+    for (JournalEntry& entry : other.entries) add(std::move(entry));
+    other.entries.clear();
+  }
+
+  std::vector<JournalEntry> entries;
+
+  /// Takes the entries that cannot wait for an item. Without it, a stream in which everything fails would
+  /// never spend its budget.
+  std::function<void()> on_backlog;
+
+ private:
+  bool extend_recent_counts(const JournalEntry& entry) {
+    const Counts* more = std::get_if<Counts>(&entry.content);
+    const std::size_t oldest = entries.size() - std::min<std::size_t>(entries.size(), 12);
+    for (std::size_t i = entries.size(); more != nullptr && i-- > oldest;) {
+      if (entries[i].log != entry.log) continue;
+      Counts* counts = std::get_if<Counts>(&entries[i].content);
+      if (counts == nullptr || counts->each != more->each) return false;
+      if (counts->first_input + counts->inputs != more->first_input) return false;
+      counts->inputs += more->inputs;
+      return true;
+    }
+    return false;
+  }
+};
+
+}  // namespace wds::detail

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "core/cancel.hpp"
+#include "pipeline/runtime/cursor.hpp"
+#include "pipeline/runtime/pool.hpp"
+
+namespace wds::detail {
+
+/// Runs a source ahead on a thread of its own, has a pool work on its items, and hands them over in order,
+/// each with the journal entries that it depends on. Until it is started, the consumer does all that itself.
+///
+/// Items move between threads in groups, since waking a thread costs more than a small sample does.
+/// A consumer that has waited a moment takes whatever there is, so a stalled source holds nothing back.
+class OrderedQueue final : private Pool::Job {
+ public:
+  /// Works on neighbouring items, of which the first has number `position`. It must not throw.
+  using Task = std::function<void(std::span<Item* const> items, std::uint64_t position)>;
+
+  struct Settings {
+    std::function<std::optional<Item>(Access)> source;
+    Journal* journal = nullptr;  ///< The consumer's.
+    std::stop_token stop{};
+    Task task{};
+    Pool* pool = nullptr;
+    std::size_t least_items = 1;  ///< It has room for this many items,
+    std::size_t bytes = 0;        ///< and for more while they fit in this many bytes.
+    Unit input = Unit::other;
+    Unit output = Unit::other;
+    QueueStats* stats = nullptr;
+    std::atomic<double>* cpu_seconds = nullptr;  ///< Where its thread's CPU time is added.
+  };
+
+  explicit OrderedQueue(Settings settings);
+  ~OrderedQueue() { close(); }
+
+  /// The journal and the stop token that the source must use.
+  Journal& source_journal() { return source_journal_; }
+  std::stop_token source_stop() const { return stop_.get_token(); }
+
+  void start();
+  bool started() const { return started_; }
+
+  /// Stops the thread and the tasks, and waits for them. The source may be destroyed afterwards.
+  void close();
+
+  /// Starts the queue, and returns whether `next` has its answer by the deadline.
+  bool wait_until(Clock::time_point deadline);
+
+  /// After `wait_until` has returned true: the next item, or null at the end or before an error.
+  const Item* peek() const { return taken_.empty() ? nullptr : &taken_.front(); }
+
+  /// An error of the source is thrown after the items before it.
+  std::optional<Item> next(Access access);
+
+  /// The number of the next item. It can be set only before the start.
+  std::uint64_t position = 0;
+
+ private:
+  struct Slot {
+    Item item;
+    std::size_t bytes = 0;
+    bool done = false;
+  };
+  struct Entry {
+    std::uint64_t item = 0;  ///< The number of the first item that depends on it.
+    JournalEntry entry;
+  };
+
+  void feed() noexcept;
+  void queue_entries();
+  void hand_over_backlog();
+  template <class HasRoom>
+  void await_room(std::unique_lock<std::mutex>& lock, HasRoom has_room);
+  void run_some() noexcept override;
+  bool take_group(std::optional<Clock::time_point> deadline);
+  bool await_items(std::unique_lock<std::mutex>& lock, std::optional<Clock::time_point> deadline);
+  void forward_entries();
+  void dispatch();
+  void advance_finished();
+  void resize_window(std::size_t item_bytes);
+  std::size_t group() const { return std::max<std::size_t>(1, window_ / 4); }
+
+  Settings settings_;
+  std::stop_source stop_;
+  StopLink link_;
+  Journal source_journal_;
+
+  // Only the consumer uses these.
+  bool started_ = false;
+  std::deque<Item> taken_;
+  std::deque<Entry> taken_entries_;
+  bool drained_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable room_;
+  std::condition_variable ready_;
+  std::deque<Slot> slots_;
+  std::deque<Entry> entries_;
+  std::uint64_t first_ = 0;   // The number of the first slot's item.
+  std::size_t claimed_ = 0;   // The slots that the pool has started on.
+  std::size_t finished_ = 0;  // The leading slots that are done.
+  std::size_t submitted_ = 0;
+  std::size_t window_;
+  std::size_t item_bytes_ = 0;
+  std::size_t task_size_ = 1;
+  bool feeder_waits_ = false;
+  bool consumer_waits_ = false;
+  bool urgent_ = false;
+  bool ended_ = false;
+  std::exception_ptr failure_;
+
+  std::stop_callback<std::function<void()>> wake_;
+  std::thread feeder_;
+};
+
+}  // namespace wds::detail

@@ -1,0 +1,139 @@
+#include "pipeline/runtime/padding.hpp"
+
+#include <algorithm>
+
+#include "wds/core/error.hpp"
+#include "wds/pipeline/adapters.hpp"
+
+namespace wds::detail {
+namespace {
+
+bool is_present(const Item& item) { return item.status == Item::Status::present; }
+
+/// Later maps may write into the copy, so it shares nothing.
+Item padding_like(Item item, Unit unit) {
+  if (unit == Unit::shard) return item;
+  (unit == Unit::sample ? unshare<Sample> : unshare<Batch>)(item);
+  mark_padding(item, unit);
+  return item;
+}
+
+std::optional<Item> first_present(Input& input) {
+  constexpr int hopeless = 1'000'000;
+  for (int seen = 0; seen < hopeless; ++seen) {
+    std::optional<Item> item = input.next(Access::in_order);
+    if (!item || is_present(*item)) return item;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void reconcile_padding(Item& item, Unit unit) {
+  if (item.real_samples == 0) {
+    mark_padding(item, unit);
+  } else if (unit == Unit::sample) {
+    item.real_samples = item.as<Sample>().padding ? 0 : 1;
+  } else if (unit == Unit::batch && item.as<Batch>().size() > 0) {
+    item.real_samples = static_cast<std::uint32_t>(item.as<Batch>().real_size());
+  }
+}
+
+void mark_padding(Item& item, Unit unit) {
+  item.real_samples = 0;
+  if (unit == Unit::sample) item.as<Sample>().padding = true;
+  if (unit == Unit::batch) item.as<Batch>().mask.assign(item.as<Batch>().size(), false);
+}
+
+class SpareItems::Copies final : public Cursor {
+ public:
+  Copies(Recording& recording, Unit unit) : recording_(recording), unit_(unit) {}
+
+  std::optional<Item> next(Access /*access*/) override {
+    constexpr std::size_t most = 4096;
+    auto& [items, input] = recording_;
+    if (given_ == items.size() && input && items.size() < most) {
+      if (std::optional<Item> item = first_present(*input)) items.push_back(std::move(*item));
+    }
+    if (given_ == items.size()) return std::nullopt;
+    return padding_like(items[given_++], unit_);
+  }
+
+  // One spare is as good as another.
+  std::uint64_t seek(std::uint64_t target, Access /*access*/) override { return target; }
+
+ private:
+  Recording& recording_;
+  Unit unit_;
+  std::size_t given_ = 0;
+};
+
+std::unique_ptr<Cursor> SpareItems::open(const Node& node, Scope scope) {
+  const auto [entry, is_new] = recordings_.try_emplace({&node, scope.stream, scope.epoch});
+  scope.spares = nullptr;
+  if (is_new) entry->second.input.emplace(node, scope);
+  return std::make_unique<Copies>(entry->second, node.facts.unit);
+}
+
+void SpareItems::stop_reading() {
+  for (auto& [key, recording] : recordings_) recording.input.reset();
+}
+
+Item GapFiller::make_padding() {
+  Scope probe = scope_;
+  probe.journal = nullptr;
+  probe.saved = nullptr;
+  probe.spares = &spares_;
+  const unsigned streams = scope_.world_size * scope_.workers;
+  for (; empty_streams_ < streams; ++empty_streams_) {
+    const unsigned stream = (scope_.rank * scope_.workers + scope_.worker + empty_streams_) % streams;
+    probe.rank = stream / scope_.workers;
+    probe.worker = stream % scope_.workers;
+    Input items(source_, probe);
+    std::optional<Item> item = first_present(items);
+    spares_.stop_reading();
+    if (item) return std::move(*item);
+  }
+  throw DataError(
+      "every sample was skipped, so there is nothing to pad the steps with; see the warnings, and mend the "
+      "data");
+}
+
+void GapFiller::fill(Item& gap, const Item* neighbour) {
+  const Unit unit = source_.facts.unit;
+  gap.value = neighbour != nullptr && unit != Unit::other ? padding_like(*neighbour, unit).value
+                                                          : make_padding().value;
+  gap.status = Item::Status::present;
+  gap.real_samples = 0;
+  gap.missing_rows = nullptr;
+}
+
+void GapFiller::fill_all(std::vector<Item>& parts) {
+  if (!source_.facts.pads_gaps) return;
+  const auto good = std::find_if(parts.begin(), parts.end(), is_present);
+  const Item* neighbour = good == parts.end() ? nullptr : &*good;
+  for (Item& part : parts) {
+    if (!is_present(part)) fill(part, neighbour);
+  }
+}
+
+Item GapFiller::group(std::vector<Item> parts) {
+  fill_all(parts);
+  Item group{.seed = Random::key(parts.front().seed, parts.size()), .real_samples = 0};
+  std::vector<std::size_t> missing;
+  bool has_incomplete_part = false;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (is_present(parts[i])) group.real_samples += parts[i].real_samples;
+    if (!is_present(parts[i])) missing.push_back(i);
+    has_incomplete_part = has_incomplete_part || parts[i].missing_rows;
+  }
+  if (!missing.empty() || has_incomplete_part) {
+    group.missing_rows = std::make_shared<const std::vector<std::size_t>>(std::move(missing));
+    std::erase_if(parts, std::not_fn(is_present));
+  }
+  if (parts.empty()) group.status = Item::Status::gap;
+  group.put(std::move(parts));
+  return group;
+}
+
+}  // namespace wds::detail

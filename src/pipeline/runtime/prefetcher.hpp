@@ -1,0 +1,76 @@
+#pragma once
+
+#include "pipeline/runtime/ordered_queue.hpp"
+#include "pipeline/runtime/resources.hpp"
+
+namespace wds::detail {
+
+/// A node's input behind a queue, which starts at the first item that is asked for with `Access::prefetch`.
+class Prefetcher final : public Cursor {
+ public:
+  /// `least_batches` raises the number of batches in flight.
+  Prefetcher(const Node& node, const Scope& scope, OrderedQueue::Task task = {}, Pool* pool = nullptr,
+             std::size_t least_batches = 1)
+      : journal_(scope.journal),
+        queue_({.source = [this](Access access) { return input_.next(access); },
+                .journal = scope.journal,
+                .stop = scope.stop,
+                .task = std::move(task),
+                .pool = pool,
+                .least_items = node.facts.batched ? std::max(scope.resources->options.prefetch, least_batches)
+                               : pool != nullptr  ? std::size_t{4} * pool->size()
+                                                  : 2,
+                .bytes = node.facts.batched ? 0 : scope.resources->options.queue_bytes,
+                .input = node.input_facts().unit,
+                .output = node.facts.unit,
+                .stats = &node.queue_stats,
+                .cpu_seconds = &scope.resources->serial_cpu_seconds}),
+        input_(*node.inputs.at(0), behind_queue(scope)) {}
+  ~Prefetcher() override { queue_.close(); }
+
+  void start() { queue_.start(); }
+  bool started() const { return queue_.started(); }
+
+  std::optional<Item> next(Access access) override {
+    if (access == Access::prefetch) start();
+    return queue_.next(access);
+  }
+
+  std::uint64_t seek(std::uint64_t target, Access access) override {
+    if (started()) return discard(queue_.position, target, access);
+    queue_.position = input_.seek(target, access);
+    hand_over_entries();
+    return queue_.position;
+  }
+
+  /// Seeks before the start, on a thread other than the consumer's. `hand_over_entries` must follow.
+  std::uint64_t seek_on_other_thread(std::uint64_t target, Access access) {
+    auto on_backlog = std::exchange(queue_.source_journal().on_backlog, nullptr);
+    queue_.position = input_.seek(target, access);
+    queue_.source_journal().on_backlog = std::move(on_backlog);
+    return queue_.position;
+  }
+
+  void hand_over_entries() {
+    if (journal_ != nullptr) journal_->take_from(queue_.source_journal());
+  }
+
+  Length length() override {
+    if (!length_ && !started()) length_ = input_.length();
+    return length_.value_or(Length());
+  }
+
+ private:
+  Scope behind_queue(Scope scope) {
+    scope.stop = queue_.source_stop();
+    if (!scope.is_probe()) scope.journal = &queue_.source_journal();
+    return scope;
+  }
+
+  Journal* journal_;
+  OrderedQueue queue_;
+  Input input_;
+  std::optional<Length> length_;
+};
+
+}  // namespace wds::detail

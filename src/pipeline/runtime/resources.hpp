@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "pipeline/runtime/cursor.hpp"
+#include "pipeline/runtime/pool.hpp"
+#include "wds/pipeline/loader_options.hpp"
+
+namespace wds::detail {
+
+/// What the stages of one loader share from epoch to epoch. Safe from many threads.
+class Resources {
+ public:
+  /// How long something is kept for a stage.
+  enum class Until { epochs_stop_following, next_resume };
+
+  Resources(const LoaderOptions& loader_options, unsigned threads)
+      : options(loader_options), pool(threads), waiting_pool(std::max(threads, 16U)) {}
+  ~Resources() { drop(Until::next_resume); }
+
+  /// A result that all workers with the same input would compute alike, such as the shards' order.
+  /// `make(scope)` must open that input in the scope that it is given.
+  template <class Make>
+  auto shared(const Node& node, const Scope& scope, Make make) {
+    using Result = decltype(make(scope));
+    return std::static_pointer_cast<const Result>(
+        share(node, scope, [&](const Scope& own) { return std::make_shared<Result>(make(own)); }));
+  }
+  void forget_shared();
+
+  /// Keeps something of one worker's stage, such as its open input, until a later cursor takes it.
+  void keep(const Node& node, const Scope& scope, Until until, std::shared_ptr<void> value);
+  std::shared_ptr<void> take(const Node& node, const Scope& scope);
+
+  /// Destroys what was to be kept no longer than that.
+  void drop(Until reached);
+
+  /// Warns, unless this loader has warned of `topic` before.
+  void warn_once(const std::string& topic, const std::string& message);
+
+  const LoaderOptions& options;
+  Pool pool;          ///< For work that never waits.
+  Pool waiting_pool;  ///< For look-ups, which mostly wait.
+  std::atomic<double> serial_cpu_seconds = 0;
+
+ private:
+  struct Shared {
+    std::uint64_t pass = 0;
+    std::shared_ptr<void> value{};
+    Journal journal{};  ///< What was logged while it was made. Each user's items depend on that.
+  };
+  struct Kept {
+    Until until = Until::next_resume;
+    std::shared_ptr<void> value;
+  };
+  std::shared_ptr<void> share(const Node& node, const Scope& scope,
+                              const std::function<std::shared_ptr<void>(const Scope&)>& make);
+
+  std::mutex mutex_;
+  std::map<std::pair<const Node*, bool>, std::shared_ptr<const Shared>> shared_;  // Probes have their own.
+  std::map<std::pair<const Node*, unsigned>, Kept> kept_;
+  std::set<std::string> topics_;
+};
+
+}  // namespace wds::detail

@@ -1,0 +1,110 @@
+#include "pipeline/runtime/running_epoch.hpp"
+
+#include "core/text.hpp"
+#include "pipeline/runtime/resources.hpp"
+#include "pipeline/runtime/skip_policy.hpp"
+#include "wds/core/error.hpp"
+
+namespace wds::detail {
+
+RunningEpoch::RunningEpoch(const Program& program, Scope scope, EpochProgress& progress)
+    : program_(program),
+      scope_(std::move(scope)),
+      progress_(progress),
+      start_(progress.position.items + progress.position.gaps),
+      queue_({.source = [this](Access) { return produce(); },
+              .journal = &journal_,
+              .least_items = program.facts().batched ? 1U : 2U,
+              .bytes = program.facts().batched ? 0 : scope_.resources->options.queue_bytes,
+              .input = program.facts().unit,
+              .stats = &unreported_,
+              .cpu_seconds = &scope_.resources->serial_cpu_seconds}) {
+  scope_.stop = queue_.source_stop();
+  scope_.journal = &queue_.source_journal();
+  journal_.on_backlog = [this] {
+    constexpr std::size_t most_pending = 65'536;  // Only a long replay logs so much for one item.
+    accept_losses();
+    if (pending_.size() > most_pending) commit();
+  };
+}
+
+void RunningEpoch::open() {
+  Input& input = input_.emplace(program_.last(), scope_);
+  filler_.emplace(program_.last(), scope_);
+  const Steps steps = program_.facts().steps;
+  if (steps == Steps::equal || steps == Steps::nearly_equal) promised_ = input.length().known();
+  // Where streams differ by an item, a position from another world size may lie a round past this rank's end.
+  const unsigned slack = steps == Steps::nearly_equal ? program_.facts().partition.streams : 0;
+  if (const std::uint64_t reached = input.seek(start_, Access::prefetch); reached + slack < start_) {
+    throw DataError(cat("the state was saved after ", start_, " items, but the epoch has only ", reached,
+                        "; restore the data that it was saved with, or start the epoch afresh"));
+  }
+}
+
+std::optional<Item> RunningEpoch::produce() {
+  if (!input_) open();
+  std::optional<Item> item = input_->next(Access::prefetch);
+  if (promised_ && (item ? input_->position() > *promised_ : input_->position() < *promised_)) {
+    throw UsageError(
+        cat("the epoch was to have ", *promised_, " items on this rank, but it ",
+            item ? "has more" : cat("ended after ", input_->position()),
+            ", so the ranks would hang; check that each stage with keeps_count gives exactly one "
+            "item for each that it takes"));
+  }
+  if (item && item->status == Item::Status::gap && program_.facts().pads_gaps) filler_->fill(*item);
+  return item;
+}
+
+bool RunningEpoch::wait_until(Clock::time_point deadline) {
+  while (queue_.wait_until(deadline)) {
+    if (queue_.peek() == nullptr || queue_.peek()->status != Item::Status::gap) return true;
+    queue_.next(Access::prefetch);
+    pass_gap();
+  }
+  return false;
+}
+
+std::optional<Item> RunningEpoch::next() {
+  std::optional<Item> item = queue_.next(Access::prefetch);
+  for (; item && item->status == Item::Status::gap; item = queue_.next(Access::prefetch)) pass_gap();
+  commit();
+  if (item) ++progress_.position.items;
+  if (!item) progress_.position.finished = true;
+  return item;
+}
+
+void RunningEpoch::pass_gap() {
+  commit();
+  ++progress_.position.gaps;
+}
+
+// A loss is logged as soon as it is accepted, so that the state agrees with the counts and the warnings.
+void RunningEpoch::accept_losses() {
+  for (JournalEntry& entry : journal_.entries) {
+    const auto* report = std::get_if<std::shared_ptr<const LossReport>>(&entry.content);
+    if (report == nullptr) {
+      pending_.push_back(std::move(entry));
+    } else if (CheckpointLog& log = progress_.logs.open(entry.log);
+               log.is_news((*report)->input, (*report)->loss)) {
+      accept_loss(**report, scope_.resources->options, progress_.skipped);
+      log.add((*report)->input, (*report)->loss);
+    }
+  }
+  journal_.entries.clear();
+}
+
+void RunningEpoch::commit() {
+  accept_losses();
+  for (const JournalEntry& entry : pending_) {
+    CheckpointLog& log = progress_.logs.open(entry.log);
+    if (const Counts* counts = std::get_if<Counts>(&entry.content)) {
+      if (!log.add(*counts, entry.log.stage->history)) fail_on_second_reading();
+    } else {
+      log.add(*std::get<std::shared_ptr<const Checkpoint>>(entry.content), entry.log.stage->history);
+    }
+  }
+  pending_.clear();
+  progress_.migrated_logs.by_id.clear();
+}
+
+}  // namespace wds::detail

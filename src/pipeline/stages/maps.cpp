@@ -1,0 +1,101 @@
+// Runs the maps that the optimiser has fused into one node.
+
+#include "core/text.hpp"
+#include "pipeline/runtime/map_context.hpp"
+#include "pipeline/runtime/prefetcher.hpp"
+
+namespace wds::detail {
+namespace {
+
+class MapsCursor final : public Cursor {
+ public:
+  MapsCursor(const Node& node, const Scope& scope)
+      : node_(node), scope_(scope), memory_(node.batch_size, scope.resources->options.batch_memory) {
+    if (!node.spec.prefetches) {
+      direct_.emplace(*node.inputs.at(0), scope);
+      return;
+    }
+    const StageSpec& first = node.maps.front().spec;
+    Pool& pool = first.map.value().waits ? scope.resources->waiting_pool : scope.resources->pool;
+    const bool only_collates = node.maps.size() == 1 && !first.can_fail;
+    const auto task = [this](std::span<Item* const> items, std::uint64_t number) { work_on(items, number); };
+    scope_.stop = stop_.get_token();
+    link_.emplace(scope.stop, stop_);
+    ahead_.emplace(node, scope_, task, &pool, only_collates ? 1 : pool.size());
+  }
+  ~MapsCursor() override { stop_.request_stop(); }
+
+  std::optional<Item> next(Access access) override {
+    std::optional<Item> item = ahead_ ? ahead_->next(access) : direct_->next(access);
+    if (!item) return item;
+    if (Item* only = &*item; direct_) work_on({&only, 1}, position());
+    if (item->status == Item::Status::failed && item->as<Failure>().stage.empty())
+      std::rethrow_exception(item->as<Failure>().error);
+    return item;
+  }
+
+  std::uint64_t seek(std::uint64_t target, Access access) override {
+    return ahead_ ? ahead_->seek(target, access) : direct_->seek(target, access);
+  }
+  Length length() override { return ahead_ ? ahead_->length() : direct_->length(); }
+
+ private:
+  void work_on(std::span<Item* const> items, std::uint64_t first) noexcept {
+    std::vector<std::size_t> columns(items.size());
+    for (const FusedMap& map : node_.maps) {
+      Meter meter(map.stats.get());
+      const Meter::Timing timing(meter);
+      for (std::size_t i = 0; i < items.size(); ++i) {
+        Item& item = *items[i];
+        if (item.status != Item::Status::present) continue;
+        const Random random(Random::key(item.seed, map.salt));
+        MapContext context{random,    scope_.resources->options, scope_.stop, map.input, memory_, first + i,
+                           columns[i]};
+        try {
+          map.spec.map.value().work(item, context);
+          if (item.status == Item::Status::rejected) item.put(rejection_of(item, map));
+        } catch (...) {  // A failure that names no stage cannot be skipped.
+          item.put(Failure{std::current_exception(), map.spec.can_fail ? map.spec.kind : ""});
+          item.status = Item::Status::failed;
+        }
+        meter.count();
+      }
+    }
+  }
+
+  static Rejection rejection_of(const Item& item, const FusedMap& map) {
+    if (map.input != Unit::sample) return {&map.spec.kind};
+    Sample sample = item.take<Sample>();
+    for (Field& field : sample.fields) field.value = {};
+    return {&map.spec.kind, std::move(sample)};
+  }
+
+  const Node& node_;
+  Scope scope_;
+  BatchMemory memory_;
+  std::stop_source stop_;  // Tells the functions that are still running that nobody waits for them.
+  std::optional<StopLink> link_;
+  std::optional<Input> direct_;
+  std::optional<Prefetcher> ahead_;
+};
+
+}  // namespace
+
+std::string Rejection::describe() const {
+  if (!sample) return *stage;
+  return cat(*stage, " (", sample->place(), ", with the fields ", printable(join(sample->fields.names())),
+             ")");
+}
+
+StageSpec maps_spec() {
+  return {.kind = "maps", .preserves = Preserves::all_but_values(), .open = open_with<MapsCursor>()};
+}
+
+StageSpec prefetch_spec() {
+  return {.kind = "prefetch",
+          .preserves = Preserves::everything(),
+          .open = open_with<Prefetcher>(),
+          .prefetches = true};
+}
+
+}  // namespace wds::detail

@@ -1,0 +1,490 @@
+#pragma once
+
+// A plain, slow statement of what each rank must get. It runs on one thread, reads nothing ahead, never seeks
+// and is never interrupted: where the loader is saved and resumed, the model just goes on.
+
+#include <deque>
+#include <set>
+
+#include "support/testing.hpp"
+
+namespace model {
+
+/// Thrown where the model does not say what must happen, so that the case proves nothing.
+struct Undetermined {};
+
+/// The shards as they are at the moment, and what has been lost of them.
+struct World {
+  std::vector<std::size_t> sizes;
+  bool indexed = false;
+  std::vector<std::size_t> counts = sizes;   ///< What the index or a scan says.
+  std::set<std::size_t> absent{};            ///< Shards that cannot be opened.
+  std::set<std::size_t> vanished{};          ///< Those of them that were there when the run began.
+  std::map<std::size_t, std::size_t> cut{};  ///< Shards in which the header of that sample is damaged.
+  bool refuses_samples = false;              ///< Whether the maps that can fail do so.
+
+  std::size_t lost_shards = 0;
+  std::size_t bad_samples = 0;
+  std::size_t most_passes = 0;
+  std::size_t work = 0;
+};
+
+/// A sample, a batch or a run of a shard's samples.
+struct Item {
+  std::uint64_t seed = 0;
+  std::vector<std::pair<std::size_t, std::string>>
+      keys{};  ///< By shard. A packed row has one for each token.
+  std::string stamps{};
+  bool padding = false;
+  bool gap = false;
+  bool may_be_padded = false;  ///< Had it been a gap, an earlier stage would have padded it.
+  std::vector<Item> rows{};
+  std::size_t shard = 0;
+  std::size_t begin = 0;
+  std::optional<std::size_t> end{};
+
+  bool real() const { return !gap && !padding; }
+  std::string key() const {
+    std::string text;
+    for (const auto& [number, key] : keys) text += key + ",";
+    return real() ? text + stamps : "*";
+  }
+};
+
+struct Place {
+  World* world;
+  std::uint64_t seed;
+  unsigned rank;
+  unsigned ranks;
+  std::uint64_t pass;
+  unsigned worker = 0;
+  unsigned workers = 1;
+
+  unsigned stream() const { return rank * workers + worker; }
+  std::uint64_t key(std::uint64_t salt) const { return Random::key(seed, pass, stream(), salt); }
+  std::uint64_t key_of_all_ranks(std::uint64_t salt) const { return Random::key(seed, pass, 0, salt); }
+};
+
+using Next = std::function<std::optional<Item>()>;
+using Stage = std::function<Next(const Place&)>;
+
+/// A resume must read again what buffers held, so a sample whose shard has vanished meanwhile is a gap.
+inline void drop_vanished(Item& item, const World& world) {
+  const auto is_gone = [&](const auto& key) { return world.vanished.contains(key.first); };
+  if (std::erase_if(item.keys, is_gone) > 0 && item.keys.empty()) item.gap = true;
+  for (Item& row : item.rows) drop_vanished(row, world);
+}
+
+inline Next open(const Stage& stage, const Place& place) {
+  return [next = stage(place), world = place.world, ended = false]() mutable {
+    if (++world->work > 200'000) throw Undetermined();  // An endless stream has nothing to give.
+    std::optional<Item> item = ended ? std::nullopt : next();
+    ended = !item;
+    if (item) drop_vanished(*item, *world);
+    return item;
+  };
+}
+
+inline std::vector<Item> take(const Next& next, std::size_t most = SIZE_MAX) {
+  std::vector<Item> items;
+  while (items.size() < most) {
+    std::optional<Item> item = next();
+    if (!item) break;
+    items.push_back(std::move(*item));
+  }
+  return items;
+}
+
+/// Gives what `refill` returns, one item after another, until it returns nothing.
+inline Next in_bursts(std::function<std::optional<std::vector<Item>>()> refill) {
+  return [refill = std::move(refill), ready = std::deque<Item>()]() mutable -> std::optional<Item> {
+    while (ready.empty()) {
+      const auto more = refill();
+      if (!more) return std::nullopt;
+      ready.assign(more->begin(), more->end());
+    }
+    const Item item = ready.front();
+    ready.pop_front();
+    return item;
+  };
+}
+
+inline Next from_list(std::vector<Item> items) {
+  return in_bursts(
+      [rest = std::optional(std::move(items))]() mutable { return std::exchange(rest, std::nullopt); });
+}
+
+/// Replaces each item by any number of items.
+inline Stage expand(const Stage& input,
+                    const std::function<std::vector<Item>(Item, const Place&)>& parts_of) {
+  return [=](const Place& place) {
+    return in_bursts([=, next = open(input, place)]() -> std::optional<std::vector<Item>> {
+      const std::optional<Item> item = next();
+      if (!item) return std::nullopt;
+      return parts_of(*item, place);
+    });
+  };
+}
+
+/// Gives each item the random numbers of its position at this stage.
+inline Stage reseeded(const Stage& input, std::uint64_t salt) {
+  return [=](const Place& place) -> Next {
+    return [next = open(input, place), key = place.key(salt), position = 0UL]() mutable {
+      std::optional<Item> item = next();
+      if (item) item->seed = Random::key(key, position++);
+      return item;
+    };
+  };
+}
+
+// Shards.
+
+inline Stage shard_list(std::vector<std::size_t> shards, std::optional<std::uint64_t> shuffle_salt,
+                        bool scans) {
+  return [=](const Place& place) {
+    std::vector<Item> items;
+    for (const std::size_t shard : shards) {
+      items.push_back({.shard = shard});
+      if (scans || place.world->indexed) items.back().end = place.world->counts[shard];
+    }
+    if (shuffle_salt) Random(place.key_of_all_ranks(*shuffle_salt)).shuffle(items);
+    return from_list(items);
+  };
+}
+
+/// Keeps the items whose position passes, and ends once `stop` positions have been taken.
+inline Stage by_position(const Stage& input, const std::function<bool(std::uint64_t, const Place&)>& keeps,
+                         std::uint64_t stop = UINT64_MAX) {
+  return [=](const Place& place) -> Next {
+    return [=, next = open(input, place), position = 0UL]() mutable -> std::optional<Item> {
+      while (position < stop) {
+        std::optional<Item> item = next();
+        if (!item || keeps(position++, place)) return item;
+      }
+      return std::nullopt;
+    };
+  };
+}
+
+/// `split_by_node` and then `split_by_worker`.
+inline Stage split(const Stage& input) {
+  return by_position(input, [](std::uint64_t position, const Place& place) {
+    return position % place.ranks == place.rank && position / place.ranks % place.workers == place.worker;
+  });
+}
+
+/// The numbers, among all `total` samples, of a stream's equal share, each with whether it is padding.
+inline std::vector<std::pair<std::size_t, bool>> even_share(std::size_t total, Remainder remainder,
+                                                            const Place& place) {
+  const std::size_t streams = std::size_t{place.ranks} * place.workers;
+  const std::size_t shared = remainder == Remainder::drop ? total / streams * streams : total;
+  const std::size_t end = (place.stream() + 1) * shared / streams;
+  std::vector<std::pair<std::size_t, bool>> share;
+  for (std::size_t number = place.stream() * shared / streams; number < end; ++number)
+    share.emplace_back(number, false);
+  if (remainder == Remainder::pad && share.size() * streams < total) share.emplace_back(end % total, true);
+  return share;
+}
+
+/// Each sample of the shards, as a run of one.
+inline std::vector<Item> single_samples(const Next& shards) {
+  std::vector<Item> samples;
+  for (const Item& shard : take(shards)) {
+    for (std::size_t i = 0; i < shard.end; ++i)
+      samples.push_back({.shard = shard.shard, .begin = i, .end = i + 1});
+  }
+  return samples;
+}
+
+inline Stage split_evenly(const Stage& input, Remainder remainder, bool shuffled, std::uint64_t salt) {
+  return [=](const Place& place) {
+    const std::vector<Item> all = single_samples(open(input, place));
+    const bool rotates = remainder == Remainder::drop && shuffled && !all.empty();
+    const std::size_t rotation =
+        rotates ? Random(Random::key(place.seed, place.pass, salt)).below(all.size()) : 0;
+    std::vector<Item> runs;
+    for (const auto& [number, padding] : even_share(all.size(), remainder, place)) {
+      Item sample = all[(number + rotation) % all.size()];
+      sample.padding = padding;
+      if (!padding && !runs.empty() && runs.back().shard == sample.shard && runs.back().end == sample.begin) {
+        runs.back().end = sample.end;
+      } else {
+        runs.push_back(sample);
+      }
+    }
+    return from_list(runs);
+  };
+}
+
+inline Stage global_shuffle(const Stage& input, Remainder remainder, std::uint64_t salt) {
+  return [=](const Place& place) {
+    const std::vector<Item> all = single_samples(open(input, place));
+    std::vector<Item> runs;
+    for (const auto& [number, padding] : even_share(all.size(), remainder, place)) {
+      runs.push_back(all[permute(number, all.size(), Random::key(place.seed, place.pass, salt))]);
+      runs.back().padding = padding;
+    }
+    return from_list(runs);
+  };
+}
+
+inline Stage resample(const Stage& input, std::uint64_t salt) {
+  return [=](const Place& place) -> Next {
+    return [all = take(open(input, place)), key = place.key(salt), position = 0UL]() mutable {
+      return all[Random(Random::key(key, position++)).below(all.size())];
+    };
+  };
+}
+
+/// A shard that fails loses all its later samples. Where they were counted, they still use up their random
+/// numbers, and they leave gaps if steps were promised.
+inline Stage read(const Stage& input, bool pads, bool is_split, std::uint64_t salt) {
+  return [=](const Place& place) -> Next {
+    const std::uint64_t key = is_split ? place.key(salt) : place.key_of_all_ranks(salt);
+    return [=, shards = open(input, place), run = Item{.end = 0}, lost = false,
+            position = 0UL]() mutable -> std::optional<Item> {
+      World& world = *place.world;
+      while (true) {
+        if (run.begin == run.end) {
+          const std::optional<Item> shard = shards();
+          if (!shard) return std::nullopt;
+          run = *shard;
+          lost = false;
+          continue;
+        }
+        // A sample is known to be whole only once the next header has been read.
+        const bool is_cut = world.cut.contains(run.shard) && world.cut[run.shard] - run.begin <= 1;
+        const bool has_ended = !run.end && run.begin == world.sizes[run.shard];
+        if (!lost && !has_ended && (world.absent.contains(run.shard) || is_cut)) {
+          lost = true;
+          ++world.lost_shards;
+        }
+        if (!run.end && (lost || has_ended)) {
+          run.end = run.begin;
+          continue;
+        }
+        Item sample{Random::key(key, position++), {}, "", run.padding, lost};
+        if (!lost) sample.keys = {{run.shard, cat(run.shard, "-", run.begin)}};
+        ++run.begin;
+        if (!lost || pads) return sample;
+      }
+    };
+  };
+}
+
+// Order.
+
+inline Stage shuffle(const Stage& input, std::size_t size, std::uint64_t salt) {
+  return [=](const Place& place) -> Next {
+    return [=, next = open(input, place), buffer = std::vector<Item>(),
+            position = 0UL]() mutable -> std::optional<Item> {
+      if (position == 0) buffer = take(next, size);
+      const std::optional<Item> fresh = next();
+      if (buffer.empty()) return std::nullopt;
+      Item& slot = buffer[Random(Random::key(place.key(salt), position++)).below(buffer.size())];
+      const Item item = slot;
+      slot = fresh ? *fresh : Item(buffer.back());
+      if (!fresh) buffer.pop_back();
+      return item;
+    };
+  };
+}
+
+inline Stage workers(const Stage& input, unsigned count) {
+  return [=](Place place) -> Next {
+    std::vector<Next> all;
+    place.workers = count;
+    for (place.worker = 0; place.worker < count; ++place.worker) all.push_back(open(input, place));
+    return [all, turn = 0UL]() mutable -> std::optional<Item> {
+      for (std::size_t tried = 0; tried < all.size(); ++tried) {
+        if (std::optional<Item> item = all[turn++ % all.size()]()) return item;
+      }
+      return std::nullopt;
+    };
+  };
+}
+
+/// With weights it draws at random. Without, it takes the branches in turn or else one after another.
+inline Stage mix(const std::vector<Stage>& inputs, const std::vector<double>& weights, bool in_turn,
+                 bool stops, bool endless, std::uint64_t salt) {
+  return [=](const Place& place) -> Next {
+    std::vector<Next> branches;
+    std::deque<std::size_t> live;
+    for (const Stage& input : inputs) {
+      live.push_back(branches.size());
+      branches.push_back(open(input, place));
+    }
+    const std::uint64_t key = stops && !endless ? Random::key(place.seed, place.pass, salt) : place.key(salt);
+    return [=, position = 0UL]() mutable -> std::optional<Item> {
+      Random random(Random::key(key, position++));
+      while (!live.empty()) {
+        auto chosen = live.begin();
+        if (!weights.empty()) {
+          double left = 0;
+          for (const std::size_t branch : live) left += weights[branch];
+          for (left *= random.uniform(); chosen + 1 != live.end() && left >= weights[*chosen]; ++chosen)
+            left -= weights[*chosen];
+        }
+        std::optional<Item> item = branches[*chosen]();
+        if (item && in_turn) std::rotate(live.begin(), live.begin() + 1, live.end());
+        if (item || stops) return item;
+        live.erase(chosen);
+      }
+      return std::nullopt;
+    };
+  };
+}
+
+// Epochs.
+
+inline Stage repeat(const Stage& input, std::optional<std::uint64_t> times) {
+  return [=](const Place& place) -> Next {
+    return [=, pass = 0UL, next = Next()]() mutable -> std::optional<Item> {
+      for (; pass != times; ++pass) {
+        Place own = place;
+        own.pass = (times ? place.pass * *times : place.pass << 32U) + pass;
+        const bool is_new = !next;
+        if (is_new) next = open(input, own);
+        if (std::optional<Item> item = next()) return item;
+        if (is_new && !times) throw Undetermined();  // The loader refuses to repeat nothing.
+        next = nullptr;
+        place.world->most_passes = std::max(place.world->most_passes, pass);
+      }
+      return std::nullopt;
+    };
+  };
+}
+
+/// Unless it draws `afresh`, each epoch goes on in the same endless input.
+inline Stage with_epoch(const Stage& input, std::size_t items, bool afresh) {
+  const auto inputs =
+      std::make_shared<std::map<std::pair<unsigned, std::uint64_t>, std::pair<Next, std::uint64_t>>>();
+  return [=](Place place) -> Next {
+    const std::size_t size = (items + place.workers - 1 - place.worker) / place.workers;
+    const std::uint64_t first = afresh ? 0 : place.pass % (1UL << 32U) * size;
+    if (!afresh) place.pass >>= 32U;
+    return [=, given = 0UL]() mutable -> std::optional<Item> {
+      if (given == size) return std::nullopt;
+      auto& [next, position] = (*inputs)[{place.stream(), place.pass}];
+      if (!next || position > first + given) {
+        next = open(input, place);
+        position = 0;
+      }
+      for (; position < first + given; ++position) next();
+      ++position;
+      ++given;
+      return next();
+    };
+  };
+}
+
+inline Stage cached(const Stage& input, std::uint64_t salt) {
+  const auto recordings = std::make_shared<std::map<unsigned, std::pair<Next, std::vector<Item>>>>();
+  const Stage replay = [=](Place place) -> Next {
+    place.pass = 0;
+    return [=, position = 0UL]() mutable -> std::optional<Item> {
+      auto& [next, items] = (*recordings)[place.stream()];
+      if (!next) next = open(input, place);
+      for (const Item& item : take(next, position == items.size() ? 1 : 0)) items.push_back(item);
+      if (position == items.size()) return std::nullopt;
+      return items[position++];
+    };
+  };
+  return reseeded(replay, salt);
+}
+
+// Batches.
+
+/// A sample's number of tokens, from its key.
+inline std::size_t tokens_of(const std::string& key) { return key == "*" ? 1 : 1 + hash_of(key) % 6; }
+
+inline void pad(Item& item) {
+  item.padding = item.padding || std::exchange(item.gap, false);
+  item.may_be_padded = true;
+}
+
+/// For a stage that treats padding and gaps differently.
+inline void require_known_status(const Item& item) {
+  if (item.gap && item.may_be_padded) throw Undetermined();
+}
+
+inline Item batch_of(std::vector<Item> rows, bool pads) {
+  if (pads) std::ranges::for_each(rows, pad);
+  return {.seed = Random::key(rows[0].seed, rows.size()), .rows = rows};
+}
+
+inline Stage batched(const Stage& input, std::size_t size, LastBatch last, bool pads) {
+  return [=](const Place& place) -> Next {
+    return [=, next = open(input, place)]() -> std::optional<Item> {
+      const std::vector<Item> rows = take(next, size);
+      if (rows.size() < (last == LastBatch::drop ? size : 1)) return std::nullopt;
+      return batch_of(rows, pads);
+    };
+  };
+}
+
+inline std::vector<Item> as_parts(std::vector<Item> parts, std::uint64_t seed) {
+  for (std::size_t i = 0; i < parts.size(); ++i) parts[i].seed = Random::key(seed, i);
+  return parts;
+}
+
+inline Stage unbatched(const Stage& input) {
+  return expand(input, [](const Item& batch, const Place&) { return as_parts(batch.rows, batch.seed); });
+}
+
+inline std::size_t bucket_of(const std::string& key) { return key == "*" ? 0 : tokens_of(key) % 3; }
+
+inline Stage bucketed(const Stage& input, std::size_t size, LastBatch last, bool pads) {
+  return [=](const Place& place) -> Next {
+    return [=, next = open(input, place),
+            buckets = std::map<std::size_t, std::vector<Item>>()]() mutable -> std::optional<Item> {
+      while (const std::optional<Item> item = next()) {
+        if (item->gap && !pads) continue;
+        const std::size_t bucket = bucket_of(item->key());
+        buckets[bucket].push_back(*item);
+        if (buckets[bucket].size() == size) return batch_of(buckets.extract(bucket).mapped(), pads);
+      }
+      if (buckets.empty() || last == LastBatch::drop) return std::nullopt;
+      return batch_of(buckets.extract(buckets.begin()).mapped(), pads);
+    };
+  };
+}
+
+inline Stage batched_by_tokens(const Stage& input, std::size_t budget, std::size_t window, bool pads) {
+  return expand(batched(input, window, LastBatch::keep, false), [=](const Item& whole, const Place&) {
+    const auto good = std::ranges::find(whole.rows, false, &Item::gap);
+    std::multimap<std::size_t, Item, std::greater<>> by_length;
+    for (const Item& row : whole.rows) {
+      require_known_status(row);
+      if (row.gap && pads && good == whole.rows.end()) throw Undetermined();
+      if (!row.gap || pads) by_length.emplace(tokens_of((row.gap ? *good : row).key()), row);
+    }
+    std::vector<Item> batches;
+    for (auto next = by_length.begin(); next != by_length.end();) {
+      std::vector<Item> rows;
+      for (const std::size_t most = budget / next->first; next != by_length.end() && rows.size() < most;
+           ++next)
+        rows.push_back(next->second);
+      batches.push_back(batch_of(rows, pads));
+    }
+    Random(whole.seed).shuffle(batches);
+    return as_parts(batches, whole.seed);
+  });
+}
+
+inline Stage packed(const Stage& input, std::size_t length, LastBatch last, std::uint64_t salt) {
+  const Stage tokens = expand(input, [](const Item& document, const Place&) {
+    return std::vector<Item>(document.real() ? tokens_of(document.key()) : 0, document);
+  });
+  const Stage rows = expand(batched(tokens, length, last, false), [](const Item& batch, const Place&) {
+    Item row;
+    for (const Item& token : batch.rows) {
+      if (!token.gap) row.keys.push_back(token.keys[0]);
+    }
+    row.gap = row.keys.empty();
+    return std::vector{row};
+  });
+  return reseeded(rows, salt);
+}
+
+}  // namespace model

@@ -1,0 +1,412 @@
+#pragma once
+
+// Seeded random pipelines, each built twice: from the library's stages and from the model's.
+
+#include "pipeline/model.hpp"
+
+namespace model {
+
+template <class T>
+struct Both {
+  Pipeline<T> real;
+  Stage model;
+  bool endless = false;
+  bool pads = false;    ///< Whether steps have been promised, so that gaps become padding.
+  bool afresh = false;  ///< Whether its shards are resampled.
+};
+
+/// What a pipeline contains, as far as that limits what the model can say.
+struct Traits {
+  bool needs_counts = false;
+  bool reads_at_random = false;
+  bool skips_positions = false;  ///< It passes some samples without reading them.
+  bool shares_readers = false;   ///< Several workers read the same shards.
+  bool caches = false;
+  bool may_refuse = false;  ///< It cannot always be resumed without a shard that it had read.
+  bool pads_whole_batches = false;
+  bool promises_equal_steps = true;
+  bool has_streams = false;
+  bool declares_length = false;
+};
+
+/// The model's name for a sample.
+inline std::string key_of(const Sample& sample) {
+  if (sample.padding) return "*";
+  return sample.key.find(',') == std::string::npos ? sample.key + "," : sample.key;
+}
+
+/// Sometimes gives a sample twice. It has no `seek`.
+struct Stutter {
+  Upstream<Sample> input;
+  Context context;
+  std::optional<Sample> again{};
+  std::uint64_t taken = 0;
+
+  std::optional<Sample> next() {
+    if (again) return std::exchange(again, std::nullopt);
+    std::optional<Sample> sample = input.next();
+    if (context.random(taken++).chance(0.3)) again = sample;
+    return sample;
+  }
+};
+
+/// Makes each sample afresh, so it forgets whether that was padding.
+struct Rebuild {
+  Upstream<Sample> input;
+
+  std::optional<Sample> next() {
+    const std::optional<Sample> sample = input.next();
+    return sample ? std::optional(Sample{.key = sample->key, .fields = sample->fields}) : std::nullopt;
+  }
+  std::uint64_t seek(std::uint64_t position) { return input.seek(position); }
+};
+
+/// The same seed gives the same pipeline at every world size, with its sizes scaled under `streams`.
+class RandomPipeline {
+ public:
+  using Samples = Both<Sample>;
+
+  RandomPipeline(std::uint64_t seed, const Keys& paths, unsigned ranks, const World& world)
+      : random_(seed), paths_(paths), ranks_(ranks), world_(world) {}
+
+  Both<Batch> build(bool with_streams) {
+    traits.has_streams = with_streams;
+    workers_ = with_streams ? static_cast<unsigned>(random_.chance(0.7) ? 2 : 4) / ranks_
+                            : static_cast<unsigned>(between(1, 3));
+    Samples samples = random_.chance(0.15)   ? mixture([&] { return merged(some_stages(source())); })
+                      : random_.chance(0.15) ? merged(mixture([&] { return some_stages(source()); }))
+                                             : merged(some_stages(source()));
+    samples = some_stages(samples);
+    const bool ends_in_batches = random_.chance(0.2);
+    if (!ends_in_batches && (samples.endless || random_.chance(0.15)))
+      samples = with_epoch(samples, between(1, 40) * scale());
+    Both<Batch> batches = batches_of(stamped(samples));
+    traits.pads_whole_batches = batches.endless && !batches.pads;
+    return batches.endless ? with_epoch(batches, between(1, 20)) : batches;
+  }
+
+  Traits traits;
+
+ private:
+  std::size_t between(std::size_t least, std::size_t most) { return least + random_.below(most - least + 1); }
+  std::size_t scale() const { return traits.has_streams ? workers_ : 1; }
+  LastBatch last_batch() { return random_.chance(0.7) ? LastBatch::keep : LastBatch::drop; }
+
+  /// Stages of one kind get their random numbers by the order in which they are written.
+  std::uint64_t salt(const std::string& kind) { return hash_of(kind, ordinals_[kind]++); }
+
+  template <class T, class From>
+  static Both<T> after(const Both<From>& before, Pipeline<T> real, Stage model) {
+    return {std::move(real), std::move(model), before.endless, before.pads, before.afresh};
+  }
+
+  Samples source() {
+    std::vector<std::size_t> numbers{0};
+    Keys paths{paths_[0]};
+    for (std::size_t i = 1; i < paths_.size(); ++i) {
+      if (random_.chance(0.1)) continue;
+      numbers.push_back(i);
+      paths.push_back(paths_[i]);
+    }
+    const std::size_t kind = random_.below(10);
+    const auto remainder = static_cast<Remainder>(random_.below(3));
+    traits.needs_counts = traits.needs_counts || kind < 4;
+    traits.promises_equal_steps = traits.promises_equal_steps && kind < 4 && remainder != Remainder::keep;
+    if (kind == 0) {
+      traits.reads_at_random = true;
+      const std::uint64_t own = salt("global_shuffle");
+      return {wds::global_shuffle(paths, {remainder}),
+              read(global_shuffle(shard_list(numbers, {}, true), remainder, own), true, true, own), false,
+              true};
+    }
+    const bool shuffled = random_.chance(0.5);
+    const auto real = shuffled ? wds::shard_list(paths).shuffle() : wds::shard_list(paths);
+    const Stage listed =
+        shard_list(numbers, shuffled ? std::optional(salt("shuffle_shards")) : std::nullopt, kind < 4);
+    const std::uint64_t own = salt("read_samples");
+    if (kind < 4) {
+      const Stage pieces = split_evenly(listed, remainder, shuffled, salt("split_evenly"));
+      return {real.split_evenly(remainder).read_samples(), read(pieces, true, true, own), false, true};
+    }
+    if (kind < 6)
+      return {real.resample().read_samples(), read(resample(listed, salt("resample")), false, true, own),
+              true, false, true};
+    if (kind < 9)
+      return {real.split_by_node().split_by_worker().read_samples(), read(split(listed), false, true, own)};
+    traits.shares_readers = true;
+    traits.skips_positions = true;
+    return {real.read_samples().split_by_node().split_by_worker(), split(read(listed, false, false, own))};
+  }
+
+  Samples merged(const Samples& in) const {
+    Samples out =
+        after(in, traits.has_streams ? in.real.streams(workers_ * ranks_) : in.real.workers(workers_),
+              workers(in.model, workers_));
+    out.pads = out.pads || traits.has_streams;
+    return out;
+  }
+
+  Samples mixture(const std::function<Samples()>& make_branch) {
+    const std::size_t order = random_.below(3);
+    const auto rule = order == 2 ? WhenExhausted::drop : static_cast<WhenExhausted>(random_.below(3));
+    std::vector<Pipeline<Sample>> real;
+    std::vector<Stage> stages;
+    std::vector<double> weights;
+    std::size_t endless = 0;
+    bool pads = false;
+    bool afresh = true;
+    for (std::size_t left = between(2, 3); left > 0; --left) {
+      Samples branch = make_branch();
+      if (order == 2 && branch.endless) branch = with_epoch(branch, between(1, 20) * scale());
+      const bool repeats = rule == WhenExhausted::repeat && !branch.endless;
+      real.push_back(branch.real);
+      stages.push_back(repeats ? repeat(branch.model, {}) : branch.model);
+      if (order == 0) weights.push_back(static_cast<double>(between(1, 3)));
+      endless += repeats || branch.endless ? 1 : 0;
+      pads = pads || branch.pads;
+      afresh = afresh && branch.afresh && (repeats || branch.endless);
+    }
+    const bool stops = rule == WhenExhausted::stop;
+    const bool is_endless = stops ? endless == real.size() : endless > 0;
+    traits.skips_positions = traits.skips_positions || stops;
+    return {order == 0   ? wds::mix(real, weights, rule)
+            : order == 1 ? round_robin(real, rule)
+                         : concat(real),
+            mix(stages, weights, order == 1, stops, is_endless, salt("mix")), is_endless, pads, afresh};
+  }
+
+  template <class T>
+  Both<T> with_epoch(const Both<T>& in, std::size_t items) {
+    traits.skips_positions = traits.skips_positions || !in.afresh;
+    return {in.real.with_epoch(items),
+            model::with_epoch(in.endless ? in.model : repeat(in.model, {}), items, in.afresh), false, true,
+            in.afresh};
+  }
+
+  template <class T>
+  Both<T> shuffled(const Both<T>& in) {
+    const std::size_t size = between(2, random_.chance(0.9) ? 12 : 200);
+    return after(in, in.real.shuffle(size), shuffle(in.model, size, salt("shuffle")));
+  }
+
+  /// A map that the model has no need of. It still counts among the maps.
+  template <class Function>
+  Pipeline<Sample> helper_map(const Pipeline<Sample>& samples, Function function) {
+    salt("map");
+    return samples.map(function);
+  }
+
+  /// Each token is a number that names the sample that it first came from.
+  Pipeline<Sample> with_tokens(const Pipeline<Sample>& samples) {
+    return helper_map(samples, [](Sample& sample) {
+      const int origin = sample.padding ? 0 : (sample.key[0] - '0') * 1000 + std::stoi(sample.key.substr(2));
+      sample.fields = {{"t", Array::of(std::vector<int>(tokens_of(key_of(sample)), origin))}};
+    });
+  }
+
+  /// Writes a number from the sample's generator into its key.
+  Samples stamped(const Samples& in) {
+    const auto real = in.real.map(
+        [](Sample& sample, Random& random) { sample.key = cat(key_of(sample), "/", random.below(100)); });
+    return after(in, real, expand(in.model, [own = salt("map")](Item item, const Place&) {
+                   item.stamps += cat("/", Random(Random::key(item.seed, own)).below(100));
+                   return std::vector{item};
+                 }));
+  }
+
+  Both<Batch> batches_of(const Samples& in) {
+    const auto samples = with_tokens(in.real);
+    const std::size_t size = between(1, 5);
+    const LastBatch last = last_batch();
+    if (random_.chance(0.7))
+      return after(in, samples.batched(size * scale(), Padding{{"t"}}, last),
+                   batched(in.model, size * scale(), last, in.pads));
+    if (random_.chance(0.5)) {
+      const auto bucket = [](const Sample& sample) { return bucket_of(key_of(sample)); };
+      return after(in, samples.bucketed(bucket, size, {{"t"}}, last),
+                   bucketed(in.model, size, last, in.pads));
+    }
+    return after(in, samples.batched_by_tokens("t", 12, {.window = 4 * size}),
+                 batched_by_tokens(in.model, 12, 4 * size, in.pads));
+  }
+
+  /// Keeps the samples for which `keeps` holds, and all gaps.
+  static Stage kept(const Samples& in, std::uint64_t salt,
+                    const std::function<bool(const Item&, Random&)>& keeps) {
+    return expand(in.model, [=](const Item& item, const Place&) {
+      Random random(Random::key(item.seed, salt));
+      require_known_status(item);
+      return std::vector<Item>(item.gap || keeps(item, random) ? 1 : 0, item);
+    });
+  }
+
+  Samples filtered(const Samples& in) {
+    const std::size_t kind = random_.below(4);
+    if (kind == 0)
+      return after(
+          in, in.real.rsample(0.75),
+          kept(in, salt("rsample(0.75)"), [](const Item&, Random& random) { return random.chance(0.75); }));
+    if (kind == 1) {
+      const auto named = helper_map(in.real, [](Sample& sample) { sample.key = key_of(sample); });
+      return after(in, named.not_held_out(0.25), kept(in, 0, [](const Item& item, Random&) {
+                     return !Random(hash_of(item.key())).chance(0.25);
+                   }));
+    }
+    return after(in, in.real.select([](const Sample& sample, Random& random) {
+      return sample.padding || random.chance(0.7);
+    }),
+                 kept(in, salt("select"),
+                      [](const Item& item, Random& random) { return item.padding || random.chance(0.7); }));
+  }
+
+  Samples failing(const Samples& in) {
+    const auto real = in.real.map([&world = world_](Sample& sample, Random& random) {
+      if (!sample.padding && random.chance(0.15) && world.refuses_samples) throw DataError("bad luck");
+    });
+    return after(in, real,
+                 expand(in.model, [own = salt("map"), pads = in.pads](const Item& item, const Place& place) {
+                   if (!item.real() || !Random(Random::key(item.seed, own)).chance(0.15) ||
+                       !place.world->refuses_samples)
+                     return std::vector{item};
+                   ++place.world->bad_samples;
+                   return std::vector<Item>(pads ? 1 : 0, {.seed = item.seed, .gap = true});
+                 }));
+  }
+
+  Samples flat_mapped(const Samples& in) {
+    const auto real = in.real.flat_map([](const Sample& sample, Random& random) {
+      return std::vector(sample.padding ? 1 : random.below(4), sample);
+    });
+    return after(in, real, expand(in.model, [own = salt("map"), pads = in.pads](Item item, const Place&) {
+                   if (pads) pad(item);
+                   const std::size_t copies = item.gap       ? 0
+                                              : item.padding ? 1
+                                                             : Random(Random::key(item.seed, own)).below(4);
+                   return as_parts(std::vector(copies, item), item.seed);
+                 }));
+  }
+
+  Samples sliced(const Samples& in) {
+    const std::size_t start = random_.below(4);
+    const std::size_t step = between(1, 3);
+    const std::size_t last = start + step * random_.below(30);
+    const bool stops = random_.chance(0.4);
+    traits.skips_positions = true;
+    const auto keeps = [=](std::uint64_t position, const Place&) {
+      return position >= start && (position - start) % step == 0;
+    };
+    Samples out = after(in, in.real.slice(start, stops ? std::optional(last + 1) : std::nullopt, step),
+                        by_position(in.model, keeps, stops ? last + 1 : UINT64_MAX));
+    out.pads = out.pads || (stops && in.endless);
+    out.endless = in.endless && !stops;
+    return out;
+  }
+
+  Samples packed_rows(const Samples& in) {
+    const std::size_t length = between(2, 7);
+    const LastBatch last = last_batch();
+    traits.may_refuse = true;
+    const auto rows = with_tokens(in.real).packed("t", length, {.fill = -1, .last = last});
+    const auto named = helper_map(rows, [](Sample& row) {
+      row.key.clear();
+      for (const int origin : row["t"].array().values<int>())
+        row.key += origin < 0 ? "" : cat(origin / 1000, "-", origin % 1000, ",");
+    });
+    return after(in, named, packed(in.model, length, last, salt("packed")));
+  }
+
+  Samples with_users_stage(const Samples& in) {
+    const bool pads = in.pads;
+    if (random_.chance(0.5)) {
+      const auto open_stage = [](Upstream<Sample> input, const Context&) {
+        return Rebuild{std::move(input)};
+      };
+      const Stage padded = expand(in.model, [=](Item item, const Place&) {
+        if (pads) pad(item);
+        return std::vector{item};
+      });
+      return after(in, in.real.stage("rebuild", open_stage, {.keeps_count = true}),
+                   reseeded(padded, salt("stage rebuild")));
+    }
+    traits.may_refuse = true;
+    const std::uint64_t own = salt("stage stutter");
+    const Stage stuttering = [=, input = in.model](const Place& place) {
+      return expand(input, [=, taken = std::make_shared<std::uint64_t>()](Item item, const Place&) {
+        if (pads) pad(item);
+        return std::vector(item.gap                                                      ? 0
+                           : Random(Random::key(place.key(own), (*taken)++)).chance(0.3) ? 2
+                                                                                         : 1,
+                           item);
+      })(place);
+    };
+    const auto open_stage = [](Upstream<Sample> input, const Context& context) {
+      return Stutter{std::move(input), context};
+    };
+    return after(in, in.real.stage("stutter", open_stage), reseeded(stuttering, own));
+  }
+
+  Samples one_stage(const Samples& in) {
+    switch (random_.below(16)) {
+      case 0:
+      case 1:
+        return filtered(in);
+      case 2:
+      case 3:
+        return failing(in);
+      case 4:
+        return flat_mapped(in);
+      case 5: {
+        const Both<Batch> batches = random_.chance(0.3) ? shuffled(batches_of(in)) : batches_of(in);
+        return after(in, batches.real.unbatched(), unbatched(batches.model));
+      }
+      case 6: {
+        const std::size_t size = between(1, 4);
+        return after(in, in.real.listed(size).unlisted(),
+                     unbatched(batched(in.model, size, LastBatch::keep, in.pads)));
+      }
+      case 7:
+        return sliced(in);
+      case 8:
+        return packed_rows(in);
+      case 9:
+        return with_users_stage(in);
+      case 10:
+        return in.endless ? with_epoch(in, between(1, 30) * scale())
+                          : after(in, in.real.repeat(2), repeat(in.model, 2));
+      case 11: {
+        traits.declares_length = traits.declares_length || in.endless;
+        if (in.endless) return after(in, in.real.with_length(5), in.model);
+        if (random_.chance(0.5)) return {in.real.repeat(), repeat(in.model, {}), true, in.pads, in.afresh};
+        traits.caches = true;
+        return {in.real.cached(), cached(in.model, salt("cached")), false, in.pads, false};
+      }
+      case 12: {
+        const auto bare = helper_map(in.real, [](Sample& sample) {
+          sample.fields = {{"cls", Bytes::copy_of("1")}};
+        });
+        const auto real =
+            bare.fields({"cls"}).decode().rename({{"n", "cls"}}).map_dict({{"n", [](const Value& n) {
+                                                                              return n;
+                                                                            }}});
+        return stamped(after(in, real.associate([](const std::string&) { return Fields(); }), in.model));
+      }
+      default:
+        return shuffled(in);
+    }
+  }
+
+  Samples some_stages(Samples samples) {
+    for (std::size_t left = random_.below(random_.chance(0.5) ? 2 : 4); left > 0; --left)
+      samples = one_stage(samples);
+    return samples;
+  }
+
+  Random random_;
+  const Keys& paths_;
+  unsigned ranks_;
+  const World& world_;
+  unsigned workers_ = 1;
+  std::map<std::string, std::uint64_t> ordinals_;
+};
+
+}  // namespace model
