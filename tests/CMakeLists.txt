@@ -40,8 +40,9 @@ endfunction()
 foreach(folder core io format codec pipeline)
   wds_add_tests(${folder})
 endforeach()
-set_tests_properties(pipeline/resume_test PROPERTIES COST 100)  # the longest starts first
+set_tests_properties(pipeline/model_test pipeline/resume_test PROPERTIES COST 100)  # the longest start first
 add_dependencies(io_tests wds_tool)
+add_dependencies(pipeline_tests wds_tool)
 target_compile_definitions(pipeline_tests PRIVATE
   WDS_COMPILE_COMMAND="${CMAKE_CXX_COMPILER}","-I${PROJECT_SOURCE_DIR}/include","-idirafter${WDS_nlohmann_json_INCLUDE}")
 if(WDS_HAS_IMAGE)

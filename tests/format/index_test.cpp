@@ -204,3 +204,18 @@ TEST_CASE("the stored formats of version 1 still open") {
   CHECK(loader.current_epoch() == 3);
   CHECK(labels(loader.epoch(3)) == Keys(whole.begin() + 9, whole.end()));
 }
+
+TEST_CASE("the loader states of version 2 still resume") {
+  const std::string folder = WDS_SOURCE_DIR "/testdata/";
+  const Warnings quiet;
+  // There is no words-3.tar, so the second state holds a loss.
+  for (const bool skips : {false, true}) {
+    Loader loader(dataset(folder + (skips ? "v1/words-{0..3}.tar" : "v1/words-{0..2}.tar"),
+                          {.shuffle = 5, .workers = 2}),
+                  {.seed = 7, .on_error = skips ? OnError::skip : OnError::fail});
+    const Keys whole = labels(loader.epoch(3));
+    loader.resume_from({folder + (skips ? "v2/state-with-a-loss.json" : "v2/state.json")});
+    CHECK(loader.skipped().shards == (skips ? 1 : 0));
+    CHECK(labels(loader.epoch(3)) == Keys(whole.begin() + 15, whole.end()));
+  }
+}

@@ -267,3 +267,34 @@ TEST_CASE("plain headers read as libarchive reads them, whole, cut or damaged") 
     CHECK(outcome('5', tar) == outcome('2', tar));
   }
 }
+
+TEST_CASE("a false or excessive size is refused before its memory is taken") {
+  const auto peak = [](const std::string& name) {
+    const std::string status = read_file("/proc/self/status");
+    return std::stoull(status.substr(status.find(name) + name.size())) << 10U;
+  };
+  const TempFolder folder;
+  folder.write("cut.tar", tar_header({"a.bin"}, 15ULL << 30U) + std::string(5000, 'x'));
+  const std::string megabyte = shell(folder, "gzip cut.tar; head -c 1048576 /dev/zero | gzip");
+  std::string bomb;
+  for (int i = 0; i < 1100; ++i) bomb += megabyte;
+  const auto unpacking = dataset(folder.write("bomb.tar", tar_of({{"a.txt.gz", bomb}}))).decode();
+
+  const std::uint64_t reserved = peak("VmPeak:");
+  CHECK(read_until_error(dataset(folder / "cut.tar.gz")).error == Mentions("cut.tar.gz", "truncated"));
+  CHECK(peak("VmPeak:") - reserved < 4ULL << 30U);
+  const std::uint64_t resident = peak("VmHWM:");
+  CHECK(read_until_error(unpacking, {.io = {.limits = {.unpacked_bytes = 1ULL << 30U}}}).error ==
+        Mentions("past the limit"));
+  CHECK(peak("VmHWM:") - resident < 700ULL << 20U);
+}
+
+TEST_CASE("a large member and a large packed field arrive whole from a compressed shard") {
+  const TempFolder folder;
+  const std::string format = GENERATE("ustar", "pax --pax-option comment=x");
+  shell(folder, "(head -c 70000000 /dev/zero; echo end) >a.bin; gzip -1 <a.bin >a.raw.gz; tar c --format=" +
+                    format + " a.bin a.raw.gz | gzip -1 >big.tgz");
+  const Sample sample = *Loader(dataset(folder / "big.tgz").decode()).begin();
+  for (const char* field : {"bin", "raw.gz"})
+    CHECK(sample[field].bytes().view().substr(70'000'000) == "end\n");
+}

@@ -35,7 +35,7 @@ exif[274] = 6
 seeds = {
     "tar": [(DATA / "words-0.tar").read_bytes()[-3072:]],
     "offsets": [path.read_bytes() for path in (DATA / "words.index.offsets").iterdir()],
-    "state": [(DATA / "state.json").read_bytes()],
+    "state": [path.read_bytes() for path in sorted(DATA.parent.glob("v*/state.json"))],
     "index": [(DATA / "words.index.json").read_bytes()],
     "url": [b"https://user:pw@example.org:80/a/train-01.tar?x=1", b"file:///a/b.c.d", b"pipe:cat a.tar"],
     "yaml": [b"prefix: a/\nbuckets: [b]\ndatasets:\n- shards: 's{0..3}.tar'\n  choose: 2\n"],

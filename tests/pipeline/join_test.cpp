@@ -108,6 +108,20 @@ TEST_CASE("ranks that disagree all fail, and name the difference") {
   expect([](Setup& setup) { setup.paths = {"/no/such/*.tar"}; }, Mentions("no file matches"));
 }
 
+TEST_CASE("ranks that resume at different steps all fail") {
+  const Dataset data({80});
+  for (const std::string& result : on_ranks(2, [&](Group& group) {
+         Loader loader(dataset(data.paths), as_rank(group.rank(), 2));
+         for (Epoch<Sample> epoch = loader.epoch(0); loader.position() < 10 + 20 * group.rank();)
+           epoch.next();
+         loader.resume(loader.state());
+         check_agreement(loader, 0, group);
+         return "agreed";
+       })) {
+    CHECK(result == Mentions("position", "rank 0 goes on at step 10", "rank 1 at step 30"));
+  }
+}
+
 TEST_CASE("every rank gets the states of all") {
   const Dataset data({4});
   CHECK(on_ranks(2, [&](Group& group) {

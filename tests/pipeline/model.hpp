@@ -77,7 +77,7 @@ inline void drop_vanished(Item& item, const World& world) {
 
 inline Next open(const Stage& stage, const Place& place) {
   return [next = stage(place), world = place.world, ended = false]() mutable {
-    if (++world->work > 200'000) throw Undetermined();  // An endless stream has nothing to give.
+    if (++world->work > 50'000) throw Undetermined();  // An endless stream has nothing to give.
     std::optional<Item> item = ended ? std::nullopt : next();
     ended = !item;
     if (item) drop_vanished(*item, *world);
@@ -399,7 +399,8 @@ inline Stage cached(const Stage& input, std::uint64_t salt) {
 inline std::size_t tokens_of(const std::string& key) { return key == "*" ? 1 : 1 + hash_of(key) % 6; }
 
 inline void pad(Item& item) {
-  item.padding = item.padding || std::exchange(item.gap, false);
+  item.padding = item.padding || item.gap;
+  item.gap = false;
   item.may_be_padded = true;
 }
 

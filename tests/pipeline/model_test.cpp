@@ -73,8 +73,8 @@ LoaderOptions random_options(Random& random, unsigned rank, unsigned ranks, std:
     options.prefetch = 1;
     options.queue_bytes = 1;
   } else {
-    options.prefetch = 200;
-    options.queue_bytes = std::size_t{64} << 20U;
+    options.prefetch = 30;
+    options.queue_bytes = std::size_t{8} << 20U;
   }
   return options;
 }
@@ -106,6 +106,7 @@ class ChainedRun {
       const std::string pipeline = loader.identity()[2].second;
       const std::string from = state.dump();
       CAPTURE(pipeline, from, rank_, ranks_, files_.indexed, files_.sizes, process.epoch, process.skips);
+      CAPTURE(process.lost_shards, process.bad_samples);
       CAPTURE(on_disk_.absent, on_disk_.vanished, on_disk_.cut.size(), on_disk_.refuses_samples);
       if (!state.is_null()) loader.resume(state);
       Keys lines;
@@ -118,11 +119,12 @@ class ChainedRun {
         return Verdict::refused;
       }
       if (error == Mentions("every sample was skipped")) return Verdict::undetermined;
-      CAPTURE(error);
+      const nlohmann::json reached = loader.state();
+      CAPTURE(error, reached);
       REQUIRE(lines == process.lines);
       REQUIRE((error != "(nothing was thrown)") == process.ends_in_error);
       if (!process.ends_in_error) check_counts(process, loader);
-      state = nlohmann::json::parse(loader.state().dump());
+      state = nlohmann::json::parse(reached.dump());
     }
     return Verdict::agrees;
   }
@@ -265,10 +267,11 @@ Verdict resume_at_other_size(std::uint64_t seed, ShardFiles& files) {
   const unsigned before = 1 + static_cast<unsigned>(random.below(2));
   const unsigned after = 3 - before;
   const std::size_t steps = random.below(6);
+  const bool simple = random.chance(0.7);
   const Warnings quiet;
 
   model::RandomPipeline maker(seed, files.data.paths, before, world);
-  const model::Both<Batch> pipeline = maker.build(true);
+  const model::Both<Batch> pipeline = maker.build(true, simple);
   Keys expected;
   std::set<std::size_t> lengths;
   for (unsigned rank = 0; rank < before; ++rank) {
@@ -294,7 +297,7 @@ Verdict resume_at_other_size(std::uint64_t seed, ShardFiles& files) {
       found = found + words({line_of(*batch)});
     return loader.state();
   };
-  const auto resized = model::RandomPipeline(seed, files.data.paths, after, world).build(true).real;
+  const auto resized = model::RandomPipeline(seed, files.data.paths, after, world).build(true, simple).real;
   const std::string error = error_of([&] {
     for (unsigned rank = 0; rank < before; ++rank)
       states.push_back(run(pipeline.real, rank, before, {}, steps));
@@ -339,5 +342,5 @@ TEST_CASE("a rank gets what the model says, whatever fails or recovers between r
 }
 
 TEST_CASE("at another world size, a state is refused or the ranks get the rest of what the model says") {
-  CHECK(share_that_agrees("resizes", resume_at_other_size) > 0.1);
+  CHECK(share_that_agrees("resizes", resume_at_other_size) > 0.25);
 }

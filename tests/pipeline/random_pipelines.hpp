@@ -69,10 +69,19 @@ class RandomPipeline {
   RandomPipeline(std::uint64_t seed, const Keys& paths, unsigned ranks, const World& world)
       : random_(seed), paths_(paths), ranks_(ranks), world_(world) {}
 
-  Both<Batch> build(bool with_streams) {
+  /// With `simple`, all stages but the batching come before the merge, so that other world sizes have a
+  /// chance.
+  Both<Batch> build(bool with_streams, bool simple = false) {
     traits.has_streams = with_streams;
     workers_ = with_streams ? static_cast<unsigned>(random_.chance(0.7) ? 2 : 4) / ranks_
                             : static_cast<unsigned>(between(1, 3));
+    if (simple) {
+      Samples samples = stamped(merged(some_stages(source())));
+      if (samples.endless) samples = with_epoch(samples, between(1, 40) * scale());
+      const std::size_t size = between(1, 5) * scale();
+      return after(samples, with_tokens(samples.real).batched(size, Padding{{"t"}}),
+                   batched(samples.model, size, LastBatch::keep, true));
+    }
     Samples samples = random_.chance(0.15)   ? mixture([&] { return merged(some_stages(source())); })
                       : random_.chance(0.15) ? merged(mixture([&] { return some_stages(source()); }))
                                              : merged(some_stages(source()));

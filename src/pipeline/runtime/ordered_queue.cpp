@@ -94,6 +94,7 @@ void OrderedQueue::forward_entries() {
 
 // Returns false at the deadline. While it waits, it passes on the entries that the next item depends on.
 bool OrderedQueue::take_group(std::optional<Clock::time_point> deadline) {
+  forward_entries();
   while (taken_.empty() && !drained_) {
     std::unique_lock lock(mutex_);
     if (!await_items(lock, deadline)) return false;

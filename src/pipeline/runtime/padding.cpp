@@ -18,12 +18,17 @@ Item padding_like(Item item, Unit unit) {
   return item;
 }
 
-std::optional<Item> first_present(Input& input) {
+/// An input that cannot go on for lack of good items has none to offer.
+std::optional<Item> first_present(Input& input) try {
   constexpr int hopeless = 1'000'000;
   for (int seen = 0; seen < hopeless; ++seen) {
     std::optional<Item> item = input.next(Access::in_order);
     if (!item || is_present(*item)) return item;
   }
+  return std::nullopt;
+} catch (const UsageError&) {
+  return std::nullopt;
+} catch (const DataError&) {
   return std::nullopt;
 }
 
