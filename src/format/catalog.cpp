@@ -2,8 +2,8 @@
 
 #include "core/text.hpp"
 #include "format/local_scan.hpp"
+#include "format/shard_relations.hpp"
 #include "format/sidecars.hpp"
-#include "format/ties.hpp"
 #include "format/yaml_spec.hpp"
 #include "io/spec.hpp"
 #include "io/url.hpp"
@@ -18,10 +18,10 @@ void add_companions(ShardList& list, const ShardList& others) {
                          "; give as many on both sides, or look the keys up with associate()"));
   }
   for (std::size_t i = 0; i < list.size(); ++i) {
-    detail::Ties ties = list[i].ties ? *list[i].ties : detail::Ties();
-    ties.companions.push_back(others[i]);
-    for (const Shard& further : companions_of(others[i])) ties.companions.push_back(further);
-    list[i].ties = std::make_shared<const detail::Ties>(std::move(ties));
+    detail::ShardRelations relations = list[i].ties ? *list[i].ties : detail::ShardRelations();
+    relations.companions.push_back(others[i]);
+    for (const Shard& further : companions_of(others[i])) relations.companions.push_back(further);
+    list[i].ties = std::make_shared<const detail::ShardRelations>(std::move(relations));
   }
 }
 

@@ -1,6 +1,6 @@
 #include "format/joined_reader.hpp"
 
-#include "format/ties.hpp"
+#include "format/shard_relations.hpp"
 #include "io/file_source.hpp"
 #include "io/url.hpp"
 

@@ -1,14 +1,16 @@
 #include "format/plain_header.hpp"
 
+#include <cstring>
+
 #include "core/text.hpp"
 
 namespace wds {
 namespace {
 
 /// Digits that end in a NUL or a space.
-std::optional<std::uint64_t> octal_in(std::string_view field) {
+inline std::optional<std::uint64_t> octal_in(std::string_view field) {
   std::uint64_t number = 0;
-  std::size_t digits = 0;
+  std::size_t digits = field.size() > 8 && field.starts_with("000000") ? 6 : 0;  // Most sizes start so.
   for (; digits < field.size() && field[digits] >= '0' && field[digits] <= '7'; ++digits)
     number = 8 * number + static_cast<unsigned>(field[digits] - '0');
   if (digits == 0 || digits == field.size() || (field[digits] != '\0' && field[digits] != ' '))
@@ -16,13 +18,20 @@ std::optional<std::uint64_t> octal_in(std::string_view field) {
   return number;
 }
 
-/// In 16 bits, which vectorise best.
+/// Adds up 16-bit words, which vectorise best, and then takes out the extra weight of their upper bytes.
 template <std::size_t Size>
 unsigned sum_of(const char* bytes) {
-  if constexpr (Size > 256) return sum_of<Size / 2>(bytes) + sum_of<Size / 2>(bytes + Size / 2);
-  std::uint16_t sum = 0;
-  for (std::size_t i = 0; i < Size; ++i) sum += static_cast<unsigned char>(bytes[i]);
-  return sum;
+  std::uint16_t words = 0;
+  std::uint16_t upper_bytes = 0;
+#pragma GCC unroll 32
+  for (std::size_t i = 0; i < Size; i += 2) {
+    std::uint16_t word = 0;
+    std::memcpy(&word, bytes + i, sizeof word);
+    words += word;
+    upper_bytes += word >> 8U;
+  }
+  const auto lower_bytes = static_cast<std::uint16_t>(words - 256 * upper_bytes);
+  return unsigned{lower_bytes} + upper_bytes;
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "core/text.hpp"
-#include "format/ties.hpp"
+#include "format/shard_relations.hpp"
 #include "io/braces.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
@@ -46,11 +46,12 @@ class SpecReader {
       }
     }
     if (shards_.size() == first) fail(dataset.Mark(), "a dataset has no 'shards'");
-    const auto ties = ties_of(dataset, shards_.size() - first);
-    for (std::size_t i = first; i < shards_.size(); ++i) shards_[i].ties = ties;
+    const auto relations = relations_of(dataset, shards_.size() - first);
+    for (std::size_t i = first; i < shards_.size(); ++i) shards_[i].ties = relations;
   }
 
-  std::shared_ptr<const detail::Ties> ties_of(const YAML::Node& dataset, std::uint64_t shards) const {
+  std::shared_ptr<const detail::ShardRelations> relations_of(const YAML::Node& dataset,
+                                                             std::uint64_t shards) const {
     const bool resamples = dataset["resample"].IsDefined();
     if (resamples && dataset["choose"]) fail(dataset.Mark(), "a dataset has both 'choose' and 'resample'");
     const YAML::Node number = dataset[resamples ? "resample" : "choose"];
@@ -59,7 +60,8 @@ class SpecReader {
     const std::uint64_t most = resamples ? most_shards_ : shards;
     if (!count || count == 0 || count > most)
       fail(number.Mark(), cat("the number of shards to draw must be from 1 to ", most));
-    return std::make_shared<detail::Ties>(detail::Ties{std::make_shared<Draw>(Draw{*count, resamples})});
+    return std::make_shared<detail::ShardRelations>(
+        detail::ShardRelations{std::make_shared<Draw>(Draw{*count, resamples})});
   }
 
   // A spec may come from anywhere, so it runs no command and, if remote, reads no local file.

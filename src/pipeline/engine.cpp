@@ -5,7 +5,7 @@
 
 #include "core/parallel.hpp"
 #include "core/text.hpp"
-#include "format/ties.hpp"
+#include "format/shard_relations.hpp"
 #include "pipeline/runtime/skip_policy.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
@@ -59,8 +59,7 @@ void Engine::require_own_threads() {
   if (!forked_while_running_) return;
   throw UsageError(
       "this process was forked while the loader ran an epoch, and its threads stayed in the parent; fork "
-      "between "
-      "epochs, or make a new loader here and resume it from state()");
+      "between epochs, or make a new loader here and resume it from state()");
 }
 
 Scope Engine::probe_scope(std::uint64_t epoch) {

@@ -33,8 +33,9 @@ struct NumberQueue {
                .cpu_seconds = &cpu_seconds}) {}
 
   void log_loss(std::uint64_t input) {
+    using Rare = detail::JournalEntry::Rare;
     queue.source_journal().add(
-        {{}, std::make_shared<const detail::LossReport>(detail::LossReport{input, {}, {}})});
+        {{}, {}, std::make_shared<const Rare>(Rare{detail::LossReport{input, {}, {}}})});
   }
 
   std::function<void(std::uint64_t)> before;

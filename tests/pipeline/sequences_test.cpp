@@ -47,7 +47,7 @@ TEST_CASE("pictures are padded in every dimension, and bucketed by their shape")
   CHECK(error_of([] { by_length("t", {3, 2}); }) == Mentions("ascend"));
 }
 
-TEST_CASE("bucketed batches like with like, and at the end gives what is left") {
+TEST_CASE("bucketed puts samples of one bucket in a batch, and at the end gives what is left") {
   const Dataset data({6});
   const auto samples = documents(data, {1, 9, 2, 5, 8, 1});
   CHECK(labels(samples.bucketed(by_length("t", {2, 5}), 2, {{"t"}})) ==

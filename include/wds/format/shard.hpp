@@ -14,7 +14,7 @@ namespace wds {
 
 namespace detail {
 struct Sidecar;
-struct Ties;
+struct ShardRelations;
 }  // namespace detail
 
 /// One tar file, or a run of its samples.
@@ -26,10 +26,11 @@ struct Shard {
   std::optional<std::uint64_t> end{};    ///< One past the last sample to read; by default, all.
   bool padding = false;                  ///< Whether these samples are repeats that even out the ranks.
 
-  /// Where the count came from, where the offsets are, and what goes with it. Only the library sets these.
+  /// Where the count came from, where the offsets are, and which other shards are read or drawn with this
+  /// one. Only the library sets these.
   std::shared_ptr<const detail::Sidecar> sidecar{};
   std::uint64_t offsets_id = 0;
-  std::shared_ptr<const detail::Ties> ties{};
+  std::shared_ptr<const detail::ShardRelations> ties{};
 };
 
 /// Names the shards of a dataset: a spec, several specs, or shards with their counts. A spec is a path, URL,

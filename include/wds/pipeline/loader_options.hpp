@@ -37,8 +37,8 @@ struct SkipCounts {
   std::uint64_t samples = 0;  ///< Single bad samples.
   std::uint64_t shards = 0;   ///< Shards whose rest was left out.
   std::map<std::string, std::uint64_t> by_stage{};
-  std::uint64_t samples_in_shards =
-      0;  ///< The samples that went with those shards, where their number is known.
+  /// The samples that went with those shards, where their number is known.
+  std::uint64_t samples_in_shards = 0;
 };
 
 struct LoaderOptions {

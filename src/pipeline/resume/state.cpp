@@ -118,8 +118,8 @@ State state_from_json(const json& saved, const Program& program) {
 }  // namespace
 
 json state_to_json(const JobIdentity& job, const EpochProgress& progress) {
-  std::map<std::tuple<std::string, unsigned, std::uint64_t>, json>
-      by_name;  // So that equal states are equal text.
+  // The logs are sorted by name, so that equal states are equal text.
+  std::map<std::tuple<std::string, unsigned, std::uint64_t>, json> by_name;
   for (const Logs* logs : {&progress.logs, &progress.migrated_logs}) {
     for (const auto& [id, log] : logs->by_id) {
       json& entry = by_name[{id.stage->name, id.stream, id.pass}];

@@ -3,7 +3,6 @@
 #include <exception>
 #include <functional>
 #include <memory>
-#include <variant>
 #include <vector>
 
 #include "pipeline/resume/logs.hpp"
@@ -22,10 +21,18 @@ struct LossReport {
   Failure failure;
 };
 
-/// One addition to a stage's log.
+/// One addition to a stage's log: a loss, a checkpoint, or else the counts. There is one for nearly every
+/// item, so the rare kinds lie elsewhere.
 struct JournalEntry {
+  struct Rare {
+    std::optional<LossReport> loss{};
+    Checkpoint checkpoint{};
+  };
   LogId log;
-  std::variant<Counts, std::shared_ptr<const LossReport>, std::shared_ptr<const Checkpoint>> content;
+  Counts counts{};
+  std::shared_ptr<const Rare> rare{};
+
+  const LossReport* loss() const { return rare && rare->loss ? &*rare->loss : nullptr; }
 };
 
 /// What the stages on one thread have logged since their last item left that thread.
@@ -34,9 +41,9 @@ struct JournalEntry {
 /// that item is delivered, and what only the prefetch has met never gets there.
 class Journal {
  public:
-  void add(JournalEntry entry) {
-    const bool is_loss = std::holds_alternative<std::shared_ptr<const LossReport>>(entry.content);
-    if (!extend_recent_counts(entry)) entries.push_back(std::move(entry));
+  void add(JournalEntry&& entry) {
+    const bool is_loss = entry.loss() != nullptr;
+    if (entry.rare || !extend_recent_counts(entry)) entries.push_back(std::move(entry));
     if ((is_loss || entries.size() >= 256) && on_backlog) on_backlog();
   }
 
@@ -53,14 +60,13 @@ class Journal {
 
  private:
   bool extend_recent_counts(const JournalEntry& entry) {
-    const Counts* more = std::get_if<Counts>(&entry.content);
     const std::size_t oldest = entries.size() - std::min<std::size_t>(entries.size(), 12);
-    for (std::size_t i = entries.size(); more != nullptr && i-- > oldest;) {
+    for (std::size_t i = entries.size(); i-- > oldest;) {
       if (entries[i].log != entry.log) continue;
-      Counts* counts = std::get_if<Counts>(&entries[i].content);
-      if (counts == nullptr || counts->each != more->each) return false;
-      if (counts->first_input + counts->inputs != more->first_input) return false;
-      counts->inputs += more->inputs;
+      Counts& counts = entries[i].counts;
+      if (entries[i].rare || counts.each != entry.counts.each) return false;
+      if (counts.first_input + counts.inputs != entry.counts.first_input) return false;
+      counts.inputs += entry.counts.inputs;
       return true;
     }
     return false;

@@ -80,38 +80,38 @@ std::optional<Item> OrderedQueue::next(Access access) {
     forward_entries();
     if (taken_.empty() && failure_) std::rethrow_exception(failure_);
     if (taken_.empty()) return std::nullopt;
-    item = std::move(taken_.front());
-    taken_.pop_front();
+    item = std::move(taken_.back());
+    taken_.pop_back();
   }
   if (item) ++position;
   return item;
 }
 
 void OrderedQueue::forward_entries() {
-  for (; !taken_entries_.empty() && taken_entries_.front().item <= position; taken_entries_.pop_front())
-    settings_.journal->add(std::move(taken_entries_.front().entry));
+  while (forwarded_ < taken_entries_.size() && taken_entries_[forwarded_].item <= position)
+    settings_.journal->add(std::move(taken_entries_[forwarded_++].entry));
 }
 
 // Returns false at the deadline. While it waits, it passes on the entries that the next item depends on.
 bool OrderedQueue::take_group(std::optional<Clock::time_point> deadline) {
   forward_entries();
   while (taken_.empty() && !drained_) {
+    taken_entries_.clear();
+    forwarded_ = 0;
     std::unique_lock lock(mutex_);
     if (!await_items(lock, deadline)) return false;
     throw_if_stopped(stop_.get_token());
     drained_ = ended_ && slots_.empty();
 
     const std::size_t count = std::min(finished_, group());
-    for (std::size_t i = 0; i < count; ++i) {
-      taken_.push_back(std::move(slots_.front().item));
-      slots_.pop_front();
-    }
+    for (std::size_t i = count; i-- > 0;) taken_.push_back(std::move(slots_[i].item));
+    slots_.erase(slots_.begin(), slots_.begin() + static_cast<std::ptrdiff_t>(count));
     first_ += count;
     finished_ -= count;
     claimed_ -= count;
     for (; !entries_.empty() && entries_.front().item <= first_; entries_.pop_front())
       taken_entries_.push_back(std::move(entries_.front()));
-    const bool wake = feeder_waits_ && (slots_.size() + group() <= window_ || count == 0);
+    const bool wake = feeder_waits_ && (has_room_for_a_group() || count == 0);
     lock.unlock();
     if (wake) room_.notify_one();
     forward_entries();
@@ -167,7 +167,7 @@ void OrderedQueue::feed() noexcept {
         claimed_ = slots_.size();
         advance_finished();
       }
-      if (slots_.size() >= window_) await_room(lock, [&] { return slots_.size() + group() <= window_; });
+      if (slots_.size() >= window_) await_room(lock, [&] { return has_room_for_a_group(); });
     }
   } catch (...) {
     failure = std::current_exception();
@@ -254,7 +254,7 @@ void OrderedQueue::resize_window(std::size_t item_bytes) {
   item_bytes_ = std::max({item_bytes, item_bytes_ - item_bytes_ / 16,
                           settings_.task ? least_bytes_in_pool : least_bytes_in_workers});
   window_ = std::max(settings_.least_items, settings_.bytes / item_bytes_);
-  if (feeder_waits_ && slots_.size() + group() <= window_) room_.notify_one();
+  if (feeder_waits_ && has_room_for_a_group()) room_.notify_one();
 }
 
 }  // namespace wds::detail

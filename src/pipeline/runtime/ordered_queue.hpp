@@ -52,7 +52,7 @@ class OrderedQueue final : private Pool::Job {
   bool wait_until(Clock::time_point deadline);
 
   /// After `wait_until` has returned true: the next item, or null at the end or before an error.
-  const Item* peek() const { return taken_.empty() ? nullptr : &taken_.front(); }
+  const Item* peek() const { return taken_.empty() ? nullptr : &taken_.back(); }
 
   /// An error of the source is thrown after the items before it.
   std::optional<Item> next(Access access);
@@ -83,7 +83,9 @@ class OrderedQueue final : private Pool::Job {
   void dispatch();
   void advance_finished();
   void resize_window(std::size_t item_bytes);
-  std::size_t group() const { return std::max<std::size_t>(1, window_ / 4); }
+  /// How many items change hands at once. A queue with tasks takes smaller groups, to keep the pool fed.
+  std::size_t group() const { return std::max<std::size_t>(1, window_ / (settings_.task ? 4 : 2)); }
+  bool has_room_for_a_group() const { return slots_.size() + group() <= window_; }
 
   Settings settings_;
   std::stop_source stop_;
@@ -92,8 +94,9 @@ class OrderedQueue final : private Pool::Job {
 
   // Only the consumer uses these.
   bool started_ = false;
-  std::deque<Item> taken_;
-  std::deque<Entry> taken_entries_;
+  std::vector<Item> taken_;  // The next item is the last.
+  std::vector<Entry> taken_entries_;
+  std::size_t forwarded_ = 0;
   bool drained_ = false;
 
   std::mutex mutex_;

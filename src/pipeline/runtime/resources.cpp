@@ -27,7 +27,7 @@ std::shared_ptr<void> Resources::share(const Node& node, const Scope& scope,
     const auto replaced = std::exchange(shared_[key], made);
     lock.unlock();
   }
-  for (const JournalEntry& entry : found->journal.entries) scope.journal->add(entry);
+  for (JournalEntry entry : found->journal.entries) scope.journal->add(std::move(entry));
   return found->value;
 }
 

@@ -81,13 +81,13 @@ void RunningEpoch::pass_gap() {
 // A loss is logged as soon as it is accepted, so that the state agrees with the counts and the warnings.
 void RunningEpoch::accept_losses() {
   for (JournalEntry& entry : journal_.entries) {
-    const auto* report = std::get_if<std::shared_ptr<const LossReport>>(&entry.content);
+    const LossReport* report = entry.loss();
     if (report == nullptr) {
       pending_.push_back(std::move(entry));
     } else if (CheckpointLog& log = progress_.logs.open(entry.log);
-               log.is_news((*report)->input, (*report)->loss)) {
-      accept_loss(**report, scope_.resources->options, progress_.skipped);
-      log.add((*report)->input, (*report)->loss);
+               log.is_news(report->input, report->loss)) {
+      accept_loss(*report, scope_.resources->options, progress_.skipped);
+      log.add(report->input, report->loss);
     }
   }
   journal_.entries.clear();
@@ -97,10 +97,10 @@ void RunningEpoch::commit() {
   accept_losses();
   for (const JournalEntry& entry : pending_) {
     CheckpointLog& log = progress_.logs.open(entry.log);
-    if (const Counts* counts = std::get_if<Counts>(&entry.content)) {
-      if (!log.add(*counts, entry.log.stage->history)) fail_on_second_reading();
-    } else {
-      log.add(*std::get<std::shared_ptr<const Checkpoint>>(entry.content), entry.log.stage->history);
+    if (entry.rare) {
+      log.add(entry.rare->checkpoint, entry.log.stage->history);
+    } else if (!log.add(entry.counts, entry.log.stage->history)) {
+      fail_on_second_reading();
     }
   }
   pending_.clear();

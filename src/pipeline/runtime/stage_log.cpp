@@ -21,8 +21,12 @@ void StageLog::record(std::uint64_t first, std::uint64_t each, std::uint64_t inp
 
 void StageLog::record_loss(std::uint64_t input, const Loss& loss, Failure failure) {
   if (failure.stage.empty()) failure.stage = node_.spec.kind;
+  add_rare({.loss = LossReport{input, loss, std::move(failure)}});
+}
+
+void StageLog::add_rare(JournalEntry::Rare rare) {
   if (journal_ != nullptr)
-    journal_->add({id_, std::make_shared<const LossReport>(LossReport{input, loss, std::move(failure)})});
+    journal_->add({id_, {}, std::make_shared<const JournalEntry::Rare>(std::move(rare))});
 }
 
 std::uint64_t StageLog::settle(std::uint64_t input, bool is_gap, std::uint64_t measured) {

@@ -51,10 +51,9 @@ class StageLog {
 
   template <class Typed>
   void record_checkpoint(std::uint64_t position, Typed typed) {
-    if (journal_ == nullptr) return;
     Checkpoint checkpoint{position};
     std::apply([&](const auto&... members) { (append(checkpoint.numbers, members), ...); }, typed.members());
-    journal_->add({id_, std::make_shared<const Checkpoint>(std::move(checkpoint))});
+    add_rare({.checkpoint = std::move(checkpoint)});
   }
 
   /// The saved checkpoint nearest before `position`, with its own position.
@@ -76,6 +75,7 @@ class StageLog {
   using Numbers = std::vector<std::uint64_t>;
   StageLog(const Node& node, const LogSpec& spec, const Scope& scope, std::optional<std::uint64_t> outputs);
 
+  void add_rare(JournalEntry::Rare rare);
   std::uint64_t last_trusted(std::uint64_t position, Access access) const;
   static void append(Numbers& all, std::uint64_t number) { all.push_back(number); }
   static void append(Numbers& all, const Numbers& more) { all.insert(all.end(), more.begin(), more.end()); }

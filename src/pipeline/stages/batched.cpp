@@ -15,6 +15,7 @@ class BatchCursor final : public Stage {
 
   std::optional<Item> next(Access access) override {
     std::vector<Item> parts;
+    parts.reserve(std::min<std::size_t>(size_, 4096));
     while (parts.size() < size_) {
       std::optional<Item> item = input.next(access);
       if (!item) break;

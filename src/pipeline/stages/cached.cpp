@@ -37,7 +37,7 @@ class CachedCursor final : public Cursor {
     const std::size_t reached = std::min<std::uint64_t>(target, recording.items.size());
     const std::size_t needed =
         reached < target ? recording.entries.size() : recording.entries_up_to[reached - 1];
-    for (; logged_ < needed; ++logged_) scope_.journal->add(recording.entries[logged_]);
+    for (; logged_ < needed; ++logged_) scope_.journal->add(JournalEntry(recording.entries[logged_]));
     return reached;
   }
 

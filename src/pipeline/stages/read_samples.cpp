@@ -99,46 +99,45 @@ class ReadCursor final : public Stage {
   /// The current shard's next item; or nothing, and then the shard is closed.
   std::optional<Item> read_current(std::uint64_t at, Access access, bool with_data) {
     OpenShard& open = *current_;
-    std::optional<Sample> sample;
-    Failure failure{.stage = "read_samples"};
-    const bool was_lost = open.lost_from && open.index >= *open.lost_from;
+    Item item{.seed = Random::key(scope.key, at)};
+    std::exception_ptr error;
     try {
-      if (!was_lost) sample = read_sample(open, access, with_data);
+      if (!open.lost_from || open.index < *open.lost_from) read_sample(open, access, with_data, item);
     } catch (const BadSample&) {
-      failure.error = std::current_exception();
+      error = std::current_exception();
     } catch (const std::exception&) {
       lose_rest(open, current_error_at(shown(open.shard().url)));
     }
-    if (!sample && !failure.error && open.index >= open.known_end) {
+    if (item.value) {
+      note_sample(open, item.as<Sample>(), at, access);
+      ++open.index;
+      if (open.end ? open.index == *open.end : open.reader->first().at_end()) log_count(open);
+    } else if (error || open.index < open.known_end) {
+      item.put(Failure{error, "read_samples"});
+      item.status = Item::Status::failed;
+      ++open.index;
+    } else {
       close_shard();
       return std::nullopt;
     }
-    Item item{.seed = Random::key(scope.key, at),
-              .status = sample ? Item::Status::present : Item::Status::failed};
-    if (sample) {
-      note_sample(open, *sample, at, access);
-      sample->padding = open.shard().padding;
-      item.real_samples = sample->padding ? 0 : 1;
-      item.put(std::move(*sample));
-    } else {
-      item.put(std::move(failure));
-    }
-    ++open.index;
-    if (sample && (open.end ? open.index == *open.end : open.reader->first().at_end())) log_count(open);
     return item;
   }
 
-  std::optional<Sample> read_sample(OpenShard& open, Access access, bool with_data) {
+  /// Puts the sample into `item`, unless the shard ends before it.
+  void read_sample(OpenShard& open, Access access, bool with_data, Item& item) {
     if (open.end && open.index >= *open.end) {
       if (open.end == open.shard().count) reader_of(open).check_nothing_follows();
-      return std::nullopt;
+      return;
     }
     using Reading = ShardReader::Access;
     std::optional<Sample> sample = reader_of(open).read(
         open.index, access == Access::sparse ? Reading::sparse : Reading::sequential, with_data);
     if (!sample && open.index < open.known_end)
       open.reader->first().fail_stale(cat("ends before sample ", open.index));
-    return sample;
+    if (!sample) return;
+    sample->padding = open.shard().padding;
+    item.real_samples = sample->padding ? 0 : 1;
+    item.value = std::make_shared<Sample>(std::move(*sample));
   }
 
   void lose_rest(OpenShard& open, const std::exception_ptr& error) {

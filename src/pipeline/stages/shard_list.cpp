@@ -1,4 +1,4 @@
-#include "format/ties.hpp"
+#include "format/shard_relations.hpp"
 #include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/shard_items.hpp"
 

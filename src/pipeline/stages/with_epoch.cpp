@@ -82,7 +82,7 @@ class EpochCursor final : public Cursor {
     if (!input_ || scope_.is_probe()) return;
     finished_a_shard_ =
         finished_a_shard_ || std::ranges::any_of(input_->journal.entries, [](const JournalEntry& entry) {
-          return entry.log.stage->counts_shards && std::holds_alternative<Counts>(entry.content);
+          return entry.log.stage->counts_shards && !entry.rare;
         });
     scope_.journal->take_from(input_->journal);
   }

@@ -15,7 +15,7 @@ struct Draw {
 };
 
 /// What a shard has to do with other shards.
-struct detail::Ties {
+struct detail::ShardRelations {
   std::shared_ptr<const Draw> draw{};
   std::vector<Shard> companions{};  ///< They hold further fields of its samples.
 };
