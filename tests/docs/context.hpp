@@ -19,7 +19,10 @@ extern wds::Pipeline<wds::Batch> batches;
 extern wds::Loader<wds::Batch> loader;
 extern std::uint64_t epoch;
 extern wds::TorchGroup group;
-extern std::shared_ptr<torch::nn::Module> model;
+struct Model : torch::nn::Module {
+  at::Tensor forward(const at::Tensor& images);
+};
+extern std::shared_ptr<Model> model;
 extern torch::optim::Optimizer& optimizer;
 
 at::Tensor loss_of(const wds::Batch& batch);
