@@ -21,7 +21,9 @@ if(WDS_TOOL)
 endif()
 
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/wds-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/wds-config.cmake cmake/wds-find.cmake ${PROJECT_BINARY_DIR}/wds-config-version.cmake
+configure_file(cmake/wds-config.cmake.in package/wds-config.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/package/wds-config.cmake cmake/wds-find.cmake
+              ${PROJECT_BINARY_DIR}/wds-config-version.cmake
         DESTINATION ${package_folder})
 
 # A static library's users link its dependencies themselves.
@@ -37,7 +39,7 @@ function(wds_install_pkg_config name target requires private_libraries)
   if(NOT BUILD_SHARED_LIBS)
     set(libraries ${private_libraries})
   endif()
-  if(name STREQUAL wds-image)
+  if(name STREQUAL wds-image AND WDS_HAS_OPENCV)
     string(APPEND libraries " -lopencv_imgcodecs -lopencv_imgproc -lopencv_core")
   endif()
   configure_file(cmake/wds.pc.in ${name}.pc @ONLY)
@@ -45,8 +47,10 @@ function(wds_install_pkg_config name target requires private_libraries)
 endfunction()
 
 wds_install_pkg_config(wds wds "" "-larchive -lcurl -lisal -lxxhash -lpugixml -lyaml-cpp" nlohmann_json)
-if(WDS_HAS_IMAGE)
+if(WDS_HAS_IMAGE AND WDS_HAS_OPENCV)
   wds_install_pkg_config(wds-image wds_image wds "-ljpeg -lpng -lgif -lhwy" OpenCV)
+elseif(WDS_HAS_IMAGE)
+  wds_install_pkg_config(wds-image wds_image wds "-ljpeg -lpng -lgif -lhwy -lwebp")
 endif()
 if(WDS_HAS_AUDIO)
   wds_install_pkg_config(wds-audio wds_audio wds -lsndfile)
@@ -62,8 +66,12 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_DEPENDS nlohmann-json3-dev libarchive-dev libcurl4-openssl-dev libisal-dev libxxhash-dev
                                    libutfcpp-dev libpugixml-dev libyaml-cpp-dev)
   if(WDS_HAS_IMAGE)
-    list(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS libopencv-imgcodecs-dev libopencv-imgproc-dev libjpeg62-turbo-dev
-                                             libpng-dev libgif-dev libhwy-dev)
+    list(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS libjpeg62-turbo-dev libpng-dev libgif-dev libhwy-dev)
+  endif()
+  if(WDS_HAS_IMAGE AND WDS_HAS_OPENCV)
+    list(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS libopencv-imgcodecs-dev libopencv-imgproc-dev)
+  elseif(WDS_HAS_IMAGE)
+    list(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS libwebp-dev)
   endif()
   if(WDS_HAS_AUDIO)
     list(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS libsndfile1-dev)

@@ -23,8 +23,16 @@ target_link_libraries(wds
 if(WDS_HAS_IMAGE)
   wds_add_library(wds_image image image)
   target_link_libraries(wds_image
-    PUBLIC wds wds_needs::OpenCV
-    PRIVATE wds_needs::libjpeg-turbo wds_needs::libpng wds_needs::giflib wds_needs::Highway)
+    PUBLIC wds PRIVATE wds_needs::libjpeg-turbo wds_needs::libpng wds_needs::giflib wds_needs::Highway)
+  get_target_property(sources wds_image SOURCES)
+  if(WDS_HAS_OPENCV)
+    list(FILTER sources EXCLUDE REGEX "/webp\\.cpp$")
+    target_link_libraries(wds_image PUBLIC wds_needs::OpenCV)
+  else()
+    list(FILTER sources EXCLUDE REGEX "/opencv[a-z_]*\\.cpp$")
+    target_link_libraries(wds_image PRIVATE wds_needs::libwebp)
+  endif()
+  set_target_properties(wds_image PROPERTIES SOURCES "${sources}")
   # Highway includes this file into itself, and the resize is far too slow without optimisation.
   set_source_files_properties(image/resize.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O2)
 endif()
@@ -56,4 +64,8 @@ if(WDS_TOOL)
                         $<TARGET_NAME_IF_EXISTS:wds_image> $<TARGET_NAME_IF_EXISTS:wds_audio>)
   target_compile_definitions(wds_tool PRIVATE WDS_VERSION="${PROJECT_VERSION}"
                              $<$<BOOL:${WDS_HAS_IMAGE}>:WDS_HAS_IMAGE> $<$<BOOL:${WDS_HAS_AUDIO}>:WDS_HAS_AUDIO>)
+  if(WDS_HAS_IMAGE AND WDS_HAS_OPENCV)
+    set_source_files_properties(cli/show.cpp PROPERTIES COMPILE_DEFINITIONS WDS_HAS_OPENCV)
+  endif()
+  set_source_files_properties(cli/show.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()

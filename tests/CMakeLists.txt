@@ -45,6 +45,9 @@ add_dependencies(io_tests wds_tool)
 add_dependencies(pipeline_tests wds_tool)
 target_compile_definitions(pipeline_tests PRIVATE
   WDS_COMPILE_COMMAND="${CMAKE_CXX_COMPILER}","-I${PROJECT_SOURCE_DIR}/include","-idirafter${WDS_nlohmann_json_INCLUDE}")
+if(NOT WDS_HAS_OPENCV)  # These tests use all image formats. The Python tests cover a build without OpenCV.
+  set(WDS_HAS_IMAGE OFF)
+endif()
 if(WDS_HAS_IMAGE)
   wds_add_tests(image wds::image wds_needs::Highway)
 endif()

@@ -9,7 +9,7 @@
 #include "wds/codec/encoder.hpp"
 
 /// Image decoding and cropping. Link `wds::image`. The content of a field decides its format, not its name:
-/// JPEG, PNG, GIF (the first frame), WebP, BMP, TIFF, JPEG 2000 or PNM.
+/// JPEG, PNG, GIF (the first frame) or WebP, and in a build with OpenCV also BMP, TIFF, JPEG 2000 or PNM.
 namespace wds::image {
 
 /// The form of a decoded image. As a `Decoder`, it applies to every field with an image's extension.

@@ -4,7 +4,8 @@
 
 #include "wds/core/array.hpp"
 
-/// Arrays as OpenCV matrices, for augmentation of the user's own. Link `wds::image`.
+/// Arrays as OpenCV matrices, for augmentation of the user's own. Link a `wds::image` that was built with
+/// OpenCV.
 namespace wds::image {
 
 /// A writable view of an HW or HWC array, valid while the array lives. Channels stay in RGB order.

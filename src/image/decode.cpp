@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "image/headers.hpp"
 #include "image/jpeg.hpp"
 #include "image/pixels.hpp"
 #include "wds/core/error.hpp"
@@ -27,6 +28,24 @@ Pixels turned(const Pixels& pixels, int orientation) {
   return result;
 }
 
+Pixels check_and_decode_other(std::string_view file, const Limits& limits) {
+  const std::optional<Header> header = read_header(file);
+  if (!header) {
+    throw DataError(file.empty()                  ? "the image is empty; replace it"
+                    : trim(file).starts_with('<') ? "not an image but an HTML or XML page; replace it"
+                                                  : cat("not an image in a known format (it starts with ",
+                                                        quote(file.substr(0, 12)), "); replace it"));
+  }
+  if (header->width * header->height > 0) check_size(header->width, header->height, limits);
+  if (file.size() < header->least_bytes)
+    throw DataError(cat("the ", header->format, " image is truncated; replace it"));
+  check_size(header->width, header->height, limits);
+  std::optional<Pixels> pixels = decode_other_format(file, header->format);
+  if (!pixels)
+    throw DataError(cat("the ", header->format, " image is damaged or of an unsupported kind; replace it"));
+  return std::move(*pixels);
+}
+
 Pixels decode_as_stored(std::string_view file, int channels, const Limits& limits, int& orientation) {
   if (is_jpeg(file)) {
     Jpeg jpeg(file, limits);
@@ -36,7 +55,7 @@ Pixels decode_as_stored(std::string_view file, int channels, const Limits& limit
   }
   if (file.starts_with("\x89PNG")) return decode_png(file, limits, orientation);
   if (file.starts_with("GIF8")) return decode_gif(file, limits);
-  return decode_with_opencv(file, limits);
+  return check_and_decode_other(file, limits);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace wds::image {
 Pixels::Pixels(int columns, int rows, int channel_count, const Bytes& memory)
     : width(columns), height(rows), channels(channel_count) {
   const std::size_t size = stride() * static_cast<std::size_t>(height);
-  bytes = memory.size() >= size ? memory.slice(0, size) : Bytes::allocate(size);
+  bytes = memory.size() >= size ? memory.slice(0, size) : Bytes::allocate_aligned(size);
 }
 
 void check_size(std::uint64_t width, std::uint64_t height, const Limits& limits) {

@@ -34,7 +34,15 @@ Pixels decode_pixels(const Bytes& bytes, const Format& format, const Limits& lim
 /// Each gives 1, 3 or 4 channels, whichever suits the file. `orientation` receives the EXIF value, if any.
 Pixels decode_png(std::string_view file, const Limits& limits, int& orientation);
 Pixels decode_gif(std::string_view file, const Limits& limits);
-Pixels decode_with_opencv(std::string_view file, const Limits& limits);
+
+/// Decodes a file whose header has been checked, and gives nothing if it is damaged. `format` is the
+/// header's.
+std::optional<Pixels> decode_other_format(std::string_view file, std::string_view format);
+
+/// Each gives no bytes if the format cannot hold the picture. `format` is a file extension.
+Bytes encode_jpeg(const Pixels& pixels, int quality);
+Bytes encode_png(const Pixels& pixels);
+Bytes encode_other_format(const Pixels& pixels, const std::string& format);
 
 /// Writes rows of 8-bit pixels into an array of any `Format`.
 class RowWriter {

@@ -86,4 +86,18 @@ Pixels decode_png(std::string_view file, const Limits& limits, int& orientation)
   return pixels;
 }
 
+Bytes encode_png(const Pixels& pixels) {
+  png_image image{};
+  image.version = PNG_IMAGE_VERSION;
+  image.width = static_cast<png_uint_32>(pixels.width);
+  image.height = static_cast<png_uint_32>(pixels.height);
+  image.format = pixels.channels == 1   ? PNG_FORMAT_GRAY
+                 : pixels.channels == 3 ? PNG_FORMAT_RGB
+                                        : PNG_FORMAT_RGBA;
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+  const Bytes room = Bytes::allocate(size);
+  if (png_image_write_to_memory(&image, room.data(), &size, 0, pixels.row(0), 0, nullptr) == 0) return {};
+  return room.slice(0, size);
+}
+
 }  // namespace wds::image
