@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <cstdio>
 
 #include "cli/commands.hpp"
@@ -248,6 +249,8 @@ int run_program(int argc, char** argv) {
 }  // namespace wds::cli
 
 int main(int argc, char** argv) {
+  // Python ignores this signal, and the launcher in the wheel would pass that on.
+  std::signal(SIGPIPE, SIG_DFL);
   try {
     return wds::cli::run_program(argc, argv);
   } catch (const wds::UsageError& error) {

@@ -150,6 +150,8 @@ Shard TarWriter::close() {
   return {.url = state->url, .count = state->starts.size() - 1, .bytes = state->stored_bytes};
 }
 
+void TarWriter::discard() { state_.reset(); }
+
 std::uint64_t TarWriter::count() const { return open_state().starts.size(); }
 
 std::uint64_t TarWriter::bytes() const { return open_state().tar.offset() + end_marker_bytes; }
@@ -195,6 +197,10 @@ void ShardWriter::write(const Sample& sample) {
   }
   shard_->write(stored);
   if (shard_->count() == options_.max_samples) close();
+}
+
+void ShardWriter::discard() {
+  if (shard_) std::exchange(shard_, nullptr)->discard();
 }
 
 void ShardWriter::close() {

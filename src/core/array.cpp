@@ -44,7 +44,7 @@ std::size_t size_of(DType dtype, const Shape& shape) {
 
 Array::Array(DType dtype, Shape shape, const Allocator& allocate) : dtype_(dtype), shape_(std::move(shape)) {
   const std::size_t size = size_of(dtype_, shape_);
-  bytes_ = allocate ? allocate(size).slice(0, size) : Bytes::allocate(size);
+  bytes_ = allocate ? allocate(size).slice(0, size) : Bytes::allocate_aligned(size);
 }
 
 Array::Array(DType dtype, Shape shape, Bytes bytes)

@@ -1,6 +1,7 @@
 #include "wds/core/bytes.hpp"
 
 #include <algorithm>
+#include <cstdint>
 
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
@@ -12,6 +13,12 @@ Bytes Bytes::allocate(std::size_t size) {
   auto block = std::make_shared_for_overwrite<Unit[]>(size / sizeof(Unit) + 1);  // NOLINT(*-avoid-c-arrays)
   auto* start = reinterpret_cast<std::byte*>(block.get());
   return {std::shared_ptr<std::byte>(std::move(block), start), size};
+}
+
+Bytes Bytes::allocate_aligned(std::size_t size) {
+  constexpr std::size_t alignment = 64;
+  const Bytes room = allocate(size + alignment - alignof(std::max_align_t));
+  return room.slice((0 - reinterpret_cast<std::uintptr_t>(room.data())) % alignment, size);
 }
 
 Bytes Bytes::copy_of(std::string_view content) {

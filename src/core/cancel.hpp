@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <mutex>
 #include <stop_token>
+#include <utility>
 
 namespace wds {
 
@@ -22,6 +23,27 @@ inline void sleep_for(std::chrono::duration<double> time, const std::stop_token&
   std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
   throw_if_stopped(stop);
 }
+
+/// While it lives, `stop` ends the waits of the calls on this thread that take no token of their own, such as
+/// listing shards or writing an index. This is how a binding for another language handles Ctrl-C.
+class Interruptible {
+ public:
+  explicit Interruptible(std::stop_token stop) : outer_(std::exchange(current(), std::move(stop))) {}
+  Interruptible(const Interruptible&) = delete;
+  Interruptible& operator=(const Interruptible&) = delete;
+  ~Interruptible() { current() = std::move(outer_); }
+
+  /// This thread's token, which is empty outside any such scope.
+  static std::stop_token token() { return current(); }
+
+ private:
+  static std::stop_token& current() {
+    thread_local std::stop_token stop;
+    return stop;
+  }
+
+  std::stop_token outer_;
+};
 
 /// While it lives, a stop requested of `from` is requested of `to` as well.
 class StopLink {

@@ -13,6 +13,8 @@
 #include <thread>
 #include <vector>
 
+#include "core/cancel.hpp"
+
 namespace wds {
 
 namespace {
@@ -46,7 +48,8 @@ void parallel_for(std::size_t count, std::size_t threads, const std::function<vo
   std::atomic<std::size_t> next = 0;
   std::mutex mutex;
   std::map<std::size_t, std::exception_ptr> failures;
-  const auto work = [&] {
+  const auto work = [&, stop = Interruptible::token()] {
+    const Interruptible like_the_caller(stop);
     for (std::size_t index = next++; index < count; index = next++) {
       try {
         task(index);

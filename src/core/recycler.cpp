@@ -17,7 +17,8 @@ std::shared_ptr<Recycler> Recycler::shared() {
 
 Bytes Recycler::take(std::size_t size) {
   Bytes block = spares_->remove(size);
-  if (block.data() == nullptr) block = allocate_ ? allocate_(size).slice(0, size) : Bytes::allocate(size);
+  if (block.data() == nullptr)
+    block = allocate_ ? allocate_(size).slice(0, size) : Bytes::allocate_aligned(size);
   std::byte* start = block.data();
   auto give_back = [block = std::move(block), home = std::weak_ptr(spares_)](std::byte*) mutable {
     Bytes returned = std::move(block);  // a weak pointer to the memory keeps this deleter alive

@@ -18,9 +18,9 @@ std::string_view kind_name(Value::Kind kind) {
 
 Value::Value(Fields named) : content_(std::make_shared<const Fields>(std::move(named))) {}
 
-Value Value::of_object(std::any object) {
+Value Value::of_object(std::any object, std::size_t memory) {
   Value value;
-  value.content_ = std::make_shared<const std::any>(std::move(object));
+  value.content_ = std::make_shared<const Object>(Object{std::move(object), memory});
   return value;
 }
 
@@ -68,6 +68,8 @@ std::size_t Value::memory() const {
       return array().bytes().size();
     case Kind::named:
       return named().memory();
+    case Kind::object:
+      return get<Kind::object>()->memory;
     case Kind::list: {
       std::size_t total = 0;
       for (const Value& element : list()) total += sizeof(Value) + element.memory();
@@ -100,7 +102,8 @@ const Value& Fields::operator[](std::string_view name) const {
 
 const Value* Fields::find(std::string_view name) const {
   for (const Field& field : fields_) {
-    if (field.name == name) return &field.value;
+    // Most names have three letters, so comparing the first one saves a call to memcmp.
+    if ((name.empty() || field.name[0] == name[0]) && field.name == name) return &field.value;
   }
   return nullptr;
 }

@@ -100,9 +100,11 @@ IndexedDataset::IndexedDataset(const Shards& shards, const IndexedOptions& optio
 
 std::uint64_t IndexedDataset::size() const { return access_->size(); }
 
-Sample IndexedDataset::at(std::uint64_t index) const { return access_->at(index); }
+Sample IndexedDataset::at(std::uint64_t index) const { return access_->at(index, Interruptible::token()); }
 
-std::optional<Sample> IndexedDataset::find(std::string_view key) const { return access_->find(key); }
+std::optional<Sample> IndexedDataset::find(std::string_view key) const {
+  return access_->find(key, Interruptible::token());
+}
 
 std::optional<Sample> IndexedDataset::find(std::string_view key, const std::stop_token& stop) const {
   try {

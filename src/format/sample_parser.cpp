@@ -60,7 +60,7 @@ std::optional<Sample> SampleParser::next(bool with_data) {
     std::uint64_t bytes = 0;
     bool marked_bad = false;
     for (; member_ != nullptr && name_.key == sample.key; advance()) {
-      marked_bad = marked_bad || (name_.field == "__bad__" && member_->size > 0);
+      marked_bad = marked_bad || (name_.field == std::string_view("__bad__") && member_->size > 0);
       if (const std::string fault = add_member(sample, bytes, with_data); !fault.empty()) {
         refused_key_ = sample.key;
         throw BadSample(cat(sample.place(), ": ", fault));

@@ -1,6 +1,7 @@
 #include "io/http_transfer.hpp"
 
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -18,6 +19,21 @@ namespace {
 constexpr std::size_t most_held = std::size_t{2} << 20U;
 constexpr long receive_size = 256L << 10U;
 constexpr unsigned most_redirects = 10;
+
+/// The system's bundle of authorities, if it is not where libcurl expects it. That happens when libcurl was
+/// built on another distribution, as the one in a Python wheel is.
+const char* system_certificates() {
+  static const char* const bundle = []() -> const char* {
+    const char* expected = curl_version_info(CURLVERSION_NOW)->cainfo;
+    if (expected == nullptr || ::access(expected, R_OK) == 0) return nullptr;
+    for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                             "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+      if (::access(path, R_OK) == 0) return path;
+    }
+    return nullptr;
+  }();
+  return bundle;
+}
 
 CURLM* new_multi() {
   static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
@@ -99,6 +115,7 @@ void HttpTransfer::start() {
     set(CURLOPT_PASSWORD, request.password.c_str());
   }
   if (!request.aws_scope.empty()) set(CURLOPT_AWS_SIGV4, request.aws_scope.c_str());
+  if (const char* bundle = system_certificates()) set(CURLOPT_CAINFO, bundle);
   // The curl program reads these variables; the library does not.
   for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
     if (const auto file = environment(name)) set(CURLOPT_CAINFO, file->c_str());

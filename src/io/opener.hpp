@@ -4,6 +4,7 @@
 #include <stop_token>
 #include <string>
 
+#include "core/cancel.hpp"
 #include "core/recycler.hpp"
 #include "io/byte_sink.hpp"
 #include "wds/io/byte_source.hpp"
@@ -18,7 +19,8 @@ class HttpClient;
 class Opener {
  public:
   explicit Opener(IoOptions options, std::stop_token stop = {})
-      : options_(std::move(options)), stop_(std::move(stop)) {}
+      : options_(std::move(options)),
+        stop_(stop.stop_possible() ? std::move(stop) : Interruptible::token()) {}
 
   std::unique_ptr<ByteSource> open(const std::string& url);
 

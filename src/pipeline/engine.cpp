@@ -78,12 +78,14 @@ std::optional<std::uint64_t> Engine::length(std::uint64_t epoch) {
 }
 
 // A loop that stops after exactly `length()` steps never sees the end, but it has finished the epoch.
-std::uint64_t Engine::next_epoch() {
+bool Engine::has_given_all() {
   const Position& position = progress_.position;
-  if (resumed_ || (position.items == 0 && !position.finished)) return position.epoch;
-  const bool finished =
-      position.finished || position.items + position.gaps >= length(position.epoch).value_or(UINT64_MAX);
-  return position.epoch + (finished ? 1 : 0);
+  if (position.finished || position.items == 0) return position.finished;
+  return position.items + position.gaps >= length(position.epoch).value_or(UINT64_MAX);
+}
+
+std::uint64_t Engine::next_epoch() {
+  return progress_.position.epoch + (!resumed_ && has_given_all() ? 1 : 0);
 }
 
 std::uint64_t Engine::start(std::uint64_t epoch) {
@@ -94,7 +96,7 @@ std::uint64_t Engine::start(std::uint64_t epoch) {
   const Position before = progress_.position;
   const bool goes_on = resumes_in(epoch);
   const bool follows = epoch == before.epoch + 1;
-  if (resumed_ && !goes_on && !(follows && before.finished)) {
+  if (resumed_ && !goes_on && !(follows && has_given_all())) {
     warn(cat("the loader was resumed in epoch ", before.epoch, ", but epoch ", epoch,
              " is started from its beginning; start the loop at loader.current_epoch()"));
   }
@@ -151,7 +153,20 @@ void Engine::stop(std::uint64_t ticket) {
   leave_parents_threads();
   if (ticket != ticket_) return;
   running_.reset();
-  if (resources_ && !progress_.position.finished) resources_->drop(Resources::Until::epochs_stop_following);
+  failure_ = nullptr;
+  // An idle loader has no threads, unless the next epoch goes on with this one's input.
+  if (!progress_.position.finished || !program_->epochs_continue) stop_all();
+}
+
+void Engine::stop_all() {
+  leave_parents_threads();
+  running_.reset();
+  failure_ = nullptr;
+  ++ticket_;
+  if (!resources_) return;
+  resources_->drop(Resources::Until::epochs_stop_following);
+  resources_->pool.end_threads();
+  resources_->waiting_pool.end_threads();
 }
 
 ShardIdentity Engine::shard_identity() {

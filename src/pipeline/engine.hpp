@@ -24,11 +24,15 @@ class Engine {
   bool wait_until(std::uint64_t ticket, Clock::time_point deadline);
   std::optional<Item> next(std::uint64_t ticket);
   void stop(std::uint64_t ticket);
+  /// Ends the running epoch, and what has been read ahead for the next one. No thread is left.
+  void stop_all();
 
   /// The scope in which to look at an epoch without running it.
   Scope probe_scope(std::uint64_t epoch);
   std::optional<std::uint64_t> length(std::uint64_t epoch);
   std::uint64_t next_epoch();
+  /// Whether the current epoch has no items left.
+  bool has_given_all();
 
   nlohmann::json state();
   void resume(const nlohmann::json& states);

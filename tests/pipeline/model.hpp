@@ -139,7 +139,7 @@ inline Stage reseeded(const Stage& input, std::uint64_t salt) {
 
 // Shards.
 
-inline Stage shard_list(std::vector<std::size_t> shards, std::optional<std::uint64_t> shuffle_salt,
+inline Stage shard_list(const std::vector<std::size_t>& shards, std::optional<std::uint64_t> shuffle_salt,
                         bool scans) {
   return [=](const Place& place) {
     std::vector<Item> items;
@@ -370,8 +370,8 @@ inline Stage with_epoch(const Stage& input, std::size_t items, bool afresh) {
         next = open(input, place);
         position = 0;
       }
-      for (; position < first + given; ++position) next();
-      ++position;
+      for (std::uint64_t skipped = position; skipped < first + given; ++skipped) next();
+      position = first + given + 1;
       ++given;
       return next();
     };

@@ -130,7 +130,7 @@ TEST_CASE("copies of one sample share no memory when a later map writes into the
   for (const auto& copies :
        {zeroed.stage("thrice", thrice),
         zeroed.map([](const Sample& sample) { return std::vector(3, sample); }).unlisted(),
-        zeroed.associate([&](const std::string&) { return table; })}) {
+        zeroed.associate([&](const std::string&) { return Fields(table); })}) {
     const Keys counts =
         labels(copies.map([](const Sample& sample) { return cat(++sample["n"].array().values<int>()[0]); }));
     CHECK(std::set(counts.begin(), counts.end()) == std::set<std::string>{"1"});
@@ -292,4 +292,49 @@ TEST_CASE("a forked child can use a loader that was idle, and gets an error from
     return refuses && saves;
   }));
   CHECK(label_of(epoch->next().value()) == expected[1]);
+}
+
+TEST_CASE("an idle loader has no threads") {
+  const Dataset data({40, 40});
+  const auto threads = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/task"),
+                         std::filesystem::directory_iterator());
+  };
+  std::thread([] {}).join();  // A sanitizer starts a thread of its own along with the first one.
+  const auto before = threads();
+  Loader loader(dataset(data.paths, {.shuffle = 4}).decode().batched(2));
+  for (const std::uint64_t steps : {3, 1000}) {
+    {
+      Epoch<Batch> epoch = loader.epoch(0);
+      REQUIRE(epoch.next());
+      CHECK(threads() > before);
+      for (std::uint64_t step = 0; step < steps && epoch.next();) ++step;
+    }
+    // The kernel lists a thread for a moment after it has been joined.
+    for (int tries = 0; tries < 1000 && threads() > before; ++tries)
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    CHECK(threads() <= before);
+  }
+}
+
+TEST_CASE("the manual's filtered pipeline gives the same global batches at another world size") {
+  const Dataset data({30, 7, 19, 12});
+  const auto is_even = [](const Sample& sample) { return sample.key.back() % 2 == 0; };
+  const auto at_size = [&](unsigned ranks) {
+    const auto samples =
+        shard_list(data.paths).resample().read_samples().select(is_even).shuffle(10).streams(4);
+    return samples.decode().batched(8 / ranks).with_epoch(10);
+  };
+  Loader alone(at_size(1));
+  Epoch<Batch> whole = alone.epoch(0);
+  for (int step = 0; step < 3; ++step) whole.next();
+  const nlohmann::json state = alone.state();
+  const Keys expected = whole.next().value().keys;
+  Keys found;
+  for (const unsigned rank : {0, 1}) {
+    Loader loader(at_size(2), as_rank(rank, 2));
+    loader.resume(state);
+    found = found + loader.epoch(0).next().value().keys;
+  }
+  CHECK(sorted(found) == sorted(expected));
 }

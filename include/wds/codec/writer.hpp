@@ -40,6 +40,9 @@ class TarWriter {
   /// Finishes the shard, and returns it with its count and size.
   Shard close();
 
+  /// Gives up the shard, if it is still open, and leaves nothing under its name.
+  void discard();
+
   /// The samples so far.
   std::uint64_t count() const;
 
@@ -78,6 +81,9 @@ class ShardWriter {
 
   /// Finishes the current shard, if it has any sample. A later `write` starts the next one.
   void close();
+
+  /// Gives up the current shard. The finished ones stay.
+  void discard();
 
   /// The name of the shard with that number.
   std::string name(std::uint64_t number) const;

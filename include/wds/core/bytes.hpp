@@ -20,6 +20,9 @@ class Bytes {
   /// Uninitialised memory, aligned for any scalar.
   static Bytes allocate(std::size_t size);
 
+  /// The same, but it starts at a multiple of 64 bytes. JAX takes only such arrays without a copy.
+  static Bytes allocate_aligned(std::size_t size);
+
   /// New memory that holds a copy of `content`.
   static Bytes copy_of(std::string_view content);
 
@@ -44,7 +47,7 @@ class Bytes {
 };
 
 /// Gives that many bytes of some special memory, aligned for any scalar. An empty one stands for
-/// `Bytes::allocate`.
+/// `Bytes::allocate_aligned`.
 using Allocator = std::function<Bytes(std::size_t size)>;
 
 }  // namespace wds

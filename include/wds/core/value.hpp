@@ -41,7 +41,8 @@ class Value {
 
   /// Holds anything at all, such as an object of another language. Copies and clones share it, a batch gets a
   /// list of them, and the last owner destroys it, on any thread but under no lock of the library's.
-  static Value of_object(std::any object);
+  /// `memory` is roughly how many bytes it keeps alive, by which the queues limit how many they hold.
+  static Value of_object(std::any object, std::size_t memory = 0);
 
   Kind kind() const { return static_cast<Kind>(content_.index()); }
 
@@ -53,7 +54,7 @@ class Value {
   const Array& array() const { return get<Kind::array>(); }
   const List& list() const { return get<Kind::list>(); }
   const Fields& named() const { return *get<Kind::named>(); }
-  const std::any& object() const { return *get<Kind::object>(); }
+  const std::any& object() const { return get<Kind::object>()->value; }
 
   /// The kind for messages, such as "text" or "an array of uint8[32, 32, 3]".
   std::string describe() const;
@@ -68,9 +69,13 @@ class Value {
   std::size_t memory() const;
 
  private:
+  struct Object {
+    std::any value;
+    std::size_t memory = 0;
+  };
   using Content = std::variant<std::monostate, Bytes, std::string, std::int64_t, double,
                                std::shared_ptr<const nlohmann::json>, Array, List,
-                               std::shared_ptr<const Fields>, std::shared_ptr<const std::any>>;
+                               std::shared_ptr<const Fields>, std::shared_ptr<const Object>>;
 
   template <Kind Wanted>
   const std::variant_alternative_t<static_cast<std::size_t>(Wanted), Content>& get() const {

@@ -35,6 +35,9 @@ struct Item {
   std::uint64_t seed = 0;          ///< Follows from the stream that it came from and its position there.
   std::uint32_t real_samples = 1;  ///< Zero for padding.
   Status status = Status::present;
+  /// Set on a sample or batch that stands for a value of another type, such as a Python tuple. Such a value
+  /// may hold the padding mark anywhere, so a copy of it cannot serve as padding.
+  bool wraps_other = false;
   /// Set where gaps have taken a part of the item. For a batch, it lists the rows that they would have had.
   std::shared_ptr<const std::vector<std::size_t>> missing_rows{};
 

@@ -4,11 +4,15 @@
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
+namespace {
+
+using Method = Partition::Method;
+using Ranks = Partition::Ranks;
+using Workers = Partition::Workers;
+
+}  // namespace
 
 Facts facts_of_mixture(const std::vector<Facts>& inputs, const Mixing& mixing) {
-  using Method = Partition::Method;
-  using Ranks = Partition::Ranks;
-  using Workers = Partition::Workers;
   const auto any = [&](auto holds) { return std::any_of(inputs.begin(), inputs.end(), holds); };
   const auto all = [&](auto holds) { return std::all_of(inputs.begin(), inputs.end(), holds); };
   const auto has = [](Ranks ranks) { return [=](const Facts& own) { return own.partition.ranks == ranks; }; };

@@ -137,7 +137,8 @@ inline Step step_of(StageSpec spec) {
 /// Opens a cursor of that type, whose constructor takes the node, the scope and `arguments`.
 template <class StageCursor, class... Arguments>
 StageSpec::Open open_with(Arguments... arguments) {
-  return [=](const Node& node, const Scope& scope) -> std::unique_ptr<Cursor> {
+  return [... arguments = std::move(arguments)](const Node& node,
+                                                const Scope& scope) -> std::unique_ptr<Cursor> {
     return std::make_unique<StageCursor>(node, scope, arguments...);
   };
 }

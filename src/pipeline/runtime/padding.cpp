@@ -73,11 +73,17 @@ class SpareItems::Copies final : public Cursor {
   std::size_t given_ = 0;
 };
 
-std::unique_ptr<Cursor> SpareItems::open(const Node& node, Scope scope) {
+std::unique_ptr<Cursor> SpareItems::open(const Node& node, const Scope& scope) {
   const auto [entry, is_new] = recordings_.try_emplace({&node, scope.stream, scope.epoch});
-  scope.spares = nullptr;
-  if (is_new) entry->second.input.emplace(node, scope);
-  return std::make_unique<Copies>(entry->second, node.facts.unit);
+  Recording& recording = entry->second;
+  if (is_new) {
+    Scope real = scope;
+    real.spares = nullptr;
+    if (std::optional<Item> first = first_present(recording.input.emplace(node, real)))
+      recording.items.push_back(std::move(*first));
+  }
+  if (!recording.items.empty() && recording.items[0].wraps_other) return node.spec.open(node, scope);
+  return std::make_unique<Copies>(recording, node.facts.unit);
 }
 
 void SpareItems::stop_reading() {
@@ -106,8 +112,10 @@ Item GapFiller::make_padding() {
 
 void GapFiller::fill(Item& gap, const Item* neighbour) {
   const Unit unit = source_.facts.unit;
-  gap.value = neighbour != nullptr && unit != Unit::other ? padding_like(*neighbour, unit).value
-                                                          : make_padding().value;
+  const bool can_copy = neighbour != nullptr && unit != Unit::other && !neighbour->wraps_other;
+  const Item padding = can_copy ? padding_like(*neighbour, unit) : make_padding();
+  gap.value = padding.value;
+  gap.wraps_other = padding.wraps_other;
   gap.status = Item::Status::present;
   gap.real_samples = 0;
   gap.missing_rows = nullptr;
@@ -130,6 +138,7 @@ Item GapFiller::group(std::vector<Item> parts) {
   for (std::size_t i = 0; i < parts.size(); ++i) {
     if (is_present(parts[i])) group.real_samples += parts[i].real_samples;
     if (!is_present(parts[i])) missing.push_back(i);
+    group.wraps_other = group.wraps_other || parts[i].wraps_other;
     has_incomplete_part = has_incomplete_part || parts[i].missing_rows;
   }
   if (!missing.empty() || has_incomplete_part) {

@@ -17,7 +17,7 @@ void mark_padding(Item& item, Unit unit);
 class SpareItems {
  public:
   /// A cursor that gives copies of the good items of `node`, marked as padding.
-  std::unique_ptr<Cursor> open(const Node& node, Scope scope);
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope);
 
   /// Closes the shards, and keeps only the items.
   void stop_reading();

@@ -5,13 +5,16 @@
 
 namespace wds::detail {
 
-Pool::~Pool() {
+void Pool::end_threads() {
+  ended_cpu_seconds_ = cpu_seconds();
   {
     const std::scoped_lock lock(mutex_);
     closing_ = true;
   }
   work_.notify_all();
   for (std::thread& thread : threads_) thread.join();
+  threads_.clear();
+  closing_ = false;
 }
 
 void Pool::start() {
@@ -56,7 +59,7 @@ void Pool::serve() {
 
 double Pool::cpu_seconds() {
   const std::scoped_lock lock(mutex_);
-  double total = 0;
+  double total = ended_cpu_seconds_;
   for (std::thread& thread : threads_) total += cpu_seconds_of(thread.native_handle());
   return total;
 }

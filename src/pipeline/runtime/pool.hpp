@@ -20,7 +20,10 @@ class Pool {
   };
 
   explicit Pool(unsigned threads) : size_(threads) {}
-  ~Pool();
+  ~Pool() { end_threads(); }
+
+  /// Ends the threads until the next `start`. No job may be waiting or running.
+  void end_threads();
 
   /// Makes sure that there is a thread. Throws if none can be started.
   void start();
@@ -44,6 +47,7 @@ class Pool {
   std::deque<Job*> waiting_;
   std::vector<Job*> running_;
   bool closing_ = false;
+  double ended_cpu_seconds_ = 0;
   std::vector<std::thread> threads_;
 };
 

@@ -55,10 +55,11 @@ Step fields_step(std::vector<std::string> fields) {
   auto work = [choices = std::move(choices)](Item& item, MapContext& context) {
     keep_fields(item.as<Sample>(), choices, context.options);
   };
+  std::string description = cat("fields(", printable(join(fields)), ")");
   return step_of({.kind = "fields",
-                  .description = cat("fields(", printable(join(fields)), ")"),
+                  .description = std::move(description),
                   .preserves = Preserves::all_but_values(),
-                  .map = Map{.work = std::move(work), .light = true, .wanted_fields = fields},
+                  .map = Map{.work = std::move(work), .light = true, .wanted_fields = std::move(fields)},
                   .can_fail = true});
 }
 

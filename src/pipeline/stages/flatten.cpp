@@ -88,7 +88,10 @@ Step unbatched_step() {
   return flatten_step("unbatched", Unit::sample, [](const Item& whole) {
     const Batch& batch = whole.as<Batch>();
     std::vector<Item> parts(batch.size());
-    for (std::size_t i = 0; i < parts.size(); ++i) parts[i].put(batch.sample(i));
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      parts[i].put(batch.sample(i));
+      parts[i].wraps_other = whole.wraps_other;
+    }
     return parts;
   });
 }

@@ -1,5 +1,7 @@
 // Runs the maps that the optimiser has fused into one node.
 
+#include <algorithm>
+
 #include "core/text.hpp"
 #include "pipeline/runtime/map_context.hpp"
 #include "pipeline/runtime/prefetcher.hpp"
@@ -17,7 +19,8 @@ class MapsCursor final : public Cursor {
     }
     const StageSpec& first = node.maps.front().spec;
     Pool& pool = first.map.value().waits ? scope.resources->waiting_pool : scope.resources->pool;
-    const bool only_collates = node.maps.size() == 1 && !first.can_fail;
+    const bool only_collates =
+        std::ranges::none_of(node.maps, [](const FusedMap& map) { return map.spec.can_fail; });
     const auto task = [this](std::span<Item* const> items, std::uint64_t number) { work_on(items, number); };
     scope_.stop = stop_.get_token();
     link_.emplace(scope.stop, stop_);
@@ -65,7 +68,7 @@ class MapsCursor final : public Cursor {
 
   static Rejection rejection_of(const Item& item, const FusedMap& map) {
     if (map.input != Unit::sample) return {&map.spec.kind};
-    Sample sample = item.take<Sample>();
+    auto sample = item.take<Sample>();
     for (Field& field : sample.fields) field.value = {};
     return {&map.spec.kind, std::move(sample)};
   }

@@ -156,17 +156,18 @@ std::string description_of(const Mixing& mixing) {
 
 Step mix_step(std::vector<PlanPtr> branches, Mixing mixing) {
   check_mixing(branches.size(), mixing);
-  return step_of({.kind = "mix",
-                  .description = description_of(mixing),
-                  .role = Role::mix,
-                  .preserves = {.identity = true,
-                                .values = true,
-                                .rows = true,
-                                .reads_to_end = mixing.rule != WhenExhausted::stop,
-                                .rereads = Preserves::Rereads::nothing},
-                  .open = open_with<MixCursor>(),
-                  .branches = std::move(branches),
-                  .mixing = std::move(mixing)});
+  StageSpec spec{.kind = "mix",
+                 .description = description_of(mixing),
+                 .role = Role::mix,
+                 .preserves = {.identity = true,
+                               .values = true,
+                               .rows = true,
+                               .reads_to_end = mixing.rule != WhenExhausted::stop,
+                               .rereads = Preserves::Rereads::nothing},
+                 .open = open_with<MixCursor>(),
+                 .branches = std::move(branches)};
+  spec.mixing = std::move(mixing);
+  return step_of(std::move(spec));
 }
 
 }  // namespace wds::detail

@@ -33,6 +33,7 @@ struct OpenShard {
   std::unique_ptr<JoinedReader> reader{};
   std::optional<ShardReader::Known> known{};
   bool logged = false;
+  bool nears_end = false;
 
   const Shard& shard() const { return item.as<Shard>(); }
 };
@@ -160,10 +161,11 @@ class ReadCursor final : public Stage {
       last_ = {open.number, open.index, sample.offset, hash_of(sample.key) & 0xffffffffU,
                reader.stored_size().value_or(0)};
       log_.record_checkpoint(at, *last_);
+      open.nears_end = reader.nears_end(sample.offset);
     }
     empty_shards_ = 0;
     if (!unmatched_.empty()) check_field_names(sample, reader);
-    if (access == Access::prefetch && !looked_ahead_ && reader.nears_end(sample.offset)) prepare_next_shard();
+    if (access == Access::prefetch && !looked_ahead_ && open.nears_end) prepare_next_shard();
   }
 
   /// Warns of a name in `ReadOptions::fields` that none of the first samples has.

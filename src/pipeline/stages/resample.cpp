@@ -67,10 +67,11 @@ class ResampleCursor final : public Cursor {
 }  // namespace
 
 Step resample_step(ShardWeight weight) {
+  const char* description = weight ? "resample(weighted)" : "resample";
   return step_of({.kind = "resample",
-                  .description = weight ? "resample(weighted)" : "resample",
+                  .description = description,
                   .role = Role::resample,
-                  .open = open_with<ResampleCursor>(weight),
+                  .open = open_with<ResampleCursor>(std::move(weight)),
                   .needs = StageSpec::Needs::finite_input});
 }
 

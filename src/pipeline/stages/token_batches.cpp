@@ -107,6 +107,7 @@ class TokenBatchCursor final : public Stage {
   /// measured may depend on samples that have been lost since.
   std::vector<Measured> measure(std::vector<Item> window) {
     std::vector<bool> gaps;
+    gaps.reserve(window.size());
     const std::uint64_t first = input.position() - window.size();
     for (const Item& item : window) gaps.push_back(lengths_.is_lost(first + gaps.size(), item));
     filler_.fill_all(window);
