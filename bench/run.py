@@ -9,10 +9,17 @@ import sys
 import costs
 import fidelity
 import network
+import python_package
 import race
 from common import Setup
 
-WITH_PHOTOS = {"race": race.run, "costs": costs.run, "network": network.run, "fidelity": fidelity.run}
+WITH_PHOTOS = {
+    "race": race.run,
+    "python": python_package.run,
+    "costs": costs.run,
+    "network": network.run,
+    "fidelity": fidelity.run,
+}
 SELF_CONTAINED = ("resume", "scale", "shuffle", "memory")
 
 

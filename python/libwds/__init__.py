@@ -1,0 +1,113 @@
+"""Streams WebDataset tar shards, local or remote, into distributed trainers.
+
+    import libwds as wds
+
+    train = wds.dataset("train-{000..146}.tar", shuffle=5000).decode("rgb8").map(augment).batched(256)
+    for batch in wds.Loader(train, seed=42):
+        ...
+
+For tensors, devices and `DataLoader`, import `libwds.torch`.
+"""
+
+import logging as _logging
+
+from . import _core, audio, image
+from ._codecs import Decoder, collate, decode, decoder
+from ._errors import (
+    DataError,
+    Error,
+    GroupError,
+    IoError,
+    NotFoundError,
+    ResourceError,
+    UsageError,
+    WorkerError,
+)
+from ._functions import Context
+from ._groups import Group, RankInfo, discover_rank
+from ._indexes import IndexedDataset, WrittenIndex, write_index
+from ._join import Join, JoinStep, check_agreement, gather_states, sum_metrics
+from ._loader import Epoch, Loader
+from ._options import (
+    Buckets,
+    CacheOptions,
+    IoOptions,
+    Limits,
+    OriginHeaders,
+    Padding,
+    S3Keys,
+    S3Options,
+    SkipBudget,
+    TokenServiceOptions,
+    by_aspect_ratio,
+    by_length,
+)
+from ._pipeline import Pipeline
+from ._reports import Fault, LoaderStats, QueueStats, SkipCounts, StageStats
+from ._shards import Shard, Shards
+from ._sources import concat, dataset, global_shuffle, mix, round_robin, shard_list
+from ._writers import ShardWriter, TarWriter, encode
+
+__version__: str = _core.version
+
+__all__ = [
+    "Buckets",
+    "CacheOptions",
+    "Context",
+    "DataError",
+    "Decoder",
+    "Epoch",
+    "Error",
+    "Fault",
+    "Group",
+    "GroupError",
+    "IndexedDataset",
+    "IoError",
+    "IoOptions",
+    "Join",
+    "JoinStep",
+    "Limits",
+    "Loader",
+    "LoaderStats",
+    "NotFoundError",
+    "OriginHeaders",
+    "Padding",
+    "Pipeline",
+    "QueueStats",
+    "RankInfo",
+    "ResourceError",
+    "S3Keys",
+    "S3Options",
+    "Shard",
+    "ShardWriter",
+    "Shards",
+    "SkipBudget",
+    "SkipCounts",
+    "StageStats",
+    "TarWriter",
+    "TokenServiceOptions",
+    "UsageError",
+    "WorkerError",
+    "WrittenIndex",
+    "audio",
+    "by_aspect_ratio",
+    "by_length",
+    "check_agreement",
+    "collate",
+    "concat",
+    "dataset",
+    "decode",
+    "decoder",
+    "discover_rank",
+    "encode",
+    "gather_states",
+    "global_shuffle",
+    "image",
+    "mix",
+    "round_robin",
+    "shard_list",
+    "sum_metrics",
+    "write_index",
+]
+
+_core.set_warning_sink(_logging.getLogger("libwds").warning)

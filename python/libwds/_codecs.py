@@ -1,0 +1,79 @@
+"""Decoders, and decoding or collating outside a pipeline."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import _core
+from ._functions import Function
+from ._native import Binder
+from ._options import Limits, Padding
+
+
+@dataclass(frozen=True, repr=False)
+class Decoder:
+    """Turns the bytes of some fields into values. Make one with `decoder`, or with `libwds.image` or `libwds.audio`."""
+
+    kind: str
+    arguments: Mapping[str, Any]
+    text: str = field(compare=False)
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, repr=False)
+class Format:
+    """The form of a decoded image, such as "rgb8". As a decoder, it applies to every image field."""
+
+    name: str
+    exif_rotation: bool = False
+
+    def upright(self) -> "Format":
+        """The same format, but each picture is turned as its EXIF data says."""
+        return Format(self.name, True)
+
+    def __repr__(self) -> str:
+        return f"image.{self.name}{'.upright()' if self.exif_rotation else ''}"
+
+
+AnyDecoder = Decoder | Format | str
+
+
+def as_format(format: Format | str) -> Format:
+    return Format(format) if isinstance(format, str) else format
+
+
+def as_decoders(decoders: Iterable[AnyDecoder]) -> tuple[Decoder, ...]:
+    made = []
+    for given in decoders:
+        if isinstance(given, Format | str):
+            given = Decoder("image.format", {"format": as_format(given)}, repr(given))
+        if not isinstance(given, Decoder):
+            raise TypeError(
+                f'decode() takes decoders, such as "rgb8" or wds.decoder("ext", function), not {type(given).__name__}'
+            )
+        made.append(given)
+    return tuple(made)
+
+
+def decoder(extensions: str, function: Callable[..., Any]) -> Decoder:
+    """A decoder that calls `function(data)` on the bytes of each field with one of these extensions, as in "wav;flac".
+
+    An extension matches whole dotted parts: "png" and "seg.png" both match the field "seg.png".
+    """
+    own = Function(function)
+    return Decoder("decoder", {"extensions": extensions, "function": own}, f"decoder({extensions!r}, {own!r})")
+
+
+def decode(
+    sample: Mapping[str, Any], *decoders: AnyDecoder, seed: int = 0, limits: Limits | None = None
+) -> dict[str, Any]:
+    """Decodes one sample, such as one from an `IndexedDataset`, as `Pipeline.decode` would. `seed` draws its crops."""
+    bind = Binder()
+    return _core.decode(sample, bind({"decoders": as_decoders(decoders), "seed": seed, "limits": limits or Limits()}))
+
+
+def collate(samples: Iterable[Any], padding: Padding | None = None) -> Any:
+    """Makes a batch of these samples, as `Pipeline.batched` would."""
+    return _core.collate(list(samples), Binder()({"padding": padding}))

@@ -1,0 +1,46 @@
+"""The exceptions. Their messages name the place, the cause and the way on."""
+
+
+class Error(Exception):
+    """The base of every exception of libwds."""
+
+
+class UsageError(Error, ValueError):
+    """The call or the pipeline is wrong, whatever the data. It is never skipped."""
+
+
+class IoError(Error, OSError):
+    """Bytes could not be fetched or stored."""
+
+
+class NotFoundError(IoError, FileNotFoundError):
+    """The file or object does not exist, or the server refuses to say whether it does."""
+
+
+class ResourceError(IoError):
+    """This machine has run out of memory, disk space, threads or file descriptors. It is never skipped."""
+
+
+class DataError(Error, ValueError):
+    """The data is damaged, or not what was asked for. Raise it in your own functions to mark a bad sample."""
+
+
+class GroupError(Error, RuntimeError):
+    """Another rank failed, stopped answering or runs a different job."""
+
+
+class WorkerError(Error, RuntimeError):
+    """One of a loader's `processes` died, or could not be given its work. It is never skipped."""
+
+
+def describe(error: BaseException) -> str:
+    """The exception's text, for the engine's messages and warnings."""
+    try:
+        text = str(error)
+    except Exception:
+        text = "(its message cannot be shown)"
+    return text if isinstance(error, Error) else f"{type(error).__name__}: {text}"
+
+
+for _class in (Error, UsageError, IoError, NotFoundError, ResourceError, DataError, GroupError, WorkerError):
+    _class.__module__ = "libwds"  # Tracebacks should show the names that users write.

@@ -1,0 +1,85 @@
+"""The user's functions: how they are called, seeded, pickled and shown."""
+
+import inspect
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+Role = Literal["item", "list", "generator", "plain"]
+
+
+@dataclass(frozen=True)
+class Context:
+    """Where a stage of your own runs. Give its function a parameter `context` to get this."""
+
+    rank: int
+    world_size: int
+    worker: int
+    workers: int
+    epoch: int
+    """The number of this pass through the shards. It is the epoch, unless `repeat` or `with_epoch` follows."""
+    seed: int
+
+
+class Function:
+    """A function that a pipeline calls.
+
+    Its role says how. An "item" function gets a seed and an item, and may run in another process. So may a "list"
+    function, which returns or yields several items. A "generator" is a stage. A "plain" function gets its arguments as
+    they are.
+    """
+
+    def __init__(self, function: Callable[..., Any], role: Role = "item") -> None:
+        if not callable(function):
+            raise TypeError(f"expected a function, not {type(function).__name__}")
+        self.function = function
+        self.role = role
+        self._parameters = _parameters_of(function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self.role == "plain":
+            return self.function(*arguments)
+        seed, item, *place = arguments
+        extra: dict[str, Any] = {"rng": np.random.default_rng(seed)} if "rng" in self._parameters else {}
+        if self.role == "item":
+            return self.function(item, **extra)
+        if self.role == "list":
+            return list(_iterate(self.function(item, **extra)))
+        if "context" in self._parameters:
+            extra["context"] = Context(*place[0])
+        return _iterate(self.function(item, **extra))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        try:
+            from cloudpickle import dumps  # It also takes lambdas and the functions of a notebook.
+        except ImportError:
+            dumps = pickle.dumps
+        return _unpickle, (dumps(self.function), self.role)
+
+    def __repr__(self) -> str:
+        return name_of(self.function)
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    """A short name that is the same in every process."""
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def _unpickle(pickled: bytes, role: Role) -> Function:
+    return Function(pickle.loads(pickled), role)
+
+
+def _parameters_of(function: Callable[..., Any]) -> frozenset[str]:
+    try:
+        return frozenset(inspect.signature(function).parameters)
+    except (TypeError, ValueError):  # Some built-in functions have no signature.
+        return frozenset()
+
+
+def _iterate(outputs: Iterable[Any]) -> Iterator[Any]:
+    if isinstance(outputs, dict | str) or not isinstance(outputs, Iterable):
+        raise TypeError(f"the function must yield its items or return a list of them, not a {type(outputs).__name__}")
+    return iter(outputs)

@@ -1,0 +1,84 @@
+"""Work that all ranks do together. Every rank must make the same calls."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, SupportsFloat
+
+from . import _core
+from ._errors import UsageError
+from ._groups import as_group
+from ._loader import Loader
+
+
+def check_agreement(loader: Loader, epoch: int, group: Any = None) -> None:
+    """Checks that all ranks have the same seed, epoch, position, shards and pipeline, and distinct rank numbers.
+
+    If they differ, all of them raise a `GroupError` that names the difference. The group is the loader's by default.
+    """
+    _core.check_agreement(loader._native(), epoch, loader._group_or(group))
+
+
+def gather_states(loader: Loader, group: Any = None) -> list[dict[str, Any]]:
+    """Every rank's loader state, on every rank. `Loader.load_state_dict` takes this list."""
+    return _core.gather_states(loader._native(), loader._group_or(group))
+
+
+def sum_metrics(own: Mapping[str, SupportsFloat], group: Any = None) -> dict[str, float]:
+    """Each metric's sum over all ranks. A rank that had no batch may lack some names, or all."""
+    return _core.sum_metrics(dict(own), as_group(group))
+
+
+@dataclass(frozen=True)
+class JoinStep:
+    """One step that all ranks take together."""
+
+    batch: Any
+    """None on a rank that has run out. Under `libwds.torch.Join` it is a batch of padding instead."""
+    samples: int
+    """The real samples on this rank."""
+    total_samples: int
+    """The real samples on all ranks."""
+    world_size: int
+
+    @property
+    def weight(self) -> float:
+        """This rank's share of the step's samples. Multiply its mean loss by this if the gradients are summed."""
+        return self.samples / self.total_samples if self.samples else 0.0
+
+    @property
+    def scale(self) -> float:
+        """Multiply this rank's mean loss by this if the gradients are averaged, as DistributedDataParallel does."""
+        return self.weight * self.world_size
+
+
+class Join:
+    """One epoch for ranks with different numbers of steps. Iterating it gives a `JoinStep` for each step.
+
+    A rank that has run out goes on stepping until the last one has, so that no collective is left waiting. With
+    `until="first"`, all stop as soon as one runs out. If any rank's loader fails, all ranks raise an error.
+    """
+
+    def __init__(
+        self, loader: Loader, epoch: int, group: Any = None, *, until: Literal["last", "first"] = "last"
+    ) -> None:
+        if until not in ("last", "first"):
+            raise UsageError(f"until cannot be {until!r}; use one of last, first")
+        self._loader = loader
+        self._epoch = epoch
+        self._group = loader._group_or(group)
+        self._until_first = until == "first"
+
+    def __iter__(self) -> Iterator[JoinStep]:
+        check_agreement(self._loader, self._epoch, self._group)
+        with self._loader.epoch(self._epoch) as batches:
+            while True:
+                batch, samples, failure = None, None, None
+                try:
+                    batch = next(batches, None)
+                    samples = None if batch is None else self._loader.real_samples
+                except Exception as error:
+                    failure = error
+                total = _core.agree_on_step(self._group, self._until_first, samples, failure)
+                if total is None:
+                    return
+                yield JoinStep(batch, samples or 0, total, self._group.size)

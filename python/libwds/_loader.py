@@ -1,0 +1,336 @@
+"""Runs pipelines."""
+
+import json
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from . import _core, _exit
+from ._errors import ResourceError, UsageError, WorkerError
+from ._groups import Group, RankInfo, as_group, rank_of
+from ._native import Binder
+from ._options import IoOptions, SkipBudget
+from ._pipeline import Pipeline, plain
+from ._reports import Fault, LoaderStats, QueueStats, SkipCounts, StageStats
+
+if TYPE_CHECKING:
+    from ._processes import Processes
+
+OnError = Literal["fail", "skip"]
+State = Mapping[str, Any]
+
+_END = object()
+_NEVER_SKIPPED = (UsageError, ResourceError, WorkerError, MemoryError)
+
+
+class Loader:
+    """Runs a pipeline on a pool of threads. The same seed and epoch give the same items on any number of them.
+
+    `for batch in loader` runs the next epoch, and `loader.epoch(n)` runs epoch n. Arrays are NumPy arrays that share
+    the batch's memory and keep it alive. Nothing is read until the loader is first used.
+
+    Args:
+        seed: The same on all ranks. Each rank's own random numbers are derived from it.
+        rank: Give it together with `world_size`, or give neither. By default they come from `group`, or else from an
+            initialised `torch.distributed`, or else from the variables of torchrun, mpirun or srun.
+        group: A torch process group, one dimension of a `DeviceMesh`, or a `Group`.
+        threads: The threads that decode, map and collate. 0 means this rank's share of the CPUs.
+        processes: If above 0, your functions run in that many processes instead of on the threads. The batches and the
+            state stay the same. It needs the package cloudpickle.
+        prefetch: How many finished batches may wait for the trainer.
+        queue_bytes: How many bytes of samples each of the loader's queues may hold.
+        on_error: With "skip", a bad sample or the rest of a bad shard is left out, with a warning through `logging`.
+        skip_budget: How much may be skipped in one epoch.
+        skip_exceptions: The exception types from your functions that mean bad data, besides `DataError`.
+        error_handler: Decides for each `Fault` by returning "skip" or "fail", in place of `on_error` and the warning.
+        io: Timeouts, credentials, the cache and the limits on input.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        *,
+        seed: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        group: Any = None,
+        threads: int = 0,
+        processes: int = 0,
+        prefetch: int = 2,
+        queue_bytes: int = 4 << 20,
+        on_error: OnError = "fail",
+        skip_budget: SkipBudget | None = None,
+        skip_exceptions: type[Exception] | Sequence[type[Exception]] = (),
+        error_handler: Callable[[Fault], OnError] | None = None,
+        io: IoOptions | None = None,
+    ) -> None:
+        self._forget_running_parts()
+        if not isinstance(pipeline, Pipeline):
+            raise TypeError(f"a Loader takes a pipeline, such as wds.dataset(shards), not {type(pipeline).__name__}")
+        if not isinstance(processes, int) or processes < 0:
+            raise UsageError(f"processes cannot be {processes!r}; pass 0 or more")
+        skippable = (skip_exceptions,) if isinstance(skip_exceptions, type) else tuple(skip_exceptions)
+        if skippable and on_error == "fail" and not error_handler:
+            raise UsageError('skip_exceptions has no effect unless errors are skipped; add on_error="skip"')
+        self.pipeline = pipeline
+        self._group = group
+        self._process_count = processes
+        self._skippable = skippable
+        self._error_handler = plain(error_handler)
+        self._options: dict[str, Any] = {
+            "seed": seed,
+            "rank": rank,
+            "world_size": world_size,
+            "threads": threads,
+            "prefetch": prefetch,
+            "queue_bytes": queue_bytes,
+            "on_error": on_error,
+            "skip_budget": skip_budget or SkipBudget(),
+            "io": io or IoOptions(),
+            "waiting_threads": 0,
+            "share": 0,
+            "shares": 1,
+        }
+        self._wanted_epoch: int | None = None
+        self._pending_state: bytes | None = None
+        _core.Loader(pipeline._checked, Binder()(self._native_options()))  # This only checks the options.
+
+    def _forget_running_parts(self) -> None:
+        self._engine: _core.Loader | None = None
+        self._binder: Binder | None = None
+        self._processes: Processes | None = None
+        self._ticket: int | None = None
+        self._resumed = False
+
+    def _ranks(self) -> dict[str, int]:
+        given = self._options["rank"] is not None or self._options["world_size"] is not None
+        found = None if given else rank_of(self._group)
+        return {"rank": found[0], "world_size": found[1]} if found else {}
+
+    def _group_or(self, group: Any) -> Group:
+        return as_group(self._group if group is None else group)
+
+    def _native_options(self) -> dict[str, Any]:
+        skippable, handler = self._skippable, self._error_handler
+        return self._options | {
+            "skip_exceptions": lambda error: isinstance(error, skippable) and not isinstance(error, _NEVER_SKIPPED),
+            "error_handler": handler and (lambda *fault: handler(Fault(*fault))),
+        }
+
+    def _engine_options(self) -> dict[str, Any]:
+        waiting_threads = self._processes.calls_at_once if self._processes else 0
+        return self._native_options() | self._ranks() | {"waiting_threads": waiting_threads}
+
+    def _native(self) -> _core.Loader:
+        """The engine. It is made at the first use, since `torch.distributed` is often initialised after the loader."""
+        if self._engine is None:
+            if self._process_count:
+                from ._processes import Processes
+
+                self._processes = Processes(self._process_count)
+            self._binder = Binder(self._processes)
+            plan = self._binder(self.pipeline)
+            self._engine = _core.Loader(plan, self._binder(self._engine_options()))
+            _exit.in_use.add(self)
+        if self._pending_state is not None:
+            state, self._pending_state = self._pending_state, None
+            self._engine.resume(state)
+            self._resumed = True
+        return self._engine
+
+    # Running.
+
+    def epoch(self, number: int) -> "Epoch":
+        """The items of that epoch, or what is left of it after `load_state_dict`. It ends any epoch that is running."""
+        return Epoch(self, number)
+
+    def __iter__(self) -> Iterator[Any]:
+        """Runs the epoch that `set_epoch` has named, or else the next one."""
+        return self._run(None)
+
+    def set_epoch(self, number: int) -> None:
+        """Names the epoch that the next `for batch in loader` runs."""
+        self._wanted_epoch = _epoch_number(number)
+
+    def _run(self, number: int | None) -> Generator[Any, None, None]:
+        engine = self._native()
+        number = self.next_epoch if number is None else number
+        if self._processes:
+            self._processes.start()
+        ticket = self._ticket = engine.start(number)
+        self._wanted_epoch, self._resumed = None, False
+        try:
+            while (item := self._take(engine, ticket)) is not _END:
+                yield item
+                del item  # The batch's memory can then be used for the one after the next.
+        finally:
+            if ticket == self._ticket:
+                self._end_epoch(engine, ticket)
+
+    def _take(self, engine: _core.Loader, ticket: int) -> Any:
+        return engine.next(ticket, _END)
+
+    def _end_epoch(self, engine: _core.Loader, ticket: int) -> None:
+        self._ticket = None
+        try:
+            if self._processes and not engine.has_given_all():
+                self._processes.stop()  # It comes first, since the engine's threads may be waiting for them.
+        finally:
+            engine.stop(ticket)
+
+    def close(self) -> None:
+        """Ends the loader's threads and processes now. Dropping the loader does the same. It can be used again."""
+        self._ticket = None
+        if self._processes:
+            self._processes.stop()
+        if self._engine:
+            self._engine.stop(None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self.close()
+
+    def _close_at_exit(self) -> None:
+        self.close()
+
+    # Where it stands.
+
+    @property
+    def rank(self) -> RankInfo:
+        """This loader's rank and world size."""
+        return RankInfo(*self._native().rank())
+
+    @property
+    def current_epoch(self) -> int:
+        """The epoch that was last started, or that a loaded state names. At first it is 0."""
+        return self._native().progress()[0]
+
+    @property
+    def next_epoch(self) -> int:
+        """The epoch that `for batch in loader` would run.
+
+        It is the current one again if that was left early, unless `set_epoch` has named another.
+        """
+        engine = self._native()
+        if self._wanted_epoch is not None:
+            return self._wanted_epoch
+        return engine.next_epoch() + (self._resumed and self.finished)
+
+    @property
+    def position(self) -> int:
+        """How many items of the current epoch the trainer has been handed."""
+        return self._native().progress()[1]
+
+    @property
+    def finished(self) -> bool:
+        """Whether the trainer has seen the end of the current epoch."""
+        return self._native().progress()[2]
+
+    @property
+    def real_samples(self) -> int:
+        """How many samples of the last item were not padding. It serves items that have no "__mask__"."""
+        return self._native().progress()[3]
+
+    def length(self, epoch: int | None = None) -> int | None:
+        """This rank's number of items in an epoch, or None if that is unknown.
+
+        The default is the epoch that is running, or else the next one. Skipped samples can make an epoch shorter,
+        unless a step count was promised.
+        """
+        if epoch is None:
+            epoch = self.next_epoch if self._ticket is None else self.current_epoch
+        return self._native().length(_epoch_number(epoch))
+
+    def __len__(self) -> int:
+        return _known(self.length())
+
+    def __bool__(self) -> bool:
+        return True
+
+    def skipped(self) -> SkipCounts:
+        """What the current epoch has skipped, also before a resume."""
+        return SkipCounts(*self._native().skipped())
+
+    def stats(self) -> LoaderStats:
+        """Where the time has gone. If `wait_seconds` stays near zero, the loader is fast enough."""
+        stages, queues, *totals = self._native().stats()
+        return LoaderStats([StageStats(*row) for row in stages], [QueueStats(*row) for row in queues], *totals)  # type: ignore[arg-type]
+
+    # Saving and resuming.
+
+    def state_dict(self) -> dict[str, Any]:
+        """This rank's position, as a few kilobytes of plain JSON data. Taking it does not pause the prefetch."""
+        return self._native().state()
+
+    def load_state_dict(self, state: State | Sequence[State]) -> None:
+        """Goes on from a state, or from the list of all ranks' states that `gather_states` gives.
+
+        A state from other shards, another seed or another pipeline is a `UsageError` that names the difference.
+        """
+        self._ticket = self._wanted_epoch = None
+        self._pending_state = json.dumps(state.get("ranks", state) if isinstance(state, Mapping) else state).encode()
+        self._native()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has no threads yet, and goes on where this loader stands."""
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self), _group=None)
+        copied._forget_running_parts()
+        if self._group is not None:
+            copied._options = self._options | self._ranks()
+        if self._engine and (self._resumed or self.position or self.finished):
+            copied._pending_state = json.dumps(self._engine.state()).encode()
+        return dict(vars(copied))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.pipeline!r}, seed={self._options['seed']})"
+
+
+class Epoch:
+    """An iterator over the items of one epoch. It stops reading when it is closed or dropped."""
+
+    def __init__(self, loader: Loader, number: int) -> None:
+        self._loader = loader
+        self.number = _epoch_number(number)
+        self._items = loader._run(self.number)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._items)
+
+    def __len__(self) -> int:
+        return _known(self._loader.length(self.number))
+
+    def __bool__(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        """Stops reading."""
+        self._items.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _epoch_number(number: int) -> int:
+    if not 0 <= number < 1 << 63:
+        raise UsageError(f"there is no epoch {number}; they count from 0")
+    return number.__index__()
+
+
+def _known(length: int | None) -> int:
+    if length is None:
+        raise TypeError(
+            "the length is unknown, since the shards have no counts or a stage makes it depend on the data; "
+            "run wds.write_index(shards), or add with_epoch(n) or with_length(n)"
+        )
+    return length

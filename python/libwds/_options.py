@@ -1,0 +1,144 @@
+"""Settings that several calls share. They are immutable, and they pickle if their functions do."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import IO
+
+Path = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Sizes past which input is refused before memory is allocated for it."""
+
+    member_bytes: int = 16 << 30
+    """One tar member."""
+    sample_bytes: int = 32 << 30
+    """All members of a sample."""
+    sample_fields: int = 10_000
+    """The number of members of a sample."""
+    unpacked_bytes: int = 4 << 30
+    """A compressed field, an index or a sidecar, once unpacked."""
+    array_bytes: int = 16 << 30
+    """One decoded array."""
+    pixels: int = 1 << 28
+    """The width times the height of an image."""
+    json_depth: int = 256
+    """Nesting in a JSON field."""
+    shards: int = 10_000_000
+    """The names that one brace pattern expands to."""
+
+
+@dataclass(frozen=True)
+class CacheOptions:
+    """Local copies of remote files, shared by all processes that name the same folder.
+
+    The defaults are the variables `WDS_CACHE` and `WDS_CACHE_SIZE`. With no folder, nothing is cached.
+    """
+
+    folder: Path | None = None
+    max_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class OriginHeaders:
+    """HTTP headers for one server, such as "https://example.org". No redirect can lead them to another.
+
+    `fresh` gives further headers for each request, for credentials that expire.
+    """
+
+    origin: str
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    fresh: Callable[[], Mapping[str, str]] | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class S3Keys:
+    """Credentials for S3."""
+
+    id: str = field(repr=False)
+    secret: str = field(repr=False)
+    session_token: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class S3Options:
+    """For `s3://`. What you leave out comes from the AWS variables and files.
+
+    If `keys` is a function, it is called for each request. With `anonymous`, no keys are sent.
+    """
+
+    endpoint: str | None = None
+    region: str | None = None
+    keys: S3Keys | Callable[[], S3Keys] | None = field(default=None, repr=False)
+    anonymous: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenServiceOptions:
+    """For `gs://` and `hf://`. If `token` is a function, it is called for each request."""
+
+    endpoint: str | None = None
+    token: str | Callable[[], str] | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class IoOptions:
+    """How shards, indexes and sidecars are fetched. Its functions are called from several threads at once."""
+
+    timeout: float = 60
+    """How many seconds a server may stay silent while we wait for it."""
+    retries: int = 8
+    """Further attempts after a passing fault. Every new byte renews this budget."""
+    backoff: float = 0.25
+    """The seconds before the second of those attempts. The pause doubles each time, up to 30 seconds."""
+    limits: Limits = Limits()
+    cache: CacheOptions = CacheOptions()
+    headers: Sequence[OriginHeaders] = ()
+    s3: S3Options = S3Options()
+    gs: TokenServiceOptions = TokenServiceOptions()
+    hf: TokenServiceOptions = TokenServiceOptions()
+    schemes: Mapping[str, Callable[[str], IO[bytes]]] = field(default_factory=dict)
+    """For each scheme of your own, a function that opens a URL as a binary file, or raises `FileNotFoundError`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkipBudget:
+    """How much one rank may skip in one epoch before it fails after all."""
+
+    samples: int = 1000
+    shards: int = 10
+
+
+@dataclass(frozen=True)
+class Padding:
+    """How arrays of different sizes get one shape in a batch: each is extended at the end with `value`.
+
+    The first axis is rounded up to a multiple of `multiple`. For a field "f", the batch gains "f.length", which
+    holds each row's own length, and for arrays with several axes also "f.shape".
+    """
+
+    fields: str | Sequence[str] = ()
+    _: KW_ONLY
+    value: float = 0
+    multiple: int = 1
+
+
+@dataclass(frozen=True)
+class Buckets:
+    """A rule for `Pipeline.bucketed`. Make it with `by_length` or `by_aspect_ratio`."""
+
+    field: str
+    limits: tuple[float, ...]
+    axis: int | None
+
+
+def by_length(field: str, limits: Sequence[float], *, axis: int = 0) -> Buckets:
+    """Buckets by an array's extent along `axis`. The limits (32, 64) make three: up to 32, up to 64, and longer."""
+    return Buckets(field, tuple(limits), axis)
+
+
+def by_aspect_ratio(field: str, limits: Sequence[float]) -> Buckets:
+    """Buckets by the width over the height of an HW or HWC image."""
+    return Buckets(field, tuple(limits), None)

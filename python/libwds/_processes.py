@@ -1,0 +1,169 @@
+"""The processes in which a loader runs the user's functions."""
+
+import functools
+import json
+import os
+import queue
+import signal
+import socket
+import subprocess
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from . import _core
+from ._errors import UsageError, WorkerError
+from ._functions import Function
+
+try:
+    import cloudpickle
+
+    from ._channel import Channel
+except ImportError as error:
+    raise UsageError("processes needs the package cloudpickle; install it with pip or conda") from error
+
+# While a process works on one item, the next ones are sent to it and the last one's result is fetched.
+_CHANNELS_PER_PROCESS = 3
+
+# The processes are new interpreters, not forks, so they inherit no locks, threads or CUDA state. They do not import
+# the main script either, so it needs no `if __name__ == "__main__"`.
+_PROGRAM = "import json, sys; sys.path[:] = json.loads(sys.argv[1]); import libwds._worker as w; w.serve(sys.argv[2:])"
+
+_running: "weakref.WeakSet[_Pool]" = weakref.WeakSet()
+
+
+class _RemoteTraceback(Exception):
+    """Shows, as the cause of an exception, where in a worker process it was raised."""
+
+
+class _Pool:
+    def __init__(self, count: int, functions: list[Function]) -> None:
+        self.processes: list[subprocess.Popen[bytes]] = []
+        self.channels: list[Channel] = []
+        self.free: queue.SimpleQueue[tuple[subprocess.Popen[bytes], Channel]] = queue.SimpleQueue()
+        with open(_core.shared_memory_file(), "wb") as pickled:
+            for function in functions:
+                try:
+                    cloudpickle.dump(function.function, pickled)
+                    cloudpickle.dump(function.role, pickled)
+                except Exception as error:
+                    raise UsageError(
+                        f"the function {function!r} cannot be sent to a process ({error}); "
+                        "make what it needs inside the function, or use processes=0"
+                    ) from error
+            pickled.flush()
+            _running.add(self)
+            try:
+                started = [self._start_process(pickled.fileno()) for _ in range(count)]
+            except BaseException:
+                self.stop()
+                raise
+        for turn in range(_CHANNELS_PER_PROCESS):
+            for process, channels in started:
+                self.free.put((process, channels[turn]))
+
+    def _start_process(self, functions: int) -> tuple["subprocess.Popen[bytes]", list[Channel]]:
+        pairs = [socket.socketpair() for _ in range(_CHANNELS_PER_PROCESS)]
+        channels = [Channel(own.detach(), _core.shared_memory_file()) for own, _ in pairs]
+        self.channels += channels
+        files = [functions]
+        for (_, theirs), channel in zip(pairs, channels, strict=True):
+            files += [theirs.fileno(), channel.memory]
+        try:
+            process = subprocess.Popen(
+                [sys.executable, "-c", _PROGRAM, json.dumps([os.fspath(path) for path in sys.path]), *map(str, files)],
+                stdin=subprocess.PIPE,
+                pass_fds=files,
+                start_new_session=True,  # Ctrl-C is for the trainer, which then ends the processes.
+                env=os.environ | dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
+            )
+        finally:
+            for _, theirs in pairs:
+                theirs.close()
+        self.processes.append(process)
+        return process, channels
+
+    def call(self, *request: Any) -> Any:
+        process, channel = self.free.get()
+        try:
+            channel.send(request)
+            sizes = channel.wait()
+        except (EOFError, ConnectionError):
+            raise WorkerError(_obituary(process)) from None
+        else:
+            result, remote_traceback = channel.load(sizes)
+        finally:
+            self.free.put((process, channel))
+        if remote_traceback is None:
+            return result
+        raise result from _RemoteTraceback(f"in worker process {process.pid}:\n{remote_traceback.rstrip()}")
+
+    def stop(self) -> None:
+        _running.discard(self)
+        for process in self.processes:
+            process.kill()
+        for process in self.processes:
+            process.communicate()
+
+    def disown(self) -> None:
+        """In a forked child: lets go of the parent's processes, so that they still notice when the parent dies."""
+        for channel in self.channels:
+            channel.close()
+        for process in self.processes:
+            process.returncode = 0
+            if process.stdin:
+                process.stdin.close()
+        self.processes = []
+
+
+class Processes:
+    """Runs functions in processes, which start with an epoch and stay for the next one."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._functions: list[Function] = []
+        self._pool: _Pool | None = None
+
+    def add(self, function: Function) -> Callable[..., Any]:
+        """Returns a function that has a process call this one, and waits for the result."""
+        self._functions.append(function)
+        return functools.partial(self._call, len(self._functions) - 1)
+
+    @property
+    def calls_at_once(self) -> int:
+        return _CHANNELS_PER_PROCESS * self._count if self._functions else 0
+
+    def start(self) -> None:
+        if self._functions and not (self._pool and self._pool.processes):
+            self._pool = _Pool(self._count, self._functions)
+
+    def stop(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool:
+            pool.stop()
+
+    def _call(self, number: int, seed: int, item: Any) -> Any:
+        pool = self._pool
+        if pool is None or not pool.processes:
+            raise WorkerError("the loader's processes have been stopped; start the epoch again")
+        return pool.call(number, seed, item)
+
+
+def _obituary(process: "subprocess.Popen[bytes]") -> str:
+    process.kill()  # It may have closed its socket and lived on.
+    status = process.wait()
+    how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+    return (
+        f"worker process {process.pid} {how}; if memory ran out, use fewer processes, "
+        "and otherwise run with processes=0 to see why"
+    )
+
+
+def _disown_all() -> None:
+    for pool in list(_running):
+        pool.disown()
+    _running.clear()
+
+
+os.register_at_fork(after_in_child=_disown_all)

@@ -1,0 +1,93 @@
+"""The starts of pipelines."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal
+
+from ._pipeline import Pipeline, Remainder, plain
+from ._shards import AnyShards, Shards
+
+WhenExhausted = Literal["stop", "drop", "repeat"]
+
+
+def dataset(
+    shards: AnyShards,
+    *,
+    shuffle: int = 0,
+    split: Literal["automatic", "shards", "even", "resample", "none"] = "automatic",
+    remainder: Remainder = "pad",
+    workers: int | None = None,
+    streams: int | None = None,
+    fields: Sequence[str] | None = None,
+    rename: Callable[[str], str | None] | None = None,
+    allow_missing_end_marker: bool = False,
+) -> Pipeline:
+    """The usual start of a pipeline: it lists, shuffles and splits the shards, and reads and shuffles their samples.
+
+    Args:
+        shards: A path, URL, brace pattern, glob, folder, index or YAML file, or a list of these.
+        shuffle: The size of each worker's shuffle buffer, in samples. Any size above 0 also shuffles the shards.
+        split: Who reads what. "even" gives all ranks the same number of samples, and needs the shards' counts.
+            "shards" gives each rank whole shards, so train under `Join`. "resample" draws shards without end, so add
+            `with_epoch`. With "none", every rank reads everything. The default is "shards" on one rank, and "even" on
+            several or with `streams`.
+        remainder: As in `Pipeline.split_evenly`.
+        workers: The readers on each rank, each with its own shards and buffer. They are not processes. The default is
+            4, or 1 with neither shuffling nor resampling, which keeps the stored order.
+        streams: In place of `workers`, their total over all ranks. The job can then resume at another world size.
+        fields: As in `Pipeline.read_samples`, and so are `rename` and `allow_missing_end_marker`.
+    """
+    return _start(dataset, locals() | {"shards": Shards(shards), "rename": plain(rename)})
+
+
+def shard_list(shards: AnyShards) -> Pipeline:
+    """The shards themselves, in order, for a pipeline that you build stage by stage."""
+    return _start(shard_list, {"shards": Shards(shards)})
+
+
+def global_shuffle(
+    shards: AnyShards,
+    *,
+    remainder: Remainder = "pad",
+    fields: Sequence[str] | None = None,
+    rename: Callable[[str], str | None] | None = None,
+    allow_missing_end_marker: bool = False,
+) -> Pipeline:
+    """All samples in one random order that changes in each pass, split evenly among the ranks.
+
+    It needs no buffer, but makes one random read for each sample, so remote shards need an index.
+    """
+    return _start(global_shuffle, locals() | {"shards": Shards(shards), "rename": plain(rename)})
+
+
+def mix(
+    branches: Iterable[Pipeline], weights: Iterable[float] | None = None, *, rule: WhenExhausted = "stop"
+) -> Pipeline:
+    """Takes each item from a random branch, in proportion to `weights`, or equally if there are none.
+
+    `rule` says what happens when a branch runs out. With "stop" the mixture ends. With "drop" the other branches go
+    on. With "repeat" that branch starts its next pass, so add `with_epoch`.
+    """
+    return _start(
+        mix, {"branches": _branches(branches), "weights": None if weights is None else list(weights), "rule": rule}
+    )
+
+
+def round_robin(branches: Iterable[Pipeline], *, rule: WhenExhausted = "stop") -> Pipeline:
+    """Takes one item from each branch in turn. `rule` is as in `mix`."""
+    return _start(round_robin, {"branches": _branches(branches), "rule": rule})
+
+
+def concat(branches: Iterable[Pipeline]) -> Pipeline:
+    """Gives all of the first branch, then all of the second, and so on."""
+    return _start(concat, {"branches": _branches(branches)})
+
+
+def _start(function: Any, arguments: dict[str, Any]) -> Pipeline:
+    return Pipeline(None, function.__name__, arguments, function.__kwdefaults__ or {})
+
+
+def _branches(branches: Iterable[Pipeline]) -> list[Pipeline]:
+    listed = [] if isinstance(branches, Pipeline) else list(branches)
+    if isinstance(branches, Pipeline) or not all(isinstance(branch, Pipeline) for branch in listed):
+        raise TypeError("the branches must be a list of pipelines, such as [wds.dataset(a), wds.dataset(b)]")
+    return listed

@@ -1,0 +1,173 @@
+"""Writing shards."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from types import TracebackType
+from typing import Any, Generic, Literal, Self, TypeVar
+
+from . import _core, _exit
+from ._native import Binder
+from ._options import IoOptions, Path
+from ._shards import Shard
+
+Compression = Literal["none", "gzip", "zstd", "xz", "bzip2", "lz4", "lzip"]
+Encoders = Mapping[str, Callable[[Any], bytes]]
+Native = TypeVar("Native", _core.TarWriter, _core.ShardWriter)
+
+
+def encode(field: str, value: Any, *, jpeg_quality: int = 100) -> bytes:
+    """The bytes that a writer would store for this value in a field of that name."""
+    return _core.encode(value, {"field": field, "jpeg_quality": jpeg_quality})
+
+
+class _Writer(Generic[Native]):
+    def __init__(
+        self, make: Callable[[dict[str, Any]], Native], options: dict[str, Any], encoders: Encoders | None
+    ) -> None:
+        self._open = False
+        self._process = os.getpid()
+        self._encoders = dict(encoders or {})
+        self._binder = Binder()
+        self._native: Native = make(self._binder(options | {"io": options["io"] or IoOptions()}))
+        self._open = True
+        _exit.in_use.add(self)
+
+    def write(self, sample: Mapping[str, Any]) -> None:
+        """Adds a sample, which is a dict with a "__key__". The extension of each field decides how it is stored.
+
+        Bytes are stored as they are. A sample that would not read back as given is refused, and changes nothing.
+        """
+        self._native.write({name: self._encoded(name, value) for name, value in sample.items()})
+
+    def _encoded(self, name: str, value: Any) -> Any:
+        for extension, encoder in self._encoders.items():
+            if f".{name}".removesuffix(".gz").endswith(f".{extension}") and not isinstance(value, bytes):
+                return encoder(value)
+        return value
+
+    def close(self) -> object:
+        raise NotImplementedError
+
+    def discard(self) -> None:
+        """Gives up the shard that is being written, and leaves nothing under its name."""
+        self._open = False
+        self._native.discard()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if error is not None:
+            self.discard()
+        elif self._open:
+            self.close()
+
+    def __del__(self) -> None:
+        if self._open and self._process == os.getpid():
+            self.close()
+
+    def _close_at_exit(self) -> None:
+        has_crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")  # A prompt outlives its exceptions.
+        if self._open and self._process == os.getpid():
+            self.discard() if has_crashed else self.close()
+
+
+class TarWriter(_Writer[_core.TarWriter]):
+    """Writes one shard. Equal samples give equal bytes, and the shard gets its name only when it is whole.
+
+    Use it in a `with` statement, which discards the shard if an exception ends it.
+
+    Args:
+        url: A path, or an `s3://` or `pipe:` URL.
+        compression: By default, the name's ending decides.
+        encoders: For each extension, a function that turns a value into bytes. They come before the built-in ones.
+        jpeg_quality: For arrays that are stored as JPEG.
+        overwrite: Whether an existing shard may be replaced.
+        index: Whether a local shard's count and offsets are added to the index beside it.
+    """
+
+    def __init__(
+        self,
+        url: Path,
+        *,
+        compression: Compression | None = None,
+        encoders: Encoders | None = None,
+        jpeg_quality: int = 100,
+        overwrite: bool = False,
+        index: bool = True,
+        io: IoOptions | None = None,
+    ) -> None:
+        options = {"compression": compression, "jpeg_quality": jpeg_quality, "overwrite": overwrite, "index": index}
+        super().__init__(_core.TarWriter, options | {"url": url, "io": io}, encoders)
+
+    def close(self) -> Shard:
+        """Finishes the shard, and returns it with its count and size."""
+        self._open = False
+        return self._native.close()
+
+    @property
+    def count(self) -> int:
+        """The samples so far."""
+        return self._native.size()[0]
+
+    @property
+    def bytes(self) -> int:
+        """The size, before compression, that the shard would have if it were closed now."""
+        return self._native.size()[1]
+
+
+class ShardWriter(_Writer[_core.ShardWriter]):
+    """Writes a series of shards. It starts a new one whenever the next sample would not fit.
+
+    Args:
+        pattern: The shards' name, with one number in it, such as "train-%06d.tar".
+        max_samples: The most samples in a shard.
+        max_bytes: The most bytes in a shard before compression. Only a shard of one sample can be larger.
+        first_shard: The number of the first shard. Writers that share a pattern need ranges that do not overlap.
+        on_shard: Called with each `Shard` once it is whole.
+
+    The other options are those of `TarWriter`.
+    """
+
+    def __init__(
+        self,
+        pattern: Path,
+        *,
+        max_samples: int = 100_000,
+        max_bytes: int = 3_000_000_000,
+        first_shard: int = 0,
+        on_shard: Callable[[Shard], object] | None = None,
+        compression: Compression | None = None,
+        encoders: Encoders | None = None,
+        jpeg_quality: int = 100,
+        overwrite: bool = False,
+        index: bool = True,
+        io: IoOptions | None = None,
+    ) -> None:
+        options = {"compression": compression, "jpeg_quality": jpeg_quality, "overwrite": overwrite, "index": index}
+        series = {"pattern": pattern, "max_samples": max_samples, "max_bytes": max_bytes, "first_shard": first_shard}
+        self._on_shard = on_shard
+        self.shards: list[Shard] = []
+        """The shards that are finished."""
+        super().__init__(_core.ShardWriter, options | series | {"io": io}, encoders)
+
+    def write(self, sample: Mapping[str, Any]) -> None:
+        """As `TarWriter.write`."""
+        self._open = True
+        super().write(sample)
+        self._report()
+
+    def close(self) -> None:
+        """Finishes the current shard, if it has any sample. A later `write` starts the next one."""
+        self._open = False
+        self._native.close()
+        self._report()
+
+    def _report(self) -> None:
+        for shard in self._native.take_finished():
+            self.shards.append(shard)
+            if self._on_shard:
+                self._on_shard(shard)

@@ -1,0 +1,100 @@
+"""A pipeline as an IterableDataset."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from torch.utils.data import IterableDataset, get_worker_info
+
+from .._errors import UsageError
+from .._loader import _epoch_number, _known
+from .._pipeline import Pipeline
+from ._epoch_counter import EpochCounter
+from ._frameworks import called_by_accelerate
+from ._loader import Loader
+
+
+class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
+    """A pipeline as an `IterableDataset`, for code that needs a `DataLoader`. The options are `libwds.Loader`'s.
+
+    Batch in the pipeline, and pass `batch_size=None`. Each of the DataLoader's workers takes a share of its rank's
+    items, so `len()`, `with_epoch` and equal steps hold for any `num_workers`. Each iteration is the next epoch, unless
+    `set_epoch` names one. torchdata's `StatefulDataLoader` saves and resumes it.
+    """
+
+    def __init__(self, pipeline: Pipeline, **options: Any) -> None:
+        self._whole = Loader(pipeline, **options)  # It is never run, and only knows the rank and the length.
+        self._epochs = EpochCounter()
+        self._loader: Loader | None = None
+        self._share = (0, 1)
+        self._epoch = 0
+        self._has_started = False
+        self._is_workers_own = False
+        self._loaded: Mapping[str, Any] | None = None
+
+    def set_epoch(self, epoch: int) -> None:
+        """Names the epoch of the next iteration. This also reaches persistent workers."""
+        self._refuse_second_split()
+        self._epochs.set_epoch(_epoch_number(epoch))
+
+    def __len__(self) -> int:
+        return _known(self._whole.length(self._epochs.next_epoch))
+
+    def __iter__(self) -> Iterator[Any]:
+        # This is no generator, since a worker must claim its epoch even if it is never asked for an item.
+        worker = get_worker_info()
+        share = (worker.id, worker.num_workers) if worker else (0, 1)
+        loaded, self._loaded = self._loaded, None
+        if loaded and tuple(loaded["share"]) != share:
+            raise UsageError(
+                f"cannot resume: the state was saved with {loaded['share'][1]} DataLoader workers; use as many"
+            )
+        if self._loader is None or share != self._share or (worker and not self._is_workers_own):
+            self._loader = self._loader_for(*share)
+        self._share, self._is_workers_own = share, worker is not None
+        iteration = [worker.seed - worker.id, worker.num_workers] if worker else []
+        self._epoch = self._epochs.join(share[0], iteration, loaded["epoch"] if loaded else None)
+        self._has_started = bool(loaded and loaded["loader"])
+        if loaded and loaded["loader"]:
+            self._loader.load_state_dict(loaded["loader"])
+        return self._run(self._loader)
+
+    def _loader_for(self, index: int, count: int) -> Loader:
+        loader = copy.copy(self._whole)
+        loader._options = loader._options | {"share": index, "shares": count}
+        return loader
+
+    def _run(self, loader: Loader) -> Iterator[Any]:
+        self._has_started = True
+        yield from loader.epoch(self._epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position of this process's share. `StatefulDataLoader` calls this in each of its workers."""
+        if self._loaded:
+            return dict(self._loaded)
+        state = self._loader.state_dict() if self._loader and self._has_started else None
+        return {
+            "epoch": self._epoch if self._loader else self._epochs.next_epoch,
+            "share": list(self._share),
+            "loader": state,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next iteration in this process go on from that state."""
+        self._loaded = state
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker is in no process group, so the rank goes with it."""
+        whole = copy.copy(self._whole)
+        whole._options = whole._options | self._whole._ranks()
+        return vars(self) | {"_whole": whole, "_loader": None}
+
+    def _refuse_second_split(self) -> None:
+        if called_by_accelerate() and self._whole.rank.world_size > 1:
+            raise UsageError(
+                "Accelerate would split this rank's share among the ranks again, and lose the rest; use a "
+                "libwds.torch.Loader in place of the DataLoader, or give this dataset rank=0 and world_size=1"
+            )
+
+    def __repr__(self) -> str:
+        return f"Dataset({self._whole.pipeline!r})"

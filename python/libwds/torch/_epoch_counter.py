@@ -1,0 +1,68 @@
+"""Tells the worker processes of a DataLoader which epoch to run."""
+
+import contextlib
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from multiprocessing.context import get_spawning_popen
+from multiprocessing.reduction import DupFd
+from typing import Any
+
+from .. import _core
+
+
+class EpochCounter:
+    """A dataset's epoch, in a nameless file that the trainer shares with all its DataLoader workers.
+
+    A DataLoader tells the trainer's copy of a dataset nothing when an iteration starts. So the first worker to start
+    takes the next epoch, and the others join it.
+    """
+
+    def __init__(self, content: dict[str, Any] | None = None) -> None:
+        self._file = _core.shared_memory_file()
+        os.write(self._file, json.dumps(content or {"next": 0, "iteration": None}).encode())
+
+    @contextlib.contextmanager
+    def _content(self) -> Iterator[dict[str, Any]]:
+        fcntl.lockf(self._file, fcntl.LOCK_EX)
+        try:
+            content = json.loads(os.pread(self._file, os.fstat(self._file).st_size, 0))
+            yield content
+            os.ftruncate(self._file, os.pwrite(self._file, json.dumps(content).encode(), 0))
+        finally:
+            fcntl.lockf(self._file, fcntl.LOCK_UN)
+
+    @property
+    def next_epoch(self) -> int:
+        with self._content() as content:
+            return int(content["next"])
+
+    def set_epoch(self, epoch: int) -> None:
+        with self._content() as content:
+            content["next"] = epoch
+
+    def join(self, worker: int, iteration: list[int], resumed_epoch: int | None) -> int:
+        """Returns the epoch for a worker that starts. `iteration` is the same for all workers that start together."""
+        with self._content() as content:
+            # Persistent workers bring the same `iteration` each time, so one that comes again starts a new epoch.
+            if content["iteration"] != iteration or worker in content["workers"]:
+                epoch = content["next"] if resumed_epoch is None else resumed_epoch
+                content.update(iteration=iteration, workers=[], epoch=epoch, next=epoch + 1)
+            content["workers"].append(worker)
+            return int(content["epoch"] if resumed_epoch is None else resumed_epoch)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if get_spawning_popen() is not None:
+            return _attach, (DupFd(self._file),)
+        with self._content() as content:  # An ordinary copy counts by itself.
+            return EpochCounter, (content,)
+
+    def __del__(self, close: Any = os.close) -> None:
+        close(self._file)
+
+
+def _attach(file: Any) -> EpochCounter:
+    counter = object.__new__(EpochCounter)
+    counter._file = file.detach()
+    return counter

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include <initializer_list>
+#include <optional>
+#include <type_traits>
+
+#include "interpreter.hpp"
+#include "wds/codec/decoder.hpp"
+#include "wds/core/padding.hpp"
+#include "wds/format/shard.hpp"
+#include "wds/io/options.hpp"
+
+namespace wds::python {
+
+/// The arguments of a call, by name. The Python layer passes them as one dict, in which each of its option
+/// classes has become a dict too. A wrong argument gives an error that names it.
+class Arguments {
+ public:
+  explicit Arguments(nb::handle dict);
+
+  nb::object operator[](const char* name) const;
+  bool has(const char* name) const { return dict_.contains(name) && !(*this)[name].is_none(); }
+  Arguments nested(const char* name) const { return Arguments((*this)[name]); }
+
+  template <class T>
+  T get(const char* name) const {
+    T value{};
+    if (nb::isinstance<nb::str>((*this)[name]) || !nb::try_cast((*this)[name], value))
+      refuse(name, std::is_same_v<T, bool>   ? "True or False"
+                   : std::is_integral_v<T>   ? "a whole number that is neither negative nor too large"
+                   : std::is_arithmetic_v<T> ? "a number"
+                                             : "a list of numbers");
+    return value;
+  }
+
+  /// Nothing for None.
+  template <class T>
+  std::optional<T> optional(const char* name) const {
+    return has(name) ? std::optional(get<T>(name)) : std::nullopt;
+  }
+
+  /// These are empty for None. A single text counts as a list of one.
+  std::string text(const char* name) const;
+  std::vector<std::string> texts(const char* name) const;
+
+  /// `names` are those of the enumeration's values, in order.
+  template <class Enum>
+  Enum choice(const char* name, std::initializer_list<std::string_view> names) const {
+    return static_cast<Enum>(index_among(name, names));
+  }
+
+  Object function(const char* name) const;
+
+ private:
+  std::size_t index_among(const char* name, std::initializer_list<std::string_view> names) const;
+  [[noreturn]] void refuse(const char* name, const char* expected) const;
+
+  nb::dict dict_;
+};
+
+/// The library's option structs, from the arguments of the same names.
+Shards shards_from(const Arguments& shards);
+ReadOptions read_options_from(const Arguments& arguments);
+Limits limits_from(const Arguments& limits);
+IoOptions io_options_from(const Arguments& io);
+Padding padding_from(const Arguments& arguments);
+std::vector<Decoder> decoders_from(nb::handle list);
+
+}  // namespace wds::python

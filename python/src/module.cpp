@@ -1,0 +1,39 @@
+// The module `libwds._core`. Only the Python files beside it use it.
+
+#include <sys/mman.h>
+
+#include <cerrno>
+
+#include "core/errors.hpp"
+#include "exceptions.hpp"
+#include "io/url.hpp"
+#include "plan.hpp"
+#include "wds/core/warning.hpp"
+
+NB_MODULE(_core, module) {  // NOLINT: The names and the casts are nanobind's.
+  using namespace wds::python;
+  // Objects that a stalled thread still uses at the exit are kept on purpose.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate_exception);
+  module.attr("version") = WDS_VERSION;
+  module.def("prepare_for_exit", prepare_for_exit);
+  // Python's own `os.memfd_create` is missing from some builds, such as conda's.
+  module.def("shared_memory_file", [] {
+    const int file = ::memfd_create("libwds", MFD_CLOEXEC);
+    if (file < 0) wds::throw_system_error("cannot make shared memory", errno, "use fewer processes");
+    return file;
+  });
+  module.def("redacted", [](nb::handle url) { return to_str(wds::redacted(text_of(url))); });
+  module.def("set_warning_sink", [](nb::handle function) {
+    const Object sink(function);
+    const Unlocked unlocked;
+    wds::set_warning_sink(
+        [sink](const std::string& message) { with_python([&] { call(sink.get(), to_str(message)); }); });
+  });
+  bind_plan(module);
+  bind_generator_input(module);
+  bind_loader(module);
+  bind_codecs(module);
+  bind_writers(module);
+  bind_indexes(module);
+}

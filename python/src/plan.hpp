@@ -1,0 +1,52 @@
+#pragma once
+
+#include "arguments.hpp"
+#include "items.hpp"
+#include "wds/pipeline/loader_options.hpp"
+#include "wds/pipeline/steps.hpp"
+
+namespace wds::python {
+
+/// A pipeline whose item type is known only at run time. It checks what `Pipeline<T>` has the compiler check.
+struct Plan {
+  detail::PlanPtr steps{};
+  Unit unit = Unit::shard;
+  Unit listed_unit = Unit::shard;  ///< What `unlisted` gives.
+  bool holds_objects = false;      ///< Whether a Python function may have left arrays in the fields.
+
+  /// The plan with one more step, which may give another unit.
+  Plan then(detail::Step step, std::optional<Unit> output = {}) const;
+
+  /// The plan with the step that makes Python's arrays the engine's, if any may be left.
+  Plan with_own_arrays() const;
+};
+
+/// The stages that call Python. Functions get a seed for their random numbers, and then the item.
+Plan add_map(const Plan& plan, const Arguments& arguments);
+Plan add_select(const Plan& plan, const Arguments& arguments);
+Plan add_flat_map(const Plan& plan, const Arguments& arguments);
+Plan add_map_dict(const Plan& plan, const Arguments& arguments);
+Plan add_lookup(const Plan& plan, const Arguments& arguments);
+Plan add_to_tuple(const Plan& plan, const Arguments& arguments);
+Plan add_collate(const Plan& plan, const Arguments& arguments, LastBatch last);
+Plan add_listed(const Plan& plan, const Arguments& arguments, LastBatch last);
+Plan add_unlisted(const Plan& plan, const Arguments& arguments);
+Plan add_cached(const Plan& plan, const Arguments& arguments);
+Plan add_generator(const Plan& plan, const Arguments& arguments);
+
+/// Adds a last function that does not show in the state, such as the copy to a device.
+Plan add_finish(const Plan& plan, const Arguments& arguments);
+
+/// The part of a rank's items that one of its `count` processes gives. It may change the seed and the
+/// threads. Together the processes give each of the rank's samples once, in as many steps as `length()` says.
+detail::PlanPtr share_of(const detail::PlanPtr& steps, LoaderOptions& options, unsigned index,
+                         unsigned count);
+
+void bind_plan(nb::module_& module);
+void bind_generator_input(nb::module_& module);
+void bind_loader(nb::module_& module);
+void bind_codecs(nb::module_& module);
+void bind_writers(nb::module_& module);
+void bind_indexes(nb::module_& module);
+
+}  // namespace wds::python

@@ -1,0 +1,114 @@
+import itertools
+import json
+import os
+import pathlib
+import subprocess
+import sys
+import sysconfig
+import textwrap
+
+import numpy as np
+
+import libwds as wds
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+PROGRAMS = pathlib.Path(__file__).parent / "programs"
+TOOL = pathlib.Path(sysconfig.get_path("scripts")) / "wds"
+SIZES = [31, 4, 20, 9, 37]
+ALL = list(range(sum(SIZES)))
+
+
+def write_numbered(folder, sizes, **options):
+    numbers = itertools.count()
+    for shard, size in enumerate(sizes):
+        with wds.TarWriter(folder / f"part-{shard}.tar", **options) as writer:
+            for n in itertools.islice(numbers, size):
+                writer.write({"__key__": str(n), "cls": n, "txt": f"text {n}", "npy": np.full(n % 7 + 1, n, np.int32)})
+    return folder
+
+
+def run(pipeline, **options):
+    return list(wds.Loader(pipeline, **options))
+
+
+def keys(items):
+    """The numbers of the real samples in these samples or batches."""
+    found = []
+    for item in items:
+        names, mask = np.atleast_1d(item["__key__"]), np.atleast_1d(np.asarray(item["__mask__"]))
+        found += [int(name) for name in names[mask]]
+    return found
+
+
+def plain(value):
+    """The value with lists in place of arrays, so that it can be compared."""
+    if isinstance(value, dict):
+        return {name: plain(entry) for name, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(entry) for entry in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def ls(*arguments):
+    listed = subprocess.run([TOOL, "ls", "--json", *map(str, arguments)], check=True, capture_output=True, text=True)
+    return [json.loads(line) for line in listed.stdout.splitlines()]
+
+
+def start_python(code, *arguments, **options):
+    command = [
+        sys.executable,
+        "-X",
+        "dev",
+        "-c",
+        "import sys, libwds as wds\n" + textwrap.dedent(code),
+        *map(str, arguments),
+    ]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def run_python(code, *arguments, **options):
+    """Runs code that must succeed and print nothing to standard error, and returns its output."""
+    with start_python(code, *arguments, **options) as process:
+        try:
+            output, errors = process.communicate(timeout=120)
+        finally:
+            process.kill()
+    assert (process.returncode, errors) == (0, "")
+    return output
+
+
+def torchrun(program, *arguments, **options):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    local = ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    command = [*launcher, *local, program, *map(str, arguments)]
+    return subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+    )
+
+
+def finish(process):
+    try:
+        output, errors = process.communicate(timeout=400)
+    finally:
+        process.terminate()
+    assert process.returncode == 0, errors
+    return output
+
+
+def results_of_ranks(program, folder, *arguments):
+    """Runs a program on two ranks, each of which writes its results to a file in the folder."""
+    finish(torchrun(PROGRAMS / program, folder, *arguments))
+    return [json.loads((folder / f"rank{rank}.json").read_text()) for rank in (0, 1)]
+
+
+def children(process="self"):
+    tasks = pathlib.Path(f"/proc/{process}/task")
+    return {int(child) for task in tasks.iterdir() for child in (task / "children").read_text().split()}
+
+
+def is_alive(process):
+    try:
+        return pathlib.Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False

@@ -1,0 +1,59 @@
+import os
+import re
+import signal
+import time
+
+import pytest
+from support import ROOT, children, finish, run_python, torchrun
+
+
+def test_a_killed_run_ends_with_the_parameters_of_an_undisturbed_one(photos, tmp_path):
+    def start(*flags):
+        return torchrun(ROOT / "examples/train.py", photos, "--split=shards", "--batch=4", "--epochs=20", *flags)
+
+    def outcome(process):
+        (steps, digest), other = re.findall(r"(\d+) steps, parameter hash (\w+)", finish(process))
+        assert other == (steps, digest)
+        return int(steps), digest
+
+    checkpoint = tmp_path / "run.pt"
+    saving = ["--checkpoint", checkpoint, "--save-every=13"]
+    killed = start(*saving)
+    while not checkpoint.exists():
+        assert killed.poll() is None, killed.stderr.read()
+        time.sleep(0.005)
+    for rank in children(killed.pid):
+        os.kill(rank, signal.SIGKILL)
+    killed.communicate()
+    resumed, undisturbed = outcome(start(*saving)), outcome(start())
+    assert 0 < resumed[0] < undisturbed[0] and resumed[1] == undisturbed[1]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_manuals_examples_run(page, tmp_path):
+    """The blocks of a page run as one script on one rank, in a folder with a few shards."""
+    blocks = re.findall(r"^```python\n(.*?)^```$", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+    assert blocks
+    (tmp_path / "page.py").write_text("\n".join(blocks))
+    (tmp_path / "shards").mkdir()
+    code = """
+        import logging, runpy, warnings
+        import numpy as np, torch
+
+        with wds.ShardWriter("shards/train-%06d.tar", max_samples=20) as writer:
+            for n in range(60):
+                writer.write({"__key__": str(n), "jpg": np.full((40, 50, 3), n, np.uint8), "cls": n % 10, "txt": "a cat"})
+        warnings.simplefilter("ignore")  # The frameworks remark on this small machine and on each other.
+        logging.disable(logging.INFO)
+        model = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), torch.nn.Linear(3, 10))
+        runpy.run_path("page.py", {"model": model, "optimizer": torch.optim.SGD(model.parameters(), 0.1)}, "__main__")
+        torch.distributed.destroy_process_group()
+    """
+    launcher = {
+        "RANK": "0",
+        "WORLD_SIZE": "1",
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": "0",
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
+    run_python(code, cwd=tmp_path, env=os.environ | launcher)

@@ -1,0 +1,208 @@
+"""Interrupts, forks and exits. Each runs in a process of its own, in Python's development mode."""
+
+import signal
+import threading
+import time
+
+import pytest
+from support import children, is_alive, run_python, start_python
+
+# Everything here would wait for a minute or more if it were not stopped, so this limit measures no speed.
+PATIENCE = 10
+
+LEFTOVERS = """
+        import gc, os, pathlib
+
+        def leftovers():
+            tasks = list(pathlib.Path("/proc/self/task").iterdir())
+            processes = "".join((task / "children").read_text() for task in tasks)
+            return len(tasks), processes, len(os.listdir("/proc/self/fd"))
+
+        before = leftovers()
+        samples = wds.dataset(sys.argv[1], shuffle=9).fields("cls").decode()
+"""
+
+
+@pytest.mark.parametrize("processes", [0, 2])
+def test_leaving_a_loop_or_dropping_a_loader_leaves_nothing(shards, processes):
+    code = """
+        processes = int(sys.argv[2])
+        loader = wds.Loader(samples.map(dict).batched(2), processes=processes)
+        for batch in loader:
+            assert leftovers() != before
+            break
+        assert leftovers() == before
+
+        loader = wds.Loader(samples.map(dict).with_epoch(5), processes=processes)
+        list(loader)
+        assert leftovers() != before  # It reads ahead for the next epoch.
+        del loader
+        assert leftovers() == before
+
+        class Trainer:
+            def __init__(self):
+                self.items = iter(wds.Loader(samples.select(self.wanted).repeat()))
+
+            def wanted(self, sample):
+                return True
+
+        next(Trainer().items)
+        while gc.collect() or leftovers() != before:  # A function that is running keeps its owner alive.
+            pass
+    """
+    run_python(LEFTOVERS + code, shards, processes)
+
+
+def test_a_loader_may_be_collected_on_one_of_its_own_threads(shards):
+    code = """
+        import threading, time
+        dropped = threading.Event()
+
+        def collect(sample):
+            if sample["cls"] > 50:
+                dropped.wait()
+                gc.collect()
+            return sample
+
+        gc.disable()
+        cycle = [iter(wds.Loader(wds.dataset(sys.argv[1]).decode().map(collect), threads=1, queue_bytes=1 << 30))]
+        cycle.append(cycle)
+        next(cycle[0])
+        del cycle
+        dropped.set()
+        while leftovers() != before:
+            time.sleep(0.01)
+    """
+    run_python(LEFTOVERS + code, shards)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "items = iter(wds.Loader(samples.map(dict).repeat())); next(items)",
+        "items = iter(wds.Loader(samples.map(dict).repeat(), processes=1)); next(items)",
+        "items = iter(wds.Loader(samples.stage(lambda items: items).repeat())); next(items)",
+        "items = iter(wds.Loader(samples.map(busy))); next(items)",
+        "threading.Thread(target=drain, daemon=True).start(); time.sleep(0.2)",
+    ],
+)
+def test_exiting_in_the_middle_of_an_epoch_is_silent(shards, ending):
+    code = f"""
+        import threading, time
+        samples = wds.dataset(sys.argv[1]).decode()
+
+        def busy(sample):
+            while sample["cls"] > 50:
+                pass
+            return sample
+
+        def drain():
+            for _ in wds.Loader(samples.map(dict).repeat()):
+                pass
+
+        {ending}
+    """
+    run_python(code, shards)
+
+
+@pytest.mark.parametrize("processes", [0, 1])
+def test_a_forked_child_can_use_an_idle_loader_and_is_refused_a_running_one(shards, processes):
+    code = """
+        import os, warnings
+        loader = wds.Loader(wds.dataset(sys.argv[1]).map(lambda s: s["__key__"]), processes=int(sys.argv[2]))
+        expected = list(loader)
+
+        def in_child(check):
+            if (child := os.fork()) == 0:
+                check()
+                sys.exit(0)
+            assert os.waitpid(child, 0)[1] == 0
+
+        def runs():
+            assert list(loader) == expected
+
+        def is_refused():
+            try:
+                list(items)
+            except wds.UsageError as error:
+                assert "forked" in str(error)
+            else:
+                raise AssertionError
+
+        in_child(runs)
+        items = iter(loader)
+        first = next(items)
+        warnings.filterwarnings("ignore", ".*multi-threaded")  # This is Python's own remark.
+        in_child(is_refused)
+        assert [first, *items] == expected
+    """
+    run_python(code, shards, processes)
+
+
+def interrupt(process):
+    try:
+        process.send_signal(signal.SIGINT)
+        errors = process.communicate(timeout=PATIENCE)[1]
+    finally:
+        process.kill()
+    assert process.returncode == -signal.SIGINT and errors.endswith("KeyboardInterrupt\n"), errors
+    assert errors.count("Traceback") == 1, errors
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "list(wds.Loader(wds.dataset(url + '/a.tar')))",
+        "len(wds.Loader(wds.dataset(url + '/a.index.json')))",
+        "list(wds.Loader(wds.dataset(url + '/a-{0..99}.tar', split='even')))",
+        "wds.IndexedDataset(url + '/a.index.json')",
+        "wds.write_index(url + '/a.tar', sys.argv[2] + '/a.json')",
+    ],
+)
+def test_ctrl_c_ends_a_stalled_download(serve, tmp_path, call):
+    asked, released = threading.Event(), threading.Event()
+
+    def stall(request):
+        asked.set()
+        released.wait()
+
+    process = start_python(f"url = sys.argv[1]\n{call}", serve(tmp_path, stall), tmp_path)
+    try:
+        assert asked.wait(60)
+        interrupt(process)
+    finally:
+        released.set()
+
+
+def start_stalled_function(shards, processes):
+    code = """
+        import os, time
+
+        def stall(sample):
+            os.write(1, b"stalled\\n")
+            time.sleep(1000)
+
+        list(wds.Loader(wds.dataset(sys.argv[1]).map(stall), processes=int(sys.argv[2])))
+    """
+    process = start_python(code, shards, processes)
+    assert process.stdout.readline() == "stalled\n"
+    return process
+
+
+@pytest.mark.parametrize("processes", [0, 2])
+def test_ctrl_c_does_not_wait_for_a_slow_function(shards, processes):
+    process = start_stalled_function(shards, processes)
+    workers = children(process.pid)
+    interrupt(process)
+    assert len(workers) == processes and not any(map(is_alive, workers))
+
+
+def test_the_processes_end_when_the_trainer_is_killed(shards):
+    process = start_stalled_function(shards, 2)
+    workers = children(process.pid)
+    process.kill()
+    assert process.communicate(timeout=PATIENCE)[1] == ""
+    deadline = time.monotonic() + PATIENCE
+    while any(map(is_alive, workers)):
+        assert time.monotonic() < deadline
+    assert len(workers) == 2

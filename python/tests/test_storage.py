@@ -1,0 +1,143 @@
+import gzip
+import io
+import os
+import pickle
+import subprocess
+
+import numpy as np
+import pytest
+import webdataset
+from PIL import Image
+from support import ALL, SIZES, TOOL, keys, run, run_python, start_python
+
+import libwds as wds
+
+
+def test_headers_and_the_cache_apply_to_a_server(shards, serve, tmp_path):
+    url = serve(shards, lambda request: None if request.headers["A"] == "1" and request.headers["B"] == "2" else 403)
+    remote = wds.dataset(url + "/part-{0..4}.tar")
+    with pytest.raises(OSError, match="403"):
+        run(remote)
+    headers = [wds.OriginHeaders(url, {"A": "1"}, fresh=lambda: {"B": "2"})]
+    options = wds.IoOptions(headers=headers, cache=wds.CacheOptions(tmp_path))
+    assert keys(run(remote, io=options)) == ALL
+    assert len(list(tmp_path.glob("*-whole.*"))) == len(SIZES) and "'1'" not in repr(options)
+
+
+def test_object_stores_get_their_endpoints_and_credentials(shards, serve):
+    seen = set()
+    url = serve(shards.parent, lambda request: seen.add(request.headers["Authorization"].split("/")[0]))
+    s3 = wds.S3Options(endpoint=url, region="here", keys=wds.S3Keys("ID", "secret"))
+    options = wds.IoOptions(s3=s3, gs=wds.TokenServiceOptions(endpoint=url, token=lambda: "token"))
+    assert (
+        keys(run(wds.dataset([f"s3://{shards.name}/part-0.tar", f"gs://{shards.name}/part-1.tar"]), io=options))
+        == ALL[:35]
+    )
+    assert seen == {"AWS4-HMAC-SHA256 Credential=ID", "Bearer token"}
+
+
+@pytest.mark.parametrize("can_seek", [True, False])
+def test_a_scheme_can_be_any_file_object(shards, can_seek):
+    class File(io.FileIO):
+        def seekable(self):
+            return can_seek
+
+    options = wds.IoOptions(schemes={"mine": lambda url: File(shards / url.removeprefix("mine://bucket/"))})
+    pipeline = wds.dataset("mine://bucket/part-{0..4}.tar")  # On two ranks it also looks for the index.
+    assert keys(run(pipeline, io=options, rank=1, world_size=2)) == ALL[50:]
+    with pytest.raises(FileNotFoundError):
+        run(wds.dataset("mine://bucket/none.tar"), io=options)
+    assert run(wds.dataset("mine://bucket/none.tar"), io=options, on_error="skip") == []
+
+
+def test_limits_apply(photos):
+    with pytest.raises(wds.DataError, match="limit"):
+        run(wds.dataset(photos).decode("rgb8"), io=wds.IoOptions(limits=wds.Limits(pixels=100)))
+
+
+def test_an_index_elsewhere_gives_counts_and_joined_shards_give_fields(unindexed, tmp_path):
+    progress = []
+    written = wds.write_index(unindexed, tmp_path / "all.json", on_progress=lambda *counts: progress.append(counts))
+    assert written == [wds.WrittenIndex(tmp_path / "all.json", 5, 101)] and progress[-1] == (5, 5)
+    assert len(wds.Loader(wds.dataset(wds.Shards(unindexed).with_index(tmp_path / "all.json")))) == 101
+    with wds.TarWriter(tmp_path / "more.tar") as writer:
+        for number in range(31, 35):
+            writer.write({"__key__": str(number), "more.cls": -number})
+    joined = wds.Shards(unindexed / "part-1.tar").joined_with(tmp_path / "more.tar")
+    assert run(wds.dataset(joined).decode().to_tuple("cls", "more.cls"))[0] == (31, -31)
+    assert wds.Loader(wds.dataset(wds.Shards(tmp_path / "more.tar").without_sidecars())).length() is None
+
+
+def test_random_access_behaves_like_a_sequence(shards):
+    samples = wds.IndexedDataset(shards)
+    assert (len(samples), samples[-1]["__key__"], samples[np.int64(40)]["txt"]) == (101, "100", b"text 40")
+    assert wds.decode(samples.find("33"))["cls"] == 33 and samples.find("none") is None
+    assert keys(pickle.loads(pickle.dumps(samples))) == ALL
+    with pytest.raises(IndexError):
+        samples[101]
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+def test_webdataset_reads_what_we_write_and_we_read_what_it_writes(tmp_path):
+    picture = np.arange(48, dtype=np.uint8).reshape(4, 4, 3)
+    sample = {"__key__": "a", "png": picture, "json": {"b": [1]}, "cls": 2, "txt": "c"}
+    for writer in wds.TarWriter(tmp_path / "ours.tar"), webdataset.TarWriter(str(tmp_path / "theirs.tar")):
+        writer.write(sample)
+        writer.close()
+    (theirs,) = webdataset.WebDataset(str(tmp_path / "ours.tar"), shardshuffle=False).decode("rgb8")
+    (ours,) = run(wds.dataset(tmp_path / "theirs.tar").decode("rgb8"))
+    for read in ours, theirs:
+        assert all(np.array_equal(read[name], value) for name, value in sample.items())
+
+
+def test_a_series_reports_its_shards_and_an_exception_discards_the_unfinished_one(shards, tmp_path):
+    reported = []
+    with (
+        pytest.raises(ZeroDivisionError),
+        wds.ShardWriter(tmp_path / "%d.tar.gz", max_samples=40, on_shard=reported.append) as writer,
+    ):
+        for sample in wds.Loader(wds.dataset(shards)):
+            writer.write(sample)
+        raise ZeroDivisionError
+    assert [shard.count for shard in reported] == [40, 40] and reported == writer.shards
+    assert sorted(path.name for path in tmp_path.glob("*.tar*")) == ["0.tar.gz", "1.tar.gz"]
+    assert keys(run(wds.dataset(tmp_path))) == ALL[:80] and gzip.decompress((tmp_path / "0.tar.gz").read_bytes())
+
+
+def test_a_writer_refuses_a_bad_sample_and_finishes_when_it_is_dropped(tmp_path):
+    writer = wds.TarWriter(f"pipe:cat > {tmp_path}/a.tar")
+    for sample, message in [({"cls": 1}, "no key"), ({"__key__": "0", "json": object()}, "field 'json'.*object")]:
+        with pytest.raises(wds.UsageError, match=message):
+            writer.write(sample)
+    writer.write({"__key__": "1", "cls": np.int32(1)})
+    assert (writer.count, writer.bytes) == (1, 2048)
+    del writer
+    assert keys(run(wds.dataset(tmp_path))) == [1]
+
+
+@pytest.mark.parametrize(("ending", "written"), [("", 1), ("os.fork() and os.wait()", 1), ("1 / 0", 0)])
+def test_a_writer_that_is_open_at_the_exit_is_finished_unless_the_program_failed(tmp_path, ending, written):
+    code = f"import os; writer = wds.ShardWriter(sys.argv[1]); writer.write(dict(__key__='1', cls=1)); {ending}"
+    errors = start_python(code, tmp_path / "%d.tar").communicate()[1]
+    assert len(list(tmp_path.glob("*.tar*"))) == written and errors.count("Traceback") == 1 - written
+
+
+def test_the_command_draws_a_sheet_and_ends_quietly_in_a_pipe(photos, tmp_path):
+    shown = subprocess.run(
+        [TOOL, "show", photos, "-o", tmp_path / "a.png", "--limit", "2"], capture_output=True, text=True
+    )
+    assert "row 1, column 2: 1  cls 1" in shown.stdout and Image.open(tmp_path / "a.png").width > 448
+    reading, writing = os.pipe()
+    os.close(reading)
+    assert subprocess.run([TOOL, "ls", photos], stdout=writing, stderr=subprocess.PIPE).stderr == b""
+    os.close(writing)
+
+
+def test_the_package_needs_only_numpy_and_links_neither_torch_nor_opencv(shards):
+    code = """
+        assert len(list(wds.Loader(wds.dataset(sys.argv[1]).decode().map(dict)))) == 101
+        assert not {"torch", "cloudpickle", "PIL", "multiprocessing"} & sys.modules.keys()
+        with open("/proc/self/maps") as maps:
+            assert not [line for line in maps if "libtorch" in line or "libopencv" in line]
+    """
+    run_python(code, shards)
