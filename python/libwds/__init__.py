@@ -19,9 +19,9 @@ from ._errors import (
     GroupError,
     IoError,
     NotFoundError,
+    ProcessError,
     ResourceError,
     UsageError,
-    WorkerError,
 )
 from ._functions import Context
 from ._groups import Group, RankInfo, discover_rank
@@ -73,6 +73,7 @@ __all__ = [
     "OriginHeaders",
     "Padding",
     "Pipeline",
+    "ProcessError",
     "QueueStats",
     "RankInfo",
     "ResourceError",
@@ -87,7 +88,6 @@ __all__ = [
     "TarWriter",
     "TokenServiceOptions",
     "UsageError",
-    "WorkerError",
     "WrittenIndex",
     "audio",
     "by_aspect_ratio",

@@ -52,7 +52,7 @@ class Channel:
     def load(self, sizes: list[int]) -> Any:
         parts = [bytearray(size) for size in sizes]
         offset = 0
-        for rest in map(memoryview, parts):
+        for rest in (memoryview(part) for part in parts):
             while rest:
                 read = os.preadv(self.memory, [rest], offset)
                 rest, offset = rest[read:], offset + read

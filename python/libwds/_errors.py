@@ -29,7 +29,7 @@ class GroupError(Error, RuntimeError):
     """Another rank failed, stopped answering or runs a different job."""
 
 
-class WorkerError(Error, RuntimeError):
+class ProcessError(Error, RuntimeError):
     """One of a loader's `processes` died, or could not be given its work. It is never skipped."""
 
 
@@ -42,5 +42,5 @@ def describe(error: BaseException) -> str:
     return text if isinstance(error, Error) else f"{type(error).__name__}: {text}"
 
 
-for _class in (Error, UsageError, IoError, NotFoundError, ResourceError, DataError, GroupError, WorkerError):
+for _class in (Error, UsageError, IoError, NotFoundError, ResourceError, DataError, GroupError, ProcessError):
     _class.__module__ = "libwds"  # Tracebacks should show the names that users write.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from . import _core, _exit
-from ._errors import ResourceError, UsageError, WorkerError
+from ._errors import ProcessError, ResourceError, UsageError
 from ._groups import Group, RankInfo, as_group, rank_of
 from ._native import Binder
 from ._options import IoOptions, SkipBudget
@@ -19,7 +19,7 @@ OnError = Literal["fail", "skip"]
 State = Mapping[str, Any]
 
 _END = object()
-_NEVER_SKIPPED = (UsageError, ResourceError, WorkerError, MemoryError)
+_NEVER_SKIPPED = (UsageError, ResourceError, ProcessError, MemoryError)
 
 
 class Loader:
@@ -153,6 +153,7 @@ class Loader:
 
     def _run(self, number: int | None) -> Generator[Any, None, None]:
         engine = self._native()
+        self._require_same_rank()
         number = self.next_epoch if number is None else number
         if self._processes:
             self._processes.start()
@@ -165,6 +166,13 @@ class Loader:
         finally:
             if ticket == self._ticket:
                 self._end_epoch(engine, ticket)
+
+    def _require_same_rank(self) -> None:
+        if (now := tuple(self._ranks().values())) and now != (before := self.rank[:2]):
+            raise UsageError(
+                f"the loader was first used as rank {before[0]} of {before[1]}, but this process is now rank {now[0]} "
+                f"of {now[1]}; initialise torch.distributed before you use the loader, even for its length"
+            )
 
     def _take(self, engine: _core.Loader, ticket: int) -> Any:
         return engine.next(ticket, _END)

@@ -313,4 +313,4 @@ def plain(function: Callable[..., Any] | None) -> Function | None:
 
 
 def _flat(names: Iterable[str | Sequence[str]]) -> tuple[str, ...]:
-    return tuple(name for entry in names for name in (entry if isinstance(entry, list | tuple) else [entry]))
+    return tuple(name for entry in names for name in ([entry] if isinstance(entry, str) else entry))

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _core
-from ._errors import UsageError, WorkerError
+from ._errors import ProcessError, UsageError
 from ._functions import Function
 
 try:
@@ -90,7 +90,7 @@ class _Pool:
             channel.send(request)
             sizes = channel.wait()
         except (EOFError, ConnectionError):
-            raise WorkerError(_obituary(process)) from None
+            raise ProcessError(_obituary(process)) from None
         else:
             result, remote_traceback = channel.load(sizes)
         finally:
@@ -146,7 +146,7 @@ class Processes:
     def _call(self, number: int, seed: int, item: Any) -> Any:
         pool = self._pool
         if pool is None or not pool.processes:
-            raise WorkerError("the loader's processes have been stopped; start the epoch again")
+            raise ProcessError("the loader's processes have been stopped; start the epoch again")
         return pool.call(number, seed, item)
 
 

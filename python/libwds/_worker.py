@@ -14,7 +14,7 @@ import cloudpickle
 import numpy as np
 
 from ._channel import Channel
-from ._errors import WorkerError, describe
+from ._errors import ProcessError, describe
 from ._functions import Function
 
 
@@ -61,7 +61,7 @@ def _load_functions(file: int) -> list[Function]:
         while pickled.tell() < len(pickled.getbuffer()):
             functions.append(Function(pickle.load(pickled), pickle.load(pickled)))
     except Exception as error:
-        raise WorkerError(
+        raise ProcessError(
             f"a worker process cannot load your functions ({describe(error)}); use processes=0"
         ) from error
     return functions
@@ -88,7 +88,7 @@ def _portable(error: BaseException) -> BaseException:
         except Exception:
             continue
         return candidate
-    return WorkerError(f"a function raised {describe(error)}, which cannot be pickled; use processes=0 to get it")
+    return ProcessError(f"a function raised {describe(error)}, which cannot be pickled; use processes=0 to get it")
 
 
 class _WithoutConstructor(BaseException):

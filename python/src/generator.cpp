@@ -1,5 +1,7 @@
 // A Python generator as a stage.
 
+#include <thread>
+
 #include "core/errors.hpp"
 #include "core/text.hpp"
 #include "exceptions.hpp"
@@ -15,6 +17,7 @@ struct GeneratorInput {
   Unit unit = Unit::sample;
   std::exception_ptr failure{};  ///< It is thrown again even if the generator has caught it.
   std::string last_place{};
+  std::thread::id reader{};  ///< The thread that is running the generator. The interpreter's lock guards it.
 };
 
 class InputIterator {
@@ -24,6 +27,12 @@ class InputIterator {
   nb::object next() {
     const std::shared_ptr<GeneratorInput> input = input_.lock();
     if (!input) throw nb::stop_iteration();
+    if (input->reader != std::this_thread::get_id()) {
+      throw UsageError(
+          "a stage's input can only be read by the stage itself, not from another thread; to work on items "
+          "in "
+          "parallel, use map()");
+    }
     std::optional<Item> item;
     try {
       const Unlocked unlocked;
@@ -63,6 +72,7 @@ class GeneratorStage {
 
  private:
   bool advance(Item& item) {
+    input_->reader = std::this_thread::get_id();
     if (!outputs_.get()) {
       const nb::tuple place = nb::make_tuple(context_.rank, context_.world_size, context_.worker,
                                              context_.workers, context_.epoch, context_.seed);
@@ -70,6 +80,7 @@ class GeneratorStage {
     }
     const nb::object end = nb::ellipsis();
     const nb::object output = call(nb::builtins()["next"], outputs_.get(), end);
+    input_->reader = {};
     if (output.is(end)) return false;
     assign(item, output_, output, nullptr);
     return true;

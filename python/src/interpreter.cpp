@@ -14,6 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 
 std::atomic<bool> exiting = false;
+thread_local bool on_engine_thread = false;
 
 /// Before Python 3.14, an exiting interpreter ends any thread that asks for its lock by unwinding that
 /// thread's stack, which would abort the process in C++ code. Such a thread sleeps here until the end
@@ -37,6 +38,7 @@ class ThreadState {
     if (PyGILState_GetThisThreadState() != nullptr) return;
     without_unwinding([] { PyGILState_Ensure(); });
     own_ = PyEval_SaveThread();
+    on_engine_thread = true;
   }
   ThreadState(const ThreadState&) = delete;
   ThreadState& operator=(const ThreadState&) = delete;
@@ -59,6 +61,8 @@ void release(PyObject* object) noexcept try {
 }
 
 }  // namespace
+
+bool is_engine_thread() { return on_engine_thread; }
 
 Locked::Locked() {
   if (exiting) throw Cancelled{};
@@ -87,7 +91,9 @@ void run_interruptibly(const std::function<void()>& work, const std::stop_source
   });
   const auto is_done = [&] {
     const Unlocked unlocked;
-    return done.wait_for(50ms) == std::future_status::ready;
+    if (done.wait_for(between_signal_checks) != std::future_status::ready) return false;
+    done.wait();  // This joins the thread, which may need the interpreter's lock to end.
+    return true;
   };
   while (!is_done()) {
     if (PyErr_CheckSignals() == 0) continue;

@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <stop_token>
@@ -15,6 +16,12 @@
 namespace wds::python {
 
 namespace nb = nanobind;
+
+/// How long a wait may last before it looks for Ctrl-C.
+inline constexpr std::chrono::milliseconds between_signal_checks{50};
+
+/// Whether this thread is one of the engine's, which is running a Python function.
+bool is_engine_thread();
 
 /// Holds the interpreter's lock, on any thread. Once the interpreter is exiting, it throws `Cancelled`.
 class Locked {

@@ -10,6 +10,7 @@
 #include "pipeline/engine.hpp"
 #include "pipeline/runtime/skip_policy.hpp"
 #include "plan.hpp"
+#include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
 
 namespace wds::python {
@@ -32,7 +33,13 @@ struct Share {
 class RangeCursor final : public Stage {
  public:
   RangeCursor(const Node& own, const Scope& where, Share share) : Stage(own, where) {
-    const std::uint64_t items = input.length().count.value_or(0);
+    Scope probe = scope;  // Only a probe works out a length whatever that costs.
+    probe.journal = nullptr;
+    const std::optional<std::uint64_t> length = Input(*node.inputs[0], probe).length().known();
+    if (!length)
+      throw UsageError(
+          "this epoch has no length to divide among the DataLoader's workers; use num_workers=0");
+    const std::uint64_t items = *length;
     first_ = share.start(share.index, items);
     size_ = share.start(share.index + 1, items) - first_;
   }

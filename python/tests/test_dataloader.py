@@ -2,6 +2,7 @@ import copy
 import itertools
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -77,6 +78,7 @@ def with_worker(batch):
     [
         (lambda indexed, unindexed: labels(indexed).batched(8), 3),
         (lambda indexed, unindexed: labels(indexed, split="even").batched(8).with_epoch(5), 3),
+        (lambda indexed, unindexed: labels(indexed).repeat(20).batched(800), 3),
         (lambda indexed, unindexed: wds.global_shuffle(indexed).fields("cls").batched(8), 3),
         (lambda indexed, unindexed: labels(unindexed).batched(8), 3),
         (lambda indexed, unindexed: labels(indexed, workers=1).select(lambda s: s["cls"] % 3).batched(8), 3),
@@ -115,6 +117,28 @@ def test_an_epoch_counts_even_if_it_is_left_early_or_the_workers_change(shards):
     for epoch, workers in enumerate([3, 3, 0, 1, 0, 3]):
         torch.manual_seed(0)  # The DataLoader's own seed then repeats.
         assert keys([next(iter(through(dataset, workers)))]) == keys([next(wds.Loader(pipeline).epoch(epoch))])
+
+
+def test_a_worker_that_starts_late_still_runs_the_epoch_of_the_others(shards):
+    def start_late(worker):
+        time.sleep(worker / 2)
+
+    pipeline = labels(shards).batched(8)
+    loader = through(wds.torch.Dataset(pipeline), 2, persistent_workers=True, worker_init_fn=start_late)
+    next(iter(loader))
+    assert sorted(keys([batch]) for batch in loader) == sorted(keys([batch]) for batch in wds.Loader(pipeline).epoch(1))
+
+
+def test_a_state_that_the_trainer_loads_is_used_once(shards):
+    pipeline = labels(shards).batched(8)
+    saved, resumed = wds.torch.Dataset(pipeline), wds.torch.Dataset(pipeline)
+    first = next(iter(saved))
+    resumed.load_state_dict(saved.state_dict())
+    assert keys([first, *through(resumed, 1), *through(resumed, 1)]) == [
+        key for n in (0, 1) for key in keys(wds.Loader(pipeline).epoch(n))
+    ]
+    with pytest.raises(wds.UsageError, match="StatefulDataLoader"):
+        resumed.state_dict()
 
 
 def test_a_dataloaders_worker_can_have_processes_of_its_own(shards):

@@ -53,3 +53,8 @@ def test_every_kind_of_dataloader_gives_the_ranks_own_batches_of_the_right_epoch
             assert result["length"] == 7 and result["epochs"]["5"], way
             for epoch, steps in result["epochs"].items():
                 assert not steps or sorted(steps) == sorted(keys([batch]) for batch in loader.epoch(int(epoch))), way
+
+
+def test_a_stateful_dataloader_resumes_on_each_rank(ranks):
+    assert all(rank["stateful"]["resumed"] == rank["stateful"]["whole"] for rank in ranks)
+    assert sorted(flat(ranks[0]["stateful"]["whole"] + ranks[1]["stateful"]["whole"])) == ALL

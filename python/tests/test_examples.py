@@ -42,7 +42,8 @@ def test_the_manuals_examples_run(page, tmp_path):
 
         with wds.ShardWriter("shards/train-%06d.tar", max_samples=20) as writer:
             for n in range(60):
-                writer.write({"__key__": str(n), "jpg": np.full((40, 50, 3), n, np.uint8), "cls": n % 10, "txt": "a cat"})
+                picture = np.full((40, 50, 3), n, np.uint8)
+                writer.write({"__key__": str(n), "jpg": picture, "cls": n % 10, "txt": "a cat"})
         warnings.simplefilter("ignore")  # The frameworks remark on this small machine and on each other.
         logging.disable(logging.INFO)
         model = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), torch.nn.Linear(3, 10))

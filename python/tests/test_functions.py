@@ -137,7 +137,7 @@ def test_a_killed_process_is_an_error_even_when_skipping_and_the_loader_recovers
         return sample
 
     loader = wds.Loader(wds.dataset(shards).map(dies_once), processes=2, on_error="skip", skip_exceptions=Exception)
-    with pytest.raises(wds.WorkerError, match="killed by SIGKILL"):
+    with pytest.raises(wds.ProcessError, match="killed by SIGKILL"):
         list(loader)
     assert keys(loader.epoch(0)) == ALL
 

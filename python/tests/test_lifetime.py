@@ -139,6 +139,36 @@ def test_a_forked_child_can_use_an_idle_loader_and_is_refused_a_running_one(shar
     run_python(code, shards, processes)
 
 
+def test_a_function_may_look_at_its_own_loader_and_never_deadlocks(shards):
+    code = """
+        import time
+
+        def curriculum(sample):
+            if sample["cls"] == 3:
+                raise LookupError
+            if sample["cls"] > 3:  # These calls overlap with the failure, which waits for them.
+                time.sleep(0.2)
+                loader.state_dict()
+            return loader.current_epoch
+
+        loader = wds.Loader(wds.dataset(sys.argv[1]).decode().map(curriculum), threads=4)
+        seen = []
+        try:
+            seen += loader.epoch(7)
+        except LookupError:
+            print(seen)
+    """
+    assert run_python(code, shards) == "[7, 7, 7]\n"
+
+
+def test_many_short_calls_into_python_from_helper_threads_never_deadlock(shards):
+    code = """
+        samples = wds.IndexedDataset(sys.argv[1], rename=str.lower)
+        print(sum(len(samples[number % 101]["cls"]) for number in range(10_100)))
+    """
+    assert run_python(code, shards) == "19300\n"
+
+
 def interrupt(process):
     try:
         process.send_signal(signal.SIGINT)

@@ -2,6 +2,7 @@ import io
 import json
 import logging
 import shutil
+import types
 
 import pytest
 import torch
@@ -59,6 +60,15 @@ def test_the_rank_comes_from_the_arguments_or_else_the_launcher(shards, monkeypa
     monkeypatch.setenv("WORLD_SIZE", "3")
     assert wds.discover_rank()[:2] == wds.Loader(wds.dataset(shards)).rank[:2] == (2, 3)
     assert keys(run(wds.dataset(shards), rank=0, world_size=1)) == ALL
+
+
+def test_a_loader_that_was_used_before_its_rank_was_known_is_refused(shards):
+    group = types.SimpleNamespace(rank=0, size=1, sum=lambda values: None)
+    loader = wds.Loader(wds.dataset(shards), group=group)
+    len(loader)
+    group.rank, group.size = 1, 2
+    with pytest.raises(wds.UsageError, match="first used as rank 0 of 1, but this process is now rank 1 of 2"):
+        list(loader)
 
 
 @pytest.fixture

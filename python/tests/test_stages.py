@@ -2,6 +2,7 @@ import dataclasses
 import json
 import pickle
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -171,6 +172,15 @@ def test_a_generator_cannot_swallow_an_error_of_its_input(shards):
 
     with pytest.raises(wds.DataError, match="'missing'"):
         run(wds.dataset(shards).fields("missing").stage(careless))
+
+
+def test_a_generator_cannot_hand_its_input_to_another_thread(shards):
+    def pooled(samples):
+        with ThreadPoolExecutor(1) as pool:
+            yield pool.submit(next, samples).result()
+
+    with pytest.raises(wds.UsageError, match="not from another thread"):
+        run(wds.dataset(shards).stage(pooled))
 
 
 def test_a_generator_can_give_another_kind_of_item(shards):

@@ -1,6 +1,7 @@
 """A pipeline as an IterableDataset."""
 
 import copy
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -28,6 +29,8 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
         self._loader: Loader | None = None
         self._share = (0, 1)
         self._epoch = 0
+        self._iterations = 0
+        self._loaded_name = ""
         self._has_started = False
         self._is_workers_own = False
         self._loaded: Mapping[str, Any] | None = None
@@ -44,7 +47,8 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
         # This is no generator, since a worker must claim its epoch even if it is never asked for an item.
         worker = get_worker_info()
         share = (worker.id, worker.num_workers) if worker else (0, 1)
-        loaded, self._loaded = self._loaded, None
+        loaded = self._loaded if self._loaded and self._epochs.claim_resume(self._loaded_name) else None
+        self._loaded = None
         if loaded and tuple(loaded["share"]) != share:
             raise UsageError(
                 f"cannot resume: the state was saved with {loaded['share'][1]} DataLoader workers; use as many"
@@ -52,7 +56,8 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
         if self._loader is None or share != self._share or (worker and not self._is_workers_own):
             self._loader = self._loader_for(*share)
         self._share, self._is_workers_own = share, worker is not None
-        iteration = [worker.seed - worker.id, worker.num_workers] if worker else []
+        iteration = [worker.seed - worker.id, worker.num_workers, self._iterations] if worker else []
+        self._iterations += 1
         self._epoch = self._epochs.join(share[0], iteration, loaded["epoch"] if loaded else None)
         self._has_started = bool(loaded and loaded["loader"])
         if loaded and loaded["loader"]:
@@ -70,6 +75,8 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
 
     def state_dict(self) -> dict[str, Any]:
         """The position of this process's share. `StatefulDataLoader` calls this in each of its workers."""
+        if get_worker_info() is None and self._epochs.ran_in_workers:
+            raise UsageError("the position is in the DataLoader's workers; use torchdata's StatefulDataLoader")
         if self._loaded:
             return dict(self._loaded)
         state = self._loader.state_dict() if self._loader and self._has_started else None
@@ -81,7 +88,7 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next iteration in this process go on from that state."""
-        self._loaded = state
+        self._loaded, self._loaded_name = state, os.urandom(8).hex()
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker is in no process group, so the rank goes with it."""

@@ -16,7 +16,7 @@ class DeviceCopier:
             device = torch.device("cuda", torch.cuda.current_device())
         self.device = device
         # One stream serves all batches, since torch caches device memory for each stream separately.
-        self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
 
     def allocate_pinned(self, size: int) -> tuple[torch.Tensor, int]:
         """Page-locked memory for a batch, and its address. A GPU copies from such memory without the CPU."""
@@ -30,7 +30,7 @@ class DeviceCopier:
             return map_leaves(item, self._copy_value)
         with torch.cuda.device(self.device), torch.cuda.stream(self.stream):
             copied = map_leaves(item, self._copy_value)
-            done = torch.cuda.Event(blocking=True)
+            done: Any = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
             done.record(self.stream)
         done.synchronize()  # The engine reuses the batch's memory as soon as this function returns.
         return copied

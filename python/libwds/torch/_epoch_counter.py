@@ -21,7 +21,7 @@ class EpochCounter:
 
     def __init__(self, content: dict[str, Any] | None = None) -> None:
         self._file = _core.shared_memory_file()
-        os.write(self._file, json.dumps(content or {"next": 0, "iteration": None}).encode())
+        os.write(self._file, json.dumps(content or {"next": 0, "iterations": [], "resumes": []}).encode())
 
     @contextlib.contextmanager
     def _content(self) -> Iterator[dict[str, Any]]:
@@ -42,15 +42,35 @@ class EpochCounter:
         with self._content() as content:
             content["next"] = epoch
 
+    @property
+    def ran_in_workers(self) -> bool:
+        """Whether the last iteration was one with worker processes."""
+        with self._content() as content:
+            return bool(content["iterations"] and content["iterations"][-1]["name"])
+
     def join(self, worker: int, iteration: list[int], resumed_epoch: int | None) -> int:
         """Returns the epoch for a worker that starts. `iteration` is the same for all workers that start together."""
         with self._content() as content:
-            # Persistent workers bring the same `iteration` each time, so one that comes again starts a new epoch.
-            if content["iteration"] != iteration or worker in content["workers"]:
-                epoch = content["next"] if resumed_epoch is None else resumed_epoch
-                content.update(iteration=iteration, workers=[], epoch=epoch, next=epoch + 1)
-            content["workers"].append(worker)
-            return int(content["epoch"] if resumed_epoch is None else resumed_epoch)
+            # A slow worker may join an iteration after the next has begun. And a name may come again, if the trainer
+            # seeds torch alike in each epoch.
+            entry = next((entry for entry in reversed(content["iterations"]) if entry["name"] == iteration), None)
+            if entry is None or worker in entry["workers"]:
+                entry = {
+                    "name": iteration,
+                    "workers": [],
+                    "epoch": content["next"] if resumed_epoch is None else resumed_epoch,
+                }
+                content.update(iterations=[*content["iterations"][-31:], entry], next=entry["epoch"] + 1)
+            entry["workers"].append(worker)
+            return int(entry["epoch"] if resumed_epoch is None else resumed_epoch)
+
+    def claim_resume(self, name: str) -> bool:
+        """Whether no process has resumed from the loaded state of that name yet. New workers inherit it each time."""
+        with self._content() as content:
+            is_first = name not in content["resumes"]
+            if is_first:
+                content["resumes"].append(name)
+            return is_first
 
     def __reduce__(self) -> tuple[Any, ...]:
         if get_spawning_popen() is not None:

@@ -29,7 +29,7 @@ class Join(_join.Join):
         last = None
         for number, step in enumerate(super().__iter__()):
             if step.batch is not None:
-                last = step.batch
+                last = map_leaves(step.batch, lambda value: value)  # The trainer may take its own dict apart.
             if number == 0:
                 last = self._borrow_if_lacking(last)
             yield step if step.batch is not None else replace(step, batch=_as_padding(last))

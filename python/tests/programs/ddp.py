@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
 from torch.utils.data import DataLoader
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 import libwds as wds
 import libwds.torch
@@ -38,6 +39,7 @@ def train(steps, parallel=True):
         (mean_loss(wrapped, batch) * scale).backward()
         optimizer.step()
         seen.append(real(batch))
+        batch.clear()  # A join must not depend on the trainer's dict.
     state = [value.item() for entry in optimizer.state.values() for value in entry.values()]
     return {"seen": seen, "numbers": [parameter.item() for parameter in model.parameters()] + state}
 
@@ -73,6 +75,14 @@ def through_dataloaders(shards):
     return results
 
 
+def through_stateful_dataloader(shards):
+    whole, resumed = (StatefulDataLoader(wds.torch.Dataset(batches(shards)), None, num_workers=3) for _ in range(2))
+    steps = iter(whole)
+    start = [real(next(steps)) for _ in range(2)]
+    resumed.load_state_dict(whole.state_dict())
+    return {"whole": start + [real(batch) for batch in steps], "resumed": start + [real(batch) for batch in resumed]}
+
+
 def main(folder, shards):
     made_early = wds.torch.Loader(batches(shards))
     dist.init_process_group("gloo")
@@ -99,6 +109,7 @@ def main(folder, shards):
     mesh = init_device_mesh("cpu", (1, 2), mesh_dim_names=("data", "model"))
     results["mesh"] = [wds.Loader(batches(shards), group=mesh[name]).rank[:2] for name in ("data", "model")]
     results["dataloaders"] = through_dataloaders(shards)
+    results["stateful"] = through_stateful_dataloader(shards)
     pathlib.Path(folder, f"rank{rank}.json").write_text(json.dumps(results))
     dist.destroy_process_group()
 

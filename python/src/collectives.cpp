@@ -1,0 +1,86 @@
+// What all ranks do together.
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "exceptions.hpp"
+#include "loader.hpp"
+#include "wds/core/error.hpp"
+#include "wds/pipeline/join.hpp"
+
+namespace wds::python {
+namespace {
+
+/// A Python object with `rank`, `size` and `sum(array)`.
+class PythonGroup final : public Group {
+ public:
+  explicit PythonGroup(nb::handle group)
+      : group_(group),
+        rank_(nb::cast<unsigned>(group.attr("rank"))),
+        size_(nb::cast<unsigned>(group.attr("size"))) {}
+  unsigned rank() const override { return rank_; }
+  unsigned size() const override { return size_; }
+  void sum(std::span<std::int64_t> values) override {
+    const Array array = Array::of(std::vector(values.begin(), values.end()));
+    with_python([&] { call(group_.attr("sum"), to_python(array)); });
+    std::ranges::copy(array.values<std::int64_t>(), values.begin());
+  }
+
+ private:
+  nb::handle group_;
+  unsigned rank_;
+  unsigned size_;
+};
+
+void agree(PythonLoader& loader, std::uint64_t epoch, nb::handle group) {
+  PythonGroup ranks(group);
+  try {  // The shards are listed where Ctrl-C can stop it.
+    loader.patiently([](SharedLoader& own) { return own.rank(); });
+  } catch (const Error&) {  // The collective meets this error again, and tells the other ranks.
+  }
+  loader.here([&](SharedLoader& own) {
+    check_agreement(own, epoch, ranks);
+    return true;
+  });
+}
+
+nb::object gather(PythonLoader& loader, nb::handle group) {
+  PythonGroup ranks(group);
+  loader.patiently([](SharedLoader& own) { return own.state(); });  // The first state may ask a server.
+  return to_python(Value(loader.here([&](SharedLoader& own) { return gather_states(own, ranks); })));
+}
+
+nb::dict sum(const nb::dict& own, nb::handle group) {
+  PythonGroup ranks(group);
+  Metrics metrics;
+  for (const auto& [name, value] : own) metrics[text_of(name)] = static_cast<double>(nb::float_(value));
+  nb::dict sums;
+  for (const auto& [name, value] : sum_metrics(metrics, ranks)) sums[to_str(name)] = value;
+  return sums;
+}
+
+std::exception_ptr as_failure(nb::handle exception) try {
+  if (exception.is_none()) return nullptr;
+  PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  nb::python_error error;
+  throw_raised(error, Purpose::function);
+} catch (const std::exception&) {
+  return std::current_exception();
+}
+
+std::optional<std::size_t> agree_on_step(nb::handle group, bool until_first,
+                                         std::optional<std::size_t> samples, nb::handle exception) {
+  PythonGroup ranks(group);
+  return detail::agree_on_step(ranks, until_first ? JoinUntil::first : JoinUntil::last, samples,
+                               as_failure(exception));
+}
+
+}  // namespace
+
+void bind_collectives(nb::module_& module) {
+  module.def("check_agreement", agree).def("gather_states", gather).def("sum_metrics", sum);
+  module.def("agree_on_step", agree_on_step, nb::arg("group"), nb::arg("until_first"),
+             nb::arg("samples").none(), nb::arg("exception").none());
+}
+
+}  // namespace wds::python
