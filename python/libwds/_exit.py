@@ -12,10 +12,13 @@ class Closable(Protocol):
 
 
 in_use: "weakref.WeakSet[Closable]" = weakref.WeakSet()
+has_begun = False
 
 
 @atexit.register
 def _close_all() -> None:
+    global has_begun
+    has_begun = True
     try:
         for owner in list(in_use):
             owner._close_at_exit()

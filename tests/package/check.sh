@@ -26,13 +26,7 @@ read -ra flags < <(PKG_CONFIG_PATH=$(dirname "$(find unpacked -name wds.pc)") pk
 quietly c++ -std=c++20 -DWITH_IMAGE consumer/consumer.cpp "${flags[@]}" -o configured
 works "the .deb and pkg-config" ./configured
 
-# A repository of the files as they are now, committed or not.
-mkdir repository
-git -C "$checkout" ls-files -z --cached --others --exclude-standard |
-  tar -C "$checkout" --null --ignore-failed-read -T - -c | tar -C repository -x
-git -C repository init --quiet --initial-branch=main
-git -C repository add --all
-git -C repository -c user.name=check -c user.email=check@localhost commit --quiet --message "The working tree"
+"$checkout/tests/package/snapshot.sh" repository
 quietly cmake -S consumer -B fetched -G Ninja -DWDS_GIT="file://$work/repository" -DBUILD_SHARED_LIBS=ON \
   -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=32
 quietly cmake --build fetched --parallel "$(nproc)" --target consumer CMakeFiles/trainer.dir/consumer.cpp.o

@@ -44,13 +44,7 @@ quietly unshare --map-root-user --mount bash -ec "
   env -i clean/bin/python '$checkout/tests/package/read_over_tls.py' cert.pem key.pem"
 echo "It finds the authorities of another distribution."
 
-# A repository of the files as they are now, committed or not.
-mkdir repository
-git -C "$checkout" ls-files -z --cached --others --exclude-standard |
-  tar -C "$checkout" --null --ignore-failed-read -T - -c | tar -C repository -x
-git -C repository init --quiet --initial-branch=main
-git -C repository add --all
-git -C repository -c user.name=check -c user.email=check@localhost commit --quiet --message "The working tree"
+"$checkout/tests/package/snapshot.sh" repository
 environment built builder
 install built "git+file://$work/repository"
 built/bin/python "$smoke"
