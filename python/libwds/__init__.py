@@ -9,7 +9,9 @@
 For tensors, devices and `DataLoader`, import `libwds.torch`.
 """
 
+import importlib as _importlib
 import logging as _logging
+import typing as _typing
 
 from . import _core, audio, image
 from ._codecs import Decoder, collate, decode, decoder
@@ -109,5 +111,13 @@ __all__ = [
     "sum_metrics",
     "write_index",
 ]
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name == "torch":  # It is imported only on demand, since torch is optional and slow to load.
+            return _importlib.import_module(".torch", __name__)
+        raise AttributeError(f"module 'libwds' has no attribute {name!r}")
+
 
 _core.set_warning_sink(_logging.getLogger("libwds").warning)

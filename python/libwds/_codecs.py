@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import _core
+from ._errors import UsageError
 from ._functions import Function
 from ._native import Binder
 from ._options import Limits, Padding
@@ -41,6 +42,9 @@ AnyDecoder = Decoder | Format | str
 
 
 def as_format(format: Format | str) -> Format:
+    if isinstance(format, str) and format.lower().startswith("pil"):
+        # torchvision's transforms would pass an array through untouched, so it must not pose as a PIL image.
+        raise UsageError('images decode to NumPy arrays; use "rgb8", and then map_dict(jpg=PIL.Image.fromarray)')
     return Format(format) if isinstance(format, str) else format
 
 

@@ -47,7 +47,8 @@ class Function:
         if self.role == "item":
             return self.function(item, **extra)
         if self.role == "list":
-            return list(_iterate(self.function(item, **extra)))
+            # A generator may change one dict and yield it again.
+            return [dict(part) if type(part) is dict else part for part in _iterate(self.function(item, **extra))]
         if "context" in self._parameters:
             extra["context"] = Context(*place[0])
         return _iterate(self.function(item, **extra))

@@ -100,6 +100,7 @@ class Loader:
         self._processes: Processes | None = None
         self._ticket: int | None = None
         self._resumed = False
+        self._loaded_state: bytes | None = None
 
     def _ranks(self) -> dict[str, int]:
         given = self._options["rank"] is not None or self._options["world_size"] is not None
@@ -134,7 +135,7 @@ class Loader:
         if self._pending_state is not None:
             state, self._pending_state = self._pending_state, None
             self._engine.resume(state)
-            self._resumed = True
+            self._resumed, self._loaded_state = True, state
         return self._engine
 
     # Running.
@@ -154,7 +155,13 @@ class Loader:
     def _run(self, number: int | None) -> Generator[Any, None, None]:
         engine = self._native()
         self._require_same_rank()
-        number = self.next_epoch if number is None else number
+        if number is None:
+            number = self.next_epoch
+            # A look at the first batch must not lose the place that a state has named.
+            if self._loaded_state and not self._resumed and number == self.current_epoch and not self.finished:
+                engine.resume(self._loaded_state)
+        if number != self.current_epoch:
+            self._loaded_state = None
         if self._processes:
             self._processes.start()
         ticket = self._ticket = engine.start(number)
@@ -204,7 +211,8 @@ class Loader:
         self.close()
 
     def __del__(self) -> None:
-        self.close()
+        if vars(self):  # It is empty if the constructor's arguments were wrong.
+            self.close()
 
     def _close_at_exit(self) -> None:
         self.close()

@@ -55,7 +55,7 @@ class Pipeline:
         return f"{self._before!r}.{own}" if self._before else own
 
     def __iter__(self) -> Any:
-        raise TypeError("a pipeline is only a description; iterate libwds.Loader(pipeline)")
+        raise TypeError("a pipeline is only a description; use libwds.Loader, or for a DataLoader libwds.torch.Dataset")
 
     # Who reads what.
 
@@ -169,9 +169,9 @@ class Pipeline:
             "associate", lookup=Function(lookup.get if isinstance(lookup, Mapping) else lookup), waits=waits
         )
 
-    def to_tuple(self, *names: str) -> "Pipeline":
+    def to_tuple(self, *names: str | Sequence[str]) -> "Pipeline":
         """Turns each sample or batch into a tuple of these entries, as in `to_tuple("jpg;png", "cls", "__mask__")`."""
-        return self._then("to_tuple", names=names)
+        return self._then("to_tuple", names=_flat(names))
 
     # Some of the items.
 

@@ -3,8 +3,11 @@
 import os
 import sys
 from collections.abc import Callable, Mapping
+from io import BytesIO
 from types import TracebackType
 from typing import Any, Generic, Literal, Self, TypeVar
+
+import numpy as np
 
 from . import _core, _exit
 from ._native import Binder
@@ -18,14 +21,47 @@ Native = TypeVar("Native", _core.TarWriter, _core.ShardWriter)
 
 def encode(field: str, value: Any, *, jpeg_quality: int = 100) -> bytes:
     """The bytes that a writer would store for this value in a field of that name."""
-    return _core.encode(value, {"field": field, "jpeg_quality": jpeg_quality})
+    return _core.encode(_prepared(field, value, jpeg_quality), {"field": field, "jpeg_quality": jpeg_quality})
+
+
+def _prepared(field: str, value: Any, jpeg_quality: int) -> Any:
+    """Converts what the engine's encoders do not know: PIL images, lists for arrays, and arrays for numbers."""
+    if type(value) in (bytes, str, int):
+        return value
+    extension = field.lower().removesuffix(".gz").rpartition(".")[2]
+    pillow = sys.modules.get("PIL.Image")
+    if pillow and isinstance(value, pillow.Image):
+        format = pillow.registered_extensions().get(f".{extension}", "JPEG" if extension in ("img", "image") else None)
+        if format is None:
+            return np.asarray(value)
+        # Pillow saves it, since only Pillow knows what its palette or its colour space means.
+        if format == "JPEG" and value.mode not in ("L", "RGB") or value.mode in ("CMYK", "YCbCr"):
+            value = value.convert("RGB")
+        file = BytesIO()
+        value.save(file, format, **{"JPEG": {"quality": jpeg_quality}, "WEBP": {"lossless": True}}.get(format, {}))
+        return file.getvalue()
+    if extension == "npy":
+        return value if hasattr(value, "__dlpack__") else np.asarray(value)
+    if extension in ("json", "jsn") and not isinstance(value, bytes | bytearray | memoryview):
+        return _without_arrays(value)
+    return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
+def _without_arrays(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: entry.tolist() if hasattr(entry, "tolist") else entry for name, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [entry.tolist() if hasattr(entry, "tolist") else entry for entry in value]
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 class _Writer(Generic[Native]):
+    _open = False
+
     def __init__(
         self, make: Callable[[dict[str, Any]], Native], options: dict[str, Any], encoders: Encoders | None
     ) -> None:
-        self._open = False
+        self._jpeg_quality = options["jpeg_quality"]
         self._process = os.getpid()
         self._encoders = dict(encoders or {})
         self._binder = Binder()
@@ -44,7 +80,7 @@ class _Writer(Generic[Native]):
         for extension, encoder in self._encoders.items():
             if f".{name}".removesuffix(".gz").endswith(f".{extension}") and not isinstance(value, bytes):
                 return encoder(value)
-        return value
+        return _prepared(name, value, self._jpeg_quality)
 
     def close(self) -> object:
         raise NotImplementedError

@@ -11,7 +11,8 @@ namespace wds::python {
 
 Arguments::Arguments(nb::handle dict) {
   if (!nb::try_cast(dict, dict_))
-    nb::raise_type_error("expected one of libwds's option classes, not %s", nb::inst_name(dict).c_str());
+    nb::raise_type_error("expected an option class, such as Padding or IoOptions, not %s",
+                         nb::inst_name(dict).c_str());
 }
 
 nb::object Arguments::operator[](const char* name) const {
@@ -27,6 +28,14 @@ void Arguments::refuse(const char* name, const char* expected) const {
   if (PyLong_CheckExact(value.ptr()) && std::string_view(expected).starts_with("a whole"))
     throw UsageError(message);
   throw nb::type_error(message.c_str());
+}
+
+nb::object Arguments::number_or_list(const char* name, bool is_flag) const {
+  nb::object value = (*this)[name];
+  // With shuffle=True, the buffer would hold one sample.
+  if (nb::isinstance<nb::str>(value) || (nb::isinstance<nb::bool_>(value) && !is_flag)) return nb::none();
+  const bool is_whole = nb::isinstance<nb::float_>(value) && nb::cast<bool>(value.attr("is_integer")());
+  return is_whole ? nb::int_(value) : value;  // People write sizes as 1e9.
 }
 
 std::string Arguments::text(const char* name) const {

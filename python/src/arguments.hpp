@@ -28,7 +28,7 @@ class Arguments {
   template <class T>
   T get(const char* name) const {
     T value{};
-    if (nb::isinstance<nb::str>((*this)[name]) || !nb::try_cast((*this)[name], value))
+    if (!nb::try_cast(number_or_list(name, std::is_same_v<T, bool>), value))
       refuse(name, std::is_same_v<T, bool>   ? "True or False"
                    : std::is_integral_v<T>   ? "a whole number that is neither negative nor too large"
                    : std::is_arithmetic_v<T> ? "a number"
@@ -55,6 +55,8 @@ class Arguments {
   Object function(const char* name) const;
 
  private:
+  /// The argument, or None if nanobind would convert it in a way that the user cannot have meant.
+  nb::object number_or_list(const char* name, bool is_flag) const;
   std::size_t index_among(const char* name, std::initializer_list<std::string_view> names) const;
   [[noreturn]] void refuse(const char* name, const char* expected) const;
 

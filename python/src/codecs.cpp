@@ -102,10 +102,11 @@ nb::object decode_sample(nb::handle object, nb::handle arguments) {
 }
 
 nb::object collate_samples(nb::handle objects, nb::handle arguments) {
+  const Padding padding = padding_from(Arguments(arguments));
   std::vector<Sample> samples;
   for (const nb::handle object : objects)
-    adopt_arrays(samples.emplace_back(sample_from(object)).fields, Unit::sample);
-  return to_python(collate(std::move(samples), padding_from(Arguments(arguments))));
+    adopt_arrays(samples.emplace_back(sample_from(object)).fields, Unit::sample, padding.fields);
+  return to_python(collate(std::move(samples), padding));
 }
 
 }  // namespace

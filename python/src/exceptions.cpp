@@ -48,6 +48,16 @@ bool raise_original(const std::exception& error, std::string_view whole_message)
   return false;
 }
 
+/// C++ programs are told which accessor of a `Value` to use, which means nothing in Python.
+std::string for_python(std::string message) {
+  if (const std::size_t advice = message.rfind("; use ."); advice != std::string::npos) {
+    const bool is_undecoded = message.find("add .decode()", advice) != std::string::npos;
+    message.resize(advice);
+    message += is_undecoded ? "; decode it first" : "; convert it, or use another field or extension";
+  }
+  return message;
+}
+
 const char* class_name_of(const Error& error) {
   if (dynamic_cast<const UsageError*>(&error) != nullptr) return "UsageError";
   if (dynamic_cast<const NotFoundError*>(&error) != nullptr) return "NotFoundError";
@@ -84,7 +94,7 @@ void translate_exception(const std::exception_ptr& error, void* /*unused*/) {
     if (raise_original(caught, caught.what())) return;
     const auto* own = dynamic_cast<const Error*>(&caught);
     if (own == nullptr) throw;
-    PyErr_SetObject(error_class(class_name_of(*own)).ptr(), to_str(caught.what()).ptr());
+    PyErr_SetObject(error_class(class_name_of(*own)).ptr(), to_str(for_python(caught.what())).ptr());
   }
 }
 

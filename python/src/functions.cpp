@@ -95,14 +95,15 @@ void unshare_with_objects(Item& item) {
 }  // namespace
 
 // It has no description, so a state is the same with it and without.
-Plan Plan::with_own_arrays() const {
+Plan Plan::with_own_arrays(std::vector<std::string> sequences) const {
   if (!holds_objects) return *this;
-  auto work = [](Item& item, MapContext& context) {
+  auto work = [sequences = std::move(sequences)](Item& item, MapContext& context) {
     Fields& fields = fields_of(item, context.input);
     const auto row_of_batch = [&](DType dtype, Shape shape) {
       return context.memory.row(context.position, context.columns++, dtype, std::move(shape));
     };
-    if (has_objects(fields)) with_python([&] { adopt_arrays(fields, context.input, row_of_batch); });
+    if (has_objects(fields))
+      with_python([&] { adopt_arrays(fields, context.input, sequences, row_of_batch); });
   };
   StageSpec spec{.kind = "arrays from Python",
                  .preserves = Preserves::all_but_values(),

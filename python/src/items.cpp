@@ -190,10 +190,19 @@ void assign(Item& item, Unit unit, nb::handle object, const Item* origin) {
   }
 }
 
-void adopt_arrays(Fields& fields, Unit unit, const ArrayAllocator& allocate) {
+void adopt_arrays(Fields& fields, Unit unit, const std::vector<std::string>& sequences,
+                  const ArrayAllocator& allocate) {
   for (Field& field : fields) {
-    if (const nb::handle object = object_in(field.value))
-      field.value = adopted(object, unit == Unit::batch, allocate);
+    nb::object object = nb::borrow(object_in(field.value));
+    if (!object) continue;
+    const bool is_sequence = std::ranges::count(sequences, field.name) > 0;
+    if (is_sequence && nb::isinstance<nb::list>(object)) {
+      // NumPy would take an empty list of tokens for one of floats.
+      const nb::object type = nb::len(object) == 0 ? nb::object(nb::str("int64")) : nb::none();
+      object = call(nb::module_::import_("numpy").attr("asarray"), object, type);
+    }
+    // Arrays of different sizes cannot lie side by side in a batch's memory.
+    field.value = adopted(object, unit == Unit::batch, is_sequence ? ArrayAllocator() : allocate);
   }
 }
 

@@ -31,7 +31,8 @@ void assign(Item& item, Unit unit, nb::handle object, const Item* origin);
 std::string element_name(std::size_t index);
 
 /// Turns the arrays and tensors that Python functions left in the fields into the engine's arrays. In a
-/// batch, lists become the engine's lists too.
-void adopt_arrays(Fields& fields, Unit unit, const ArrayAllocator& allocate = {});
+/// batch, lists become the engine's lists too. In the fields named as `sequences`, they become arrays.
+void adopt_arrays(Fields& fields, Unit unit, const std::vector<std::string>& sequences,
+                  const ArrayAllocator& allocate = {});
 
 }  // namespace wds::python

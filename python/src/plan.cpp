@@ -101,8 +101,8 @@ Plan add_batched(const Plan& plan, Given given) {
   if (given.has("collate")) return add_collate(plan, given, last_in(given));
   if (plan.unit != Unit::sample)
     throw UsageError("batched(n) takes samples; put it after read_samples(), or give it a collate function");
-  return plan.with_own_arrays().then(
-      batched_step(given.get<std::size_t>("size"), padding_from(given), last_in(given)), Unit::batch);
+  return plan.with_own_arrays(padding_from(given).fields)
+      .then(batched_step(given.get<std::size_t>("size"), padding_from(given), last_in(given)), Unit::batch);
 }
 
 BucketOf bucket_function_in(Given given) {
@@ -122,22 +122,25 @@ BucketOf bucket_function_in(Given given) {
 }
 
 Plan add_bucketed(const Plan& plan, Given given) {
-  return plan.with_own_arrays().then(bucketed_step(bucket_function_in(given), given.get<std::size_t>("size"),
-                                                   padding_from(given), last_in(given)),
-                                     Unit::batch);
+  return plan.with_own_arrays(padding_from(given).fields)
+      .then(bucketed_step(bucket_function_in(given), given.get<std::size_t>("size"), padding_from(given),
+                          last_in(given)),
+            Unit::batch);
 }
 
 Plan add_token_batches(const Plan& plan, Given given) {
   const TokenBatchOptions options{given.get<std::size_t>("window"), padding_from(given),
                                   given.optional<std::size_t>("axis")};
-  return plan.with_own_arrays().then(
+  std::vector<std::string> sequences = options.padding.fields;
+  sequences.push_back(given.text("field"));
+  return plan.with_own_arrays(sequences).then(
       token_batches_step(given.text("field"), given.get<std::size_t>("tokens"), options), Unit::batch);
 }
 
 Plan add_packed(const Plan& plan, Given given) {
   const PackOptions options{given.optional<double>("separator"), given.get<double>("fill"), last_in(given)};
-  return plan.with_own_arrays().then(
-      packed_step(given.text("field"), given.get<std::size_t>("length"), options));
+  return plan.with_own_arrays({given.text("field")})
+      .then(packed_step(given.text("field"), given.get<std::size_t>("length"), options));
 }
 
 enum class Takes { anything, shards, samples, batches, samples_or_batches };

@@ -17,8 +17,9 @@ struct Plan {
   /// The plan with one more step, which may give another unit.
   Plan then(detail::Step step, std::optional<Unit> output = {}) const;
 
-  /// The plan with the step that makes Python's arrays the engine's, if any may be left.
-  Plan with_own_arrays() const;
+  /// The plan with the step that makes Python's arrays the engine's, if any may be left. In the fields
+  /// named as `sequences`, lists of numbers become arrays too.
+  Plan with_own_arrays(std::vector<std::string> sequences = {}) const;
 };
 
 /// The stages that call Python. Functions get a seed for their random numbers, and then the item.

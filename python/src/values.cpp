@@ -93,11 +93,8 @@ json json_from(nb::handle object, std::uint64_t depth = 0) {
   return result;
 }
 
-/// Whether it is an array, a tensor or a picture, but no single number.
-bool has_axes(nb::handle object) {
-  return nb::hasattr(object, "__dlpack__") ||
-         (nb::hasattr(object, "__array_interface__") && !nb::isinstance(object, numpy().attr("generic")));
-}
+/// Whether it is an array or a tensor, but not one of NumPy's scalars.
+bool has_axes(nb::handle object) { return nb::hasattr(object, "__dlpack__"); }
 
 std::optional<Array> copy_of_array(nb::handle object, const ArrayAllocator& allocate) {
   nb::object source;

@@ -29,7 +29,7 @@ WriteOptions write_options_from(const Arguments& given) {
 Sample storable_sample(const nb::dict& dict) {
   if (!dict.contains("__key__"))
     throw UsageError(R"(the sample has no key; give it one, as in {"__key__": "0017", ...})");
-  Sample sample{.key = text_of(dict["__key__"])};
+  Sample sample{.key = Arguments(dict).text("__key__")};
   for (const auto& [key, value] : dict) {
     const std::string name = text_of(key);
     if (name == "__key__" || name == "__url__" || name == "__mask__") continue;

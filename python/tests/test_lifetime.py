@@ -169,6 +169,11 @@ def test_many_short_calls_into_python_from_helper_threads_never_deadlock(shards)
     assert run_python(code, shards) == "19300\n"
 
 
+def test_a_wrong_keyword_gives_one_traceback():
+    for call in "wds.Loader(wds.dataset('a'), batch_size=4)", "wds.ShardWriter('%d.tar', maxcount=1)":
+        assert start_python(call).communicate()[1].count("Traceback") == 1
+
+
 def interrupt(process):
     try:
         process.send_signal(signal.SIGINT)

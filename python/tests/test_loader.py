@@ -1,4 +1,5 @@
 import io
+import itertools
 import json
 import logging
 import shutil
@@ -53,6 +54,14 @@ def test_a_state_from_the_end_of_an_epoch_goes_on_with_the_next(shards, caplog):
     list(loader)
     resumed.load_state_dict(loader.state_dict())
     assert keys(resumed) == keys(loader.epoch(1)) and caplog.messages == []
+
+
+def test_a_look_at_the_first_batch_keeps_the_place_that_was_loaded(shards):
+    stopped, resumed = wds.Loader(wds.dataset(shards)), wds.Loader(wds.dataset(shards))
+    next(itertools.islice(stopped, 9, None))
+    resumed.load_state_dict(stopped.state_dict())
+    assert keys([next(iter(resumed))]) == [10]
+    assert (keys(resumed), keys(resumed)) == (ALL[10:], ALL)
 
 
 def test_the_rank_comes_from_the_arguments_or_else_the_launcher(shards, monkeypatch):

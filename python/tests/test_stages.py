@@ -135,6 +135,21 @@ def test_sequences_are_padded_bucketed_and_packed(shards):
     assert plain([row["npy"], row["npy.segment"]]) == [[10, 0, 11, 11, 0, 12], [1, 1, 2, 2, 2, 3]]
 
 
+def test_lists_of_tokens_serve_as_sequences(shards):
+    tokens = wds.dataset(shards).slice(3).map(lambda sample: {"ids": [7] * int(sample["__key__"])})
+    assert plain(run(tokens.batched(3, padding=wds.Padding("ids")))[0]["ids"]) == [[0, 0], [7, 0], [7, 7]]
+    assert plain(run(tokens.packed("ids", 4))[0]["ids"]) == [7, 7, 7, 0]
+    assert run(tokens.batched_by_tokens("ids", 6))[0]["ids"].shape == (3, 2)
+
+
+def test_a_flat_map_may_yield_one_dict_again_after_changing_it(shards):
+    def views(sample):
+        for sample["view"] in range(2):
+            yield sample
+
+    assert [sample["view"] for sample in run(wds.dataset(shards).slice(1).flat_map(views))] == [0, 1]
+
+
 def test_a_generator_is_a_stage_that_resumes(shards):
     def stutter(samples, rng, context):
         for sample in samples:
@@ -240,6 +255,9 @@ def test_pipelines_and_loaders_pickle_with_their_lambdas(shards):
         (lambda p: p.split_evenly(), wds.UsageError, "takes shards"),
         (lambda p: p.map(3), TypeError, "expected a function"),
         (lambda p: p.decode("rgb9"), wds.UsageError, "no image spec 'rgb9'"),
+        (lambda p: p.decode("pil"), wds.UsageError, "Image.fromarray"),
+        (lambda p: wds.dataset("a", shuffle=True), TypeError, "shuffle must be a whole number"),
+        (lambda p: run(p.map(lambda s: {"t": {1}}).packed("t", 2)), wds.UsageError, "an object, not an array"),
         (lambda p: p.decode(len), TypeError, "takes decoders"),
         (lambda p: wds.mix([p, p.batched(2)]), wds.UsageError, "different kinds"),
         (lambda p: wds.mix([p], [1, 2]), wds.UsageError, "2 weights"),

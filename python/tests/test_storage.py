@@ -94,7 +94,7 @@ def test_a_series_reports_its_shards_and_an_exception_discards_the_unfinished_on
     reported = []
     with (
         pytest.raises(ZeroDivisionError),
-        wds.ShardWriter(tmp_path / "%d.tar.gz", max_samples=40, on_shard=reported.append) as writer,
+        wds.ShardWriter(tmp_path / "%d.tar.gz", max_samples=40, max_bytes=1e9, on_shard=reported.append) as writer,
     ):
         for sample in wds.Loader(wds.dataset(shards)):
             writer.write(sample)

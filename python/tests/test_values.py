@@ -102,6 +102,21 @@ def test_lossless_formats_are_written_as_pillow_reads_them(field, mode):
         assert np.array_equal(wds.image.decode(file, mode.lower() + "8"), pixels)
 
 
+@pytest.mark.parametrize("field", ["png", "jpg", "webp"])
+@pytest.mark.parametrize("mode", ["P", "CMYK", "YCbCr", "RGBA"])
+def test_a_pil_image_of_any_mode_keeps_its_colours(field, mode):
+    red = Image.new("RGB", (8, 8), (255, 0, 0)).convert(mode)
+    assert np.allclose(wds.image.decode(wds.encode(field, red))[0, 0], [255, 0, 0], atol=3)
+
+
+def test_writers_take_lists_for_arrays_and_arrays_for_numbers():
+    sample = {"npy": [1, 2], "cls": torch.tensor(3), "json": {"box": np.arange(2)}}
+    read = wds.decode({field: wds.encode(field, value) for field, value in sample.items()})
+    assert plain({field: read[field] for field in sample}) == plain(sample)
+    with pytest.raises(wds.UsageError, match="not an integer; convert it"):
+        wds.encode("cls", "cat")
+
+
 def test_a_format_that_needs_opencv_names_the_way_on():
     file = io.BytesIO()
     Image.new("RGB", (2, 2)).save(file, "bmp")

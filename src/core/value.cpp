@@ -86,7 +86,7 @@ void Value::refuse(Kind wanted) const {
       "use .text()",  "use .integer()",
       "use .real()",  "use .json()",
       "use .array()", "use .list()",
-      "use .named()"};
+      "use .named()", "convert it first"};
   throw UsageError(
       cat("the value is ", describe(), ", not ", kind_name(wanted), "; ", ways_on.at(content_.index())));
 }

@@ -98,7 +98,7 @@ std::uint64_t Engine::start(std::uint64_t epoch) {
   const bool follows = epoch == before.epoch + 1;
   if (resumed_ && !goes_on && !(follows && has_given_all())) {
     warn(cat("the loader was resumed in epoch ", before.epoch, ", but epoch ", epoch,
-             " is started from its beginning; start the loop at loader.current_epoch()"));
+             " is started from its beginning; start the loop at the loader's current_epoch"));
   }
   if (!follows || !before.finished) resources_->drop(Resources::Until::epochs_stop_following);
   resources_->forget_shared();

@@ -118,6 +118,12 @@ class ChainedRun {
         REQUIRE(lines == Keys(process.lines.begin(), process.lines.begin() + std::ssize(lines)));
         return Verdict::refused;
       }
+      if (error == Mentions("has nothing to read") && !process.ends_in_error) {
+        // A resume may look further into an endless branch than the model does, and find its only shard gone.
+        REQUIRE(!on_disk_.vanished.empty());
+        REQUIRE(lines == Keys(process.lines.begin(), process.lines.begin() + std::ssize(lines)));
+        return Verdict::refused;
+      }
       if (error == Mentions("every sample was skipped")) return Verdict::undetermined;
       const nlohmann::json reached = loader.state();
       CAPTURE(error, reached);

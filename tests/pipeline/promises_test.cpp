@@ -294,6 +294,10 @@ TEST_CASE("a forked child can use a loader that was idle, and gets an error from
   CHECK(label_of(epoch->next().value()) == expected[1]);
 }
 
+TEST_CASE("asking a foreign object for another kind of value gives a clear error") {
+  CHECK(error_of([] { Value::of_object(1).array(); }) == Mentions("the value is an object, not an array"));
+}
+
 TEST_CASE("an idle loader has no threads") {
   const Dataset data({40, 40});
   const auto threads = [] {

@@ -80,7 +80,7 @@ Logs logs_from_landmarks(const json& state, const Program& program) {
 
 State state_from_json(const json& saved, const Program& program) {
   if (!saved.is_object() || !saved.contains("wds_state_version"))
-    throw DataError("this is not a loader state; pass what state() or --save-state gave");
+    throw DataError("this is not a loader state; pass what the loader or --save-state has saved");
   const std::uint64_t version = whole_number(saved, "wds_state_version");
   if (version < 1 || version > state_version) {
     throw DataError(cat("the loader state has version ", version, ", and this release reads 1 to ",
