@@ -37,9 +37,9 @@ def run(setup: Setup) -> None:
             ours("torchvision", photos),
             webdataset("train", "jpg", photos),
         ),
-        (f"{torchvision}, 12,000 photos", "webdataset"): (
-            ours("torchvision", photos * 5),
-            webdataset("train", "jpg", photos * 5),
+        (f"{torchvision}, 7,200 photos", "webdataset"): (
+            ours("torchvision", photos * 3),
+            webdataset("train", "jpg", photos * 3),
         ),
     }
     rows = []

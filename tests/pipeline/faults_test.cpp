@@ -213,6 +213,8 @@ TEST_CASE("shards that differ only in a query or a folder stay distinct") {
 }
 
 TEST_CASE("a lack of descriptors is an error, not a damaged shard") {
+  // UBSan needs a free descriptor to check a virtual call, and reports a false error where there is none.
+  if (environment("UBSAN_OPTIONS")) return;
   const Dataset data(std::vector<std::size_t>(24, 300));
   const Nginx nginx(data.folder);
   const Keys ways{data.folder / "s{0..23}.tar", nginx.url("s{0..23}.tar"),
