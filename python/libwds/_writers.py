@@ -38,7 +38,8 @@ def _prepared(field: str, value: Any, jpeg_quality: int) -> Any:
         if format == "JPEG" and value.mode not in ("L", "RGB") or value.mode in ("CMYK", "YCbCr"):
             value = value.convert("RGB")
         file = BytesIO()
-        value.save(file, format, **{"JPEG": {"quality": jpeg_quality}, "WEBP": {"lossless": True}}.get(format, {}))
+        options: dict[str, dict[str, Any]] = {"JPEG": {"quality": jpeg_quality}, "WEBP": {"lossless": True}}
+        value.save(file, format, **options.get(format, {}))
         return file.getvalue()
     if extension == "npy":
         return value if hasattr(value, "__dlpack__") else np.asarray(value)
