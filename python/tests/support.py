@@ -55,14 +55,9 @@ def ls(*arguments):
 
 
 def start_python(code, *arguments, **options):
-    command = [
-        sys.executable,
-        "-X",
-        "dev",
-        "-c",
-        "import sys, libwds as wds\n" + textwrap.dedent(code),
-        *map(str, arguments),
-    ]
+    # A job that a shell has put in the background ignores Ctrl-C, and so would its children.
+    start = "import signal, sys, libwds as wds; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    command = [sys.executable, "-X", "dev", "-c", start + textwrap.dedent(code), *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 
