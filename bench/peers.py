@@ -1,8 +1,11 @@
-"""Times one pass of another loader: peers.py dali|webdataset train|eval|raw FIELD CORES SHARD...
+"""Times one pass of another loader: peers.py dali|webdataset|compat train|eval|raw FIELD CORES SHARD...
 
 Each peer's clock starts when its pipeline is built, so imports and DALI's reading of its indexes are free.
+With compat, the job "crop" is "train" with the native crop.
 """
 
+import functools
+import importlib
 import json
 import sys
 import time
@@ -36,9 +39,8 @@ def with_dali(job: str, field: str, cores: int, shards: list[str]) -> Pass:
     return lambda: (len(pipeline.run()[1]) for _ in range(pipeline.epoch_size("shards") // BATCH))
 
 
-def with_webdataset(job: str, field: str, cores: int, shards: list[str]) -> Pass:
+def with_webdataset(package: str, job: str, field: str, cores: int, shards: list[str]) -> Pass:
     import torch
-    import webdataset
     from torchvision.transforms import v2
 
     def only_sizes(sample: dict[str, Any]) -> tuple[int, int]:
@@ -46,9 +48,15 @@ def with_webdataset(job: str, field: str, cores: int, shards: list[str]) -> Pass
         return len(sample[field]), len(sample["cls"])
 
     torch.set_num_threads(1)
-    samples = webdataset.WebDataset(shards, shardshuffle=False)
+    samples = importlib.import_module(package).WebDataset(shards, shardshuffle=False)
     if job == "raw":
         samples = samples.map(only_sizes)
+    elif job == "crop":
+        import libwds
+
+        samples = samples.decode(libwds.image.random_resized_crop(field, 224, format="torchrgb8")).to_tuple(
+            field, "cls"
+        )
     else:
         recipes = {
             "train": [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip(), v2.PILToTensor()],
@@ -63,7 +71,9 @@ def with_webdataset(job: str, field: str, cores: int, shards: list[str]) -> Pass
 
 def main() -> None:
     peer, job, field, cores, *shards = sys.argv[1:]
-    one_pass = {"dali": with_dali, "webdataset": with_webdataset}[peer](job, field, int(cores), shards)
+    package = "libwds.compat" if peer == "compat" else peer
+    prepare = with_dali if peer == "dali" else functools.partial(with_webdataset, package)
+    one_pass = prepare(job, field, int(cores), shards)
     start = time.perf_counter()
     count = sum(one_pass())
     print(json.dumps({"samples": count, "samples_per_second": count / (time.perf_counter() - start)}))

@@ -11,11 +11,13 @@ import fidelity
 import network
 import python_package
 import race
+import switch
 from common import Setup
 
 WITH_PHOTOS = {
     "race": race.run,
     "python": python_package.run,
+    "switch": switch.run,
     "costs": costs.run,
     "network": network.run,
     "fidelity": fidelity.run,

@@ -37,4 +37,6 @@ NB_MODULE(_core, module) {  // NOLINT: The names and the casts are nanobind's.
   bind_codecs(module);
   bind_writers(module);
   bind_indexes(module);
+  bind_streams(module);
+  bind_tar_members(module);
 }

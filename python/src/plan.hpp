@@ -50,5 +50,7 @@ void bind_collectives(nb::module_& module);
 void bind_codecs(nb::module_& module);
 void bind_writers(nb::module_& module);
 void bind_indexes(nb::module_& module);
+void bind_streams(nb::module_& module);
+void bind_tar_members(nb::module_& module);
 
 }  // namespace wds::python

@@ -29,7 +29,7 @@ def test_a_killed_run_ends_with_the_parameters_of_an_undisturbed_one(photos, tmp
     assert 0 < resumed[0] < undisturbed[0] and resumed[1] == undisturbed[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/from-python.md"])
 def test_the_manuals_examples_run(page, tmp_path):
     """The blocks of a page run as one script on one rank, in a folder with a few shards."""
     blocks = re.findall(r"^```python\n(.*?)^```$", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
@@ -48,7 +48,8 @@ def test_the_manuals_examples_run(page, tmp_path):
         logging.disable(logging.INFO)
         model = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), torch.nn.Linear(3, 10))
         runpy.run_path("page.py", {"model": model, "optimizer": torch.optim.SGD(model.parameters(), 0.1)}, "__main__")
-        torch.distributed.destroy_process_group()
+        if torch.distributed.is_initialized():
+            torch.distributed.destroy_process_group()
     """
     launcher = {
         "RANK": "0",

@@ -33,12 +33,16 @@ ArchiveWriter::ArchiveWriter(Format format, const std::string& compression, Outp
   check(archive_write_open(handle, this, nullptr, on_write, nullptr));
 }
 
-void ArchiveWriter::add(const std::string& name, std::string_view content) {
+void ArchiveWriter::add(const std::string& name, std::string_view content,
+                        const MemberAttributes& attributes) {
   const ThreadLocale names(archive_format(archive_.get()) == ARCHIVE_FORMAT_ZIP ? ThreadLocale::utf8()
                                                                                 : ThreadLocale::plain());
   const ArchiveEntryHandle entry(archive_entry_new(), archive_entry_free);
   archive_entry_copy_pathname(entry.get(), name.c_str());
-  archive_entry_set_mode(entry.get(), AE_IFREG | 0444U);
+  archive_entry_set_mode(entry.get(), AE_IFREG | attributes.mode);
+  if (!attributes.user.empty()) archive_entry_copy_uname(entry.get(), attributes.user.c_str());
+  if (!attributes.group.empty()) archive_entry_copy_gname(entry.get(), attributes.group.c_str());
+  if (attributes.mtime != 0) archive_entry_set_mtime(entry.get(), attributes.mtime, 0);
   archive_entry_set_size(entry.get(), static_cast<la_int64_t>(content.size()));
   check(archive_write_header(archive_.get(), entry.get()));
   constexpr std::size_t most_at_once = std::size_t{1} << 30U;

@@ -15,6 +15,14 @@ std::uint64_t bytes_in_tar(std::uint64_t name_size, std::uint64_t content_size);
 /// The same for a sample whose fields are bytes.
 std::uint64_t bytes_in_tar(const Sample& sample);
 
+/// What a member's header says besides its name and size.
+struct MemberAttributes {
+  std::string user{};
+  std::string group{};
+  unsigned mode = 0444;
+  std::int64_t mtime = 0;
+};
+
 /// Writes an archive through libarchive, with nothing in it that depends on the time, the user or the locale.
 class ArchiveWriter {
  public:
@@ -28,7 +36,7 @@ class ArchiveWriter {
   /// Writes nothing more, so that an archive that was not closed has no end marker.
   ~ArchiveWriter() { output_ = nullptr; }
 
-  void add(const std::string& name, std::string_view content);
+  void add(const std::string& name, std::string_view content, const MemberAttributes& attributes = {});
 
   /// The bytes so far, before compression.
   std::uint64_t offset() const { return static_cast<std::uint64_t>(archive_filter_bytes(archive_.get(), 0)); }
