@@ -102,13 +102,15 @@ class ReadCursor final : public Stage {
     OpenShard& open = *current_;
     Item item{.seed = Random::key(scope.key, at)};
     std::exception_ptr error;
+    std::exception_ptr shard_error;
     try {
       if (!open.lost_from || open.index < *open.lost_from) read_sample(open, access, with_data, item);
     } catch (const BadSample&) {
       error = std::current_exception();
     } catch (const std::exception&) {
-      lose_rest(open, current_error_at(shown(open.shard().url)));
+      shard_error = current_error_at(shown(open.shard().url));
     }
+    if (shard_error) lose_rest(open, shard_error);
     if (item.value) {
       note_sample(open, item.as<Sample>(), at, access);
       ++open.index;
