@@ -1,6 +1,7 @@
 """Ends loaders and writers while the interpreter can still run their functions."""
 
 import atexit
+import sys
 import weakref
 from typing import Protocol
 
@@ -13,6 +14,25 @@ class Closable(Protocol):
 
 in_use: "weakref.WeakSet[Closable]" = weakref.WeakSet()
 has_begun = False
+
+
+def close_at_exit(writer: Closable) -> None:
+    """Also in a child of `multiprocessing`, which runs its own finalizers but not `atexit`'s."""
+    in_use.add(writer)
+    if finalizers := sys.modules.get("multiprocessing.util"):
+        finalizers.Finalize(writer, _close_if_alive, [weakref.ref(writer)], exitpriority=0)
+
+
+def _close_if_alive(reference: "weakref.ref[Closable]") -> None:
+    if (writer := reference()) is not None:
+        writer._close_at_exit()
+
+
+def has_crashed() -> bool:
+    """Whether an exception is what ends this process. A prompt outlives its exceptions."""
+    in_flight = sys.exception()
+    is_unwinding = in_flight is not None and not isinstance(in_flight, SystemExit)
+    return is_unwinding or (hasattr(sys, "last_value") and not hasattr(sys, "ps1"))
 
 
 @atexit.register

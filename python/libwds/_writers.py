@@ -68,7 +68,7 @@ class _Writer(Generic[Native]):
         self._binder = Binder()
         self._native: Native = make(self._binder(options | {"io": options["io"] or IoOptions()}))
         self._open = True
-        _exit.in_use.add(self)
+        _exit.close_at_exit(self)
 
     def write(self, sample: Mapping[str, Any]) -> None:
         """Adds a sample, which is a dict with a "__key__". The extension of each field decides how it is stored.
@@ -107,9 +107,8 @@ class _Writer(Generic[Native]):
             self.close()
 
     def _close_at_exit(self) -> None:
-        has_crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")  # A prompt outlives its exceptions.
         if self._open and self._process == os.getpid():
-            self.discard() if has_crashed else self.close()
+            self.discard() if _exit.has_crashed() else self.close()
 
 
 class TarWriter(_Writer[_core.TarWriter]):

@@ -1,6 +1,7 @@
 // Reads and writes a tar member by member, as the stages of `libwds.compat` do.
 
 #include <future>
+#include <mutex>
 
 #include "core/fork.hpp"
 #include "format/archive_writer.hpp"
@@ -14,79 +15,89 @@
 namespace wds::python {
 namespace {
 
-/// Some consecutive files of a tar. Passing many at once makes the change of threads cheap.
-struct MemberChunk {
-  std::vector<std::pair<std::string, Bytes>> files;
-  std::exception_ptr failure;  ///< What came after them, if the tar is damaged.
-  std::string damaged_member;  ///< Its name, if the failure lies after a whole header.
-  bool is_last = false;
+/// A file of a tar. One that is costly to read comes without its data, since Python may not want it.
+struct TarFile {
+  std::string name;
+  std::optional<Bytes> data;
 };
 
+/// Reads a tar a chunk at a time, which makes the change of threads cheap.
 class ChunkReader {
  public:
+  enum class End { of_chunk, before_costly_file, of_tar };
+
   ChunkReader(const Arguments& given, std::stop_token stop)
       : opener_(io_options_from(given.nested("io")), std::move(stop)),
-        tar_(opener_, given.text("url"), given.get<bool>("allow_missing_end_marker")) {}
+        tar_(opener_, given.text("url"), given.get<bool>("allow_missing_end_marker")),
+        defers_large_files_(given.get<bool>("defer_large_files")) {}
 
-  MemberChunk next() {
+  End read_chunk() {
     constexpr std::size_t most_files = 1024;
     constexpr std::size_t most_bytes = std::size_t{2} << 20U;
-    // A slow source must not keep the trainer waiting for a full chunk.
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
-    MemberChunk chunk;
-    try {
-      for (std::size_t bytes = 0; !chunk.is_last && chunk.files.size() < most_files && bytes < most_bytes;) {
-        bytes += add_member(chunk);
-        if (!chunk.files.empty() && std::chrono::steady_clock::now() > deadline) break;
-      }
-    } catch (...) {
-      chunk.failure = std::current_exception();
-      chunk.is_last = true;
+    for (std::size_t files = 0, bytes = 0; files < most_files && bytes < most_bytes; ++files) {
+      if (!advance()) return End::of_tar;
+      const bool is_costly =
+          member_->kind == Kind::hard_link || (defers_large_files_ && member_->size > most_bytes);
+      TarFile file{member_->name, is_costly ? std::nullopt : read_data()};
+      bytes += member_->size;
+      const std::scoped_lock lock(mutex_);
+      files_.push_back(std::move(file));
+      if (is_costly) return End::before_costly_file;
     }
-    return chunk;
+    return End::of_chunk;
   }
+
+  /// The files so far. It may be called while a chunk is being read.
+  std::vector<TarFile> take_files() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(files_, {});
+  }
+
+  /// The data of the current file. Nothing for a hard link that cannot be followed.
+  std::optional<Bytes> read_data() {
+    if (const std::uint64_t limit = opener_.options().limits.member_bytes; member_->size > limit)
+      tar_.fail(cat(quote(member_->name), " is larger than the limit of ", limit, " bytes; split it"));
+    if (member_->kind == Kind::file) return tar_.read();
+    if (!can_reopen(tar_.url()) || !opener_.options().schemes.empty()) return std::nullopt;
+    if (!links_) links_ = std::make_unique<HardLinks>(opener_, tar_.url());
+    return links_->read(member_->target, tar_.offset());
+  }
+
+  /// After a failure, the name of the file that could not be read, if its header was whole.
+  std::string current_name() const { return member_ != nullptr ? member_->name : ""; }
 
  private:
-  using Member = TarReader::Member;
+  using Kind = TarReader::Member::Kind;
 
-  /// Returns the bytes that it has added.
-  std::size_t add_member(MemberChunk& chunk) {
-    const Member* member = tar_.next();
-    chunk.is_last = member == nullptr;
-    if (member == nullptr || member->kind == Member::Kind::other) return 0;
-    if (member->kind == Member::Kind::symbolic_link) {
-      if (!std::exchange(warned_of_link_, true))
+  bool advance() {
+    member_ = nullptr;
+    while (const TarReader::Member* next = tar_.next()) {
+      if (next->kind == Kind::symbolic_link && !std::exchange(warned_of_link_, true))
         warn(shown(tar_.url()) + ": its symbolic links hold no data and are left out; pack with 'tar -h'");
-      return 0;
+      if (next->kind != Kind::file && next->kind != Kind::hard_link) continue;
+      member_ = next;
+      return true;
     }
-    chunk.damaged_member = member->name;
-    Bytes data = data_of(*member);
-    return chunk.files.emplace_back(std::exchange(chunk.damaged_member, {}), std::move(data)).second.size();
-  }
-
-  Bytes data_of(const Member& member) {
-    if (const std::uint64_t limit = opener_.options().limits.member_bytes; member.size > limit)
-      tar_.fail(cat(quote(member.name), " is larger than the limit of ", limit, " bytes; split it"));
-    if (member.kind == Member::Kind::file) return tar_.read();
-    if (!links_ && can_reopen(tar_.url())) links_ = std::make_unique<HardLinks>(opener_, tar_.url());
-    std::optional<Bytes> data = links_ ? links_->read(member.target, tar_.offset()) : std::nullopt;
-    if (data) return std::move(*data);
-    tar_.fail(
-        cat("the hard link ", quote(member.name), " cannot be followed; pack with 'tar --hard-dereference'"));
+    return false;
   }
 
   Opener opener_;
   TarReader tar_;
+  bool defers_large_files_;
+  const TarReader::Member* member_ = nullptr;
   std::unique_ptr<HardLinks> links_;
   bool warned_of_link_ = false;
+  std::mutex mutex_;
+  std::vector<TarFile> files_;
 };
 
-/// Reads the next chunk on another thread while Python works on this one.
+/// Reads the next chunk on another thread while Python works on this one. A Python stream is read on the
+/// caller's thread instead, since it may belong to that.
 class MemberReader {
  public:
-  explicit MemberReader(nb::handle given) : state_(std::make_shared<State>(Arguments(given))) {
-    read_ahead();
-  }
+  explicit MemberReader(nb::handle given)
+      : state_(std::make_shared<State>(Arguments(given))),
+        launch_(Arguments(given).get<bool>("read_ahead") ? std::launch::async : std::launch::deferred) {}
   MemberReader(const MemberReader&) = delete;
   MemberReader& operator=(const MemberReader&) = delete;
   ~MemberReader() {
@@ -103,51 +114,79 @@ class MemberReader {
     if (forks_ != fork_count())
       throw UsageError(
           "this shard was opened before a fork; start the iteration in the process that uses it");
-    nb::list files;
-    if (state_->ahead.valid()) {
-      chunk_ = await_chunk();
-      if (!chunk_.is_last) read_ahead();
-    }
     const nb::str name_key("fname");
     const nb::str data_key("data");
-    for (const auto& [name, data] : std::exchange(chunk_.files, {})) {
+    nb::list dicts;
+    for (const auto& [name, data] : next_files()) {
       nb::dict file;
       file[name_key] = to_str(name);
-      file[data_key] = nb::bytes(data.data(), data.size());
+      file[data_key] = bytes_or_none(data);
       file.update(labels);
-      files.append(file);
+      dicts.append(file);
     }
-    if (files.size() == 0 && chunk_.failure) std::rethrow_exception(chunk_.failure);
-    return files;
+    return dicts;
   }
 
-  nb::str damaged_member() const { return to_str(chunk_.damaged_member); }
+  /// The data of the last file that was taken without any, or None if it is a link that leads nowhere.
+  nb::object read_deferred() {
+    std::optional<Bytes> data;
+    const auto read = [&] { data = state_->reader.read_data(); };
+    launch_ == std::launch::async ? run_interruptibly(read, state_->stop) : read();
+    return bytes_or_none(data);
+  }
+
+  nb::str damaged_member() const {
+    return to_str(state_->chunk.valid() ? "" : state_->reader.current_name());
+  }
 
  private:
+  using End = ChunkReader::End;
+
   struct State {
     explicit State(const Arguments& given) : reader(given, stop.get_token()) {}
     std::stop_source stop;
     ChunkReader reader;
-    std::future<MemberChunk> ahead;  // It is last, so that its thread ends before the reader does.
+    std::future<End> chunk;  // It is last, so that its thread ends before the reader does.
   };
 
-  void read_ahead() {
-    state_->ahead = std::async(std::launch::async, [&reader = state_->reader] { return reader.next(); });
+  static nb::object bytes_or_none(const std::optional<Bytes>& data) {
+    return data ? nb::object(nb::bytes(data->data(), data->size())) : nb::none();
   }
 
-  MemberChunk await_chunk() {
-    std::optional<MemberChunk> chunk;
-    while (!chunk) {
+  void start_chunk() {
+    state_->chunk = std::async(launch_, [&reader = state_->reader] { return reader.read_chunk(); });
+  }
+
+  // A source that stalls in the middle of a chunk does not hold back the files before the stall.
+  std::vector<TarFile> next_files() {
+    std::vector<TarFile> files;
+    while (files.empty() && end_ != End::of_tar) {
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
       const Unlocked unlocked;
-      if (state_->ahead.wait_for(between_signal_checks) == std::future_status::ready)
-        chunk = state_->ahead.get();
+      if (!state_->chunk.valid()) start_chunk();
+      const bool is_read = state_->chunk.wait_for(between_signal_checks) != std::future_status::timeout;
+      if (is_read) end_chunk();
+      files = state_->reader.take_files();
+      if (!is_read && !files.empty() && !files.back().data) end_chunk();  // It has only just ended.
+      if (is_read && end_ == End::of_chunk) start_chunk();
     }
-    return std::move(*chunk);
+    if (files.empty() && failure_) std::rethrow_exception(failure_);
+    return files;
+  }
+
+  void end_chunk() {
+    try {
+      end_ = state_->chunk.get();
+    } catch (...) {
+      failure_ = std::current_exception();
+      end_ = End::of_tar;
+    }
   }
 
   std::shared_ptr<State> state_;
-  MemberChunk chunk_;
+  std::launch launch_;
+  End end_ = End::of_chunk;
+  std::exception_ptr failure_;
   unsigned forks_ = fork_count();
 };
 
@@ -188,6 +227,7 @@ void bind_tar_members(nb::module_& module) {
   nb::class_<MemberReader>(module, "MemberReader")
       .def(nb::init<nb::handle>())
       .def("take", &MemberReader::take)
+      .def("read_deferred", &MemberReader::read_deferred)
       .def("damaged_member", &MemberReader::damaged_member);
   nb::class_<MemberWriter>(module, "MemberWriter")
       .def("__init__",

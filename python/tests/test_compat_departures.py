@@ -4,6 +4,7 @@ import fractions
 import gzip
 import io
 import os
+import pathlib
 import pickle
 import shutil
 import signal
@@ -78,11 +79,58 @@ def test_nothing_in_a_shard_is_passed_over(tmp_path):
         ("d/2", b"text"),
         ("d/3", b"more"),
     ]
-    with pytest.raises(tarfile.ReadError, match="hard-dereference"):
-        list(wds.tariterators.tar_file_iterator(io.BytesIO(first)))
     (tmp_path / "a.tgz").write_bytes(packed[:-6] + b"\xff" * 6)
     with pytest.raises(tarfile.ReadError):
         list(dataset(tmp_path / "a.tgz"))
+
+
+def test_a_link_in_a_stream_costs_only_its_sample(monkeypatch):
+    link = tarfile.TarInfo("2.txt")
+    link.type, link.linkname = tarfile.LNKTYPE, "1.txt"
+    data = tar_of([("1.txt", b"1"), ("2.cls", b"2"), link, ("3.txt", b"3")])
+
+    class OwnThread(io.BytesIO):
+        def read(self, size):
+            assert threading.current_thread() is threading.main_thread()
+            return super().read(size)
+
+    monkeypatch.setitem(wds.gopen_schemes, "mine", lambda *arguments: OwnThread(data))
+    with pytest.raises(tarfile.ReadError, match="mine:a: the hard link '2.txt'.*hard-dereference"):
+        list(dataset("mine:a"))
+    assert numbers(dataset("mine:a", wds.ignore_and_continue)) == [1, 3]
+    assert numbers(dataset("mine:a", select_files=lambda name: name != "2.txt")) == [1, 2, 3]
+
+
+def test_large_files_are_read_only_if_they_are_selected(tmp_path):
+    (tmp_path / "a.tar").write_bytes(tar_of((f"{n}.{field}", bytes(3 << 20)) for n in range(9) for field in ("a", "b")))
+
+    def bytes_read():
+        return int(pathlib.Path("/proc/self/io").read_text().split()[1])
+
+    before = bytes_read()
+    chosen = list(dataset(tmp_path / "a.tar", select_files=lambda name: name in ("0.b", "8.a", "8.b")))
+    assert numbers(chosen) == [0, 8] and chosen[1]["a"] == bytes(3 << 20) and bytes_read() - before < 20 << 20
+
+
+def test_a_stall_does_not_hold_back_what_has_arrived(shards):
+    assert numbers(dataset(f"pipe:head -c 30000 {shards}/part-0.tar; sleep 1000").slice(3)) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("package", ["libwds", "libwds.compat"])
+def test_a_child_process_finishes_its_open_shard_unless_it_crashes(tmp_path, package):
+    code = """
+        import importlib, multiprocessing
+        def write(name):
+            global writer
+            writer = importlib.import_module(sys.argv[2]).TarWriter(f"{sys.argv[1]}/{name}.tar")
+            writer.write({"__key__": "1", "cls": 1})
+            assert name == "whole"
+        for name in ("whole", "crashed"):
+            (child := multiprocessing.get_context("fork").Process(target=write, args=[name])).start()
+            child.join()
+    """
+    start_python(code, tmp_path, package).communicate()
+    assert [path.name for path in tmp_path.iterdir() if path.suffix in (".tar", ".part")] == ["whole.tar"]
 
 
 def test_a_failed_command_is_an_error_even_after_a_whole_tar(shards):
@@ -127,7 +175,7 @@ def test_own_schemes_rewriting_and_folders(shards, monkeypatch):
 
         return Pipe(["cat", f"{shards}/{url.removeprefix('mine:')}"], mode=mode, bufsize=bufsize, ignore_status=[141])
 
-    assert numbers(dataset(f"{shards}/")) == ALL
+    assert numbers(dataset(f"{shards}/")) == numbers(dataset(shards)) == ALL
     with pytest.raises(ValueError, match="gopen_schemes"):
         list(dataset("mine://part-0.tar"))
     monkeypatch.setitem(wds.gopen_schemes, "mine", mine)
@@ -198,6 +246,13 @@ def test_a_yaml_file_needs_an_opt_in_only_for_commands(shards, tmp_path, monkeyp
 def test_plain_tensors_need_no_opt_in_and_damaged_ones_can_be_skipped():
     samples = [{"pth": wds.torch_dumps({"w": torch.ones(1)})}, {"pth": b"damaged"}]
     assert list(wds.DataPipeline([samples], wds.decode(handler=wds.ignore_and_continue))) == [{"pth": {"w": 1}}]
+
+
+@pytest.mark.filterwarnings("ignore:Detected pickle protocol")
+def test_a_tensor_that_only_pickle_can_load_is_not_skipped():
+    torch.save(torch.ones(1), file := io.BytesIO(), pickle_protocol=4)
+    with pytest.raises(ValueError, match="allow_pickle"):
+        list(wds.FluidWrapper([{"pth": file.getvalue()}]).decode(handler=wds.ignore_and_continue))
 
 
 def test_clipping_a_deep_image_is_warned_of(caplog):
@@ -297,6 +352,8 @@ SPLITS = [wds.split_by_node, wds.split_by_worker]
         (lambda: wds.FluidWrapper(wds.RandomMix([shards_then(SPLITS)])), "different steps"),
         (lambda: shards_then(wds.detshuffle(9), SPLITS, wds.shuffle(9)).with_epoch(3), None),
         (lambda: wds.WebLoader(shards_then(SPLITS)).with_epoch(3), None),
+        (lambda: wds.with_epoch(shards_then(SPLITS), 3), None),
+        (lambda: shards_then(SPLITS).repeat(1, 3), "different steps"),
         (lambda: shards_then(lambda shards: shards).with_epoch(3), None),
     ],
 )

@@ -102,9 +102,6 @@ def check_arguments(original, own):
                 "__str__",
                 "__repr__",
                 "__exit__",
-                "update_cache_info",
-                "create_url_iterator",
-                "add_samples",
             ):
                 check_arguments(method, getattr(own, name))
         return
@@ -277,6 +274,30 @@ def test_small_helpers_agree(folder, tmp_path):
         lambda wds: wds.FluidWrapper(torch.utils.data.DataLoader(range(5), 2)).map(len),
         lambda wds: [wds.gopen(f"pipe:echo {n}").read() for n in range(2)],
     ]:
+        found = same(make)
+        assert found["passes"][0] and not found["errors"]
+
+
+def test_own_commands_hooks_and_caches_agree(folder, tmp_path):
+    def own_command(wds):
+        pipe = importlib.import_module(f"{wds.__name__}.gopen").Pipe
+        options = {"mode": "rb", "shell": True, "env": {"A": "set"}, "cwd": folder}
+        with pipe("echo $A s0*; exit 23", ignore_status=[23], **options) as stream:
+            return [stream.read()]
+
+    def own_shard_list(wds):
+        class OnlyFirst(wds.WebDataset):
+            def create_url_iterator(self, args):
+                self.append(wds.SimpleShardList(args.urls[:1]))
+
+        return OnlyFirst([f"{folder}/s1.tar", "none.tar"])
+
+    def fails_once(wds):
+        (cache := tmp_path / wds.__name__).mkdir()
+        url = f"pipe:mkdir {cache}.tried 2>/dev/null && exit 1; cat {folder}/s1.tar"
+        return wds.WebDataset(url, wds.ignore_and_continue, cache_dir=str(cache)).to_tuple("cls")
+
+    for make in (own_command, own_shard_list, fails_once):
         found = same(make)
         assert found["passes"][0] and not found["errors"]
 

@@ -14,7 +14,7 @@ def main() -> None:
     parser.add_argument("program")
     parser.add_argument("arguments", nargs=argparse.REMAINDER)
     given = parser.parse_args()
-    sys.argv = [given.program, *given.arguments]
+    sys.argv = sys.argv[1 + given.is_module :]  # argparse would drop a "--".
     if not given.is_module:
         sys.path.insert(0, os.path.dirname(os.path.realpath(given.program)))
     install()

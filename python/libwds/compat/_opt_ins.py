@@ -19,19 +19,20 @@ def allow_missing_end_marker() -> None:
     os.environ["WDS_ALLOW_MISSING_END_MARKER"] = "1"
 
 
-def is_on(variable: str) -> bool:
+def variable_is_true(variable: str) -> bool:
     return os.environ.get(variable, "").strip().lower() in ("1", "true", "yes", "on")
 
 
 def may_unpickle() -> bool:
-    return is_on("WDS_ALLOW_PICKLE") and not utils.enforce_security
+    return variable_is_true("WDS_ALLOW_PICKLE") and not utils.enforce_security
 
 
 def require_pickle(what: str) -> None:
+    """Fails unless pickles are allowed. `what` names the thing that holds one."""
     if utils.enforce_security:
         raise UsageError(f"{what} is not loaded under WDS_SECURE; unset that, or store the data as npy or json")
     if not may_unpickle():
         raise UsageError(
-            f"{what} can run any code as it loads; if you trust the data, call libwds.compat.allow_pickle() "
-            "or set WDS_ALLOW_PICKLE=1"
+            f"{what} holds a pickle, which can run any code as it loads; if you trust the data, call "
+            "libwds.compat.allow_pickle() or set WDS_ALLOW_PICKLE=1"
         )

@@ -1,8 +1,10 @@
 """Warns of pipelines that would hang, or repeat data, on several ranks or workers. It changes none of them."""
 
 import functools
+import inspect
 import logging
 import mmap
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,8 +14,10 @@ from .pytorch import DataLoader
 from .utils import pytorch_worker_info
 
 _FAULTS = {
-    "no rank split": "every rank reads all the shards, since the pipeline has no split_by_node",
-    "no worker split": "every DataLoader worker reads all of its rank's shards, since there is no split_by_worker",
+    "no rank split": "the pipeline has no split_by_node, so every rank reads all the shards, "
+    "unless you divide the data yourself",
+    "no worker split": "the pipeline has no split_by_worker, so every DataLoader worker reads all of its rank's "
+    "shards, unless you divide the data yourself",
     "unseeded": "each rank or worker shuffles the shards in its own way before they are split, so some are read twice "
     "and others never; give that shuffle a seed, or call set_epoch on a YAML spec",
     "uneven": "the ranks read whole shards and may run out at different steps, which hangs DistributedDataParallel",
@@ -27,7 +31,7 @@ _SPLITTERS = (shardlists.split_by_node, shardlists.split_by_worker, shardlists.s
 
 def warn_of_rank_faults(pipeline: Any) -> None:
     """Called when a pipeline starts. The outermost one speaks for those inside it, since it may limit their steps."""
-    if vars(pipeline).get("_checked_from_outside") == pipeline.pipeline[-1:]:
+    if _is_pipeline(pipeline) and pipeline._is_inside_another:
         return
     _, ranks, worker, workers = pytorch_worker_info()
     for fault in set(_faults(pipeline, ranks, workers, is_limited=False)) if worker == 0 else ():
@@ -47,9 +51,11 @@ def _faults(dataset: Any, ranks: int, workers: int, is_limited: bool) -> Iterato
     elif isinstance(dataset, RandomMix | RoundRobin):
         for part in dataset.datasets:
             yield from _inner_faults(part, ranks, workers, is_limited)
+    elif type(dataset).__name__ == "with_epoch":
+        yield from _inner_faults(dataset.dataset, ranks, workers, is_limited=True)
     elif _is_pipeline(dataset):
         source, *stages = dataset.pipeline
-        is_limited = is_limited or dataset.nsamples > 0 or dataset.repetitions > 1 << 31
+        is_limited = is_limited or dataset._has_step_limit() or dataset.repetitions == sys.maxsize
         if type(source) in (shardlists.SimpleShardList, shardlists.MultiShardSample):
             yield from _split_faults(source, stages, ranks, workers, is_limited)
         else:
@@ -62,7 +68,7 @@ def _is_pipeline(dataset: Any) -> bool:
 
 def _inner_faults(dataset: Any, ranks: int, workers: int, is_limited: bool) -> Iterator[str]:
     if _is_pipeline(dataset):
-        dataset._checked_from_outside = dataset.pipeline[-1:]  # A copy with more stages is checked anew.
+        dataset._is_inside_another = True
     return _faults(dataset, ranks, workers, is_limited)
 
 
@@ -75,7 +81,8 @@ def _function_of(stage: Any) -> Any:
 def _is_unseeded_shuffle(stage: Any) -> bool:
     if _function_of(stage) is not filters._shuffle or not isinstance(stage, filters.FilterFunction):
         return False
-    return len(stage.args) < 3 and stage.kw.get("seed") is None and stage.kw.get("rng") is None
+    given = inspect.signature(filters._shuffle).bind(None, *stage.args, **stage.kw).arguments
+    return given.get("seed") is None and given.get("rng") is None
 
 
 def _split_faults(source: Any, stages: list[Any], ranks: int, workers: int, is_limited: bool) -> Iterator[str]:

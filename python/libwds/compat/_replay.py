@@ -37,7 +37,7 @@ class LMDBCached(PipelineStage):
         import lmdb
 
         if pickler is pickle:
-            require_pickle("an LMDB cache holds pickles, and a pickle")
+            require_pickle("an LMDB cache")
         self.db = lmdb.open(os.fspath(fname), map_size=int(map_size))
         self.pickler = pickler
         self.chunksize = chunksize
@@ -65,6 +65,10 @@ class LMDBCached(PipelineStage):
                 self._store(entries)
             yield item
         self._store([*entries, (_COMPLETE, b"1")])
+
+    def add_samples(self, samples: Iterable[tuple[str, Any]]) -> None:
+        """Stores pairs of a key and an item."""
+        self._store([(os.fsencode(key), self.pickler.dumps(item)) for key, item in samples])
 
     def _store(self, entries: list[tuple[bytes, bytes]]) -> None:
         with self.db.begin(write=True) as transaction:

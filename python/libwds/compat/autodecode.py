@@ -49,7 +49,7 @@ def _extension_of(key: str) -> str:
 
 def unpickle_loads(data: bytes) -> Any:
     """A pickle, after `allow_pickle()`."""
-    require_pickle("a pickle")
+    require_pickle("the field")
     return pickle.loads(data)
 
 
@@ -58,12 +58,13 @@ def torch_loads(data: bytes) -> Any:
     import torch
 
     if utils.enforce_security:
-        require_pickle("a pth field")
+        require_pickle("the field")
     try:
         return torch.load(io.BytesIO(data), "cpu", weights_only=pytorch_weights_only or not may_unpickle())
-    except pickle.UnpicklingError as error:
-        if "GLOBAL" in str(error) and not pytorch_weights_only:  # It is sound, but holds an object of some class.
-            require_pickle("a pth field with more than tensors is a pickle, which")
+    except pickle.UnpicklingError:
+        # torch.save writes a zip, or in its old format a bare pickle. Anything else is just damaged.
+        if data.startswith((b"PK", pickle.PROTO)) and not pytorch_weights_only:
+            require_pickle("the field")
         raise
 
 

@@ -1,5 +1,6 @@
 """The stages that open shards, with or without a local copy."""
 
+import collections
 import contextlib
 import hashlib
 import io
@@ -11,12 +12,13 @@ import sys
 import time
 import urllib.parse
 from collections.abc import Callable, Iterable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 from .. import _core
 from .._options import CacheOptions, IoOptions, Path
 from ._left_out import left_out
-from ._members import MemberChunks
+from ._members import TarFiles
 from .gopen import EngineSink, EngineSource, engine_reads, gopen, gopen_file, rewrite_url, scheme_of
 from .handlers import Handler, goes_on, reraise_exception
 
@@ -53,6 +55,19 @@ def download(url: str, dest: Path, chunk_size: int = 1 << 20, verbose: bool = Fa
         copy.discard()
         raise
     copy.close()
+
+
+def _damage_in(path: Path, url: str) -> Exception | None:
+    with open(path, "rb") as file:
+        # The engine gets a stream and not the path, so that a message names the URL.
+        files = TarFiles(SimpleNamespace(read=file.read), url, select=lambda name: False)  # type: ignore[arg-type]
+        collections.deque(files, 0)
+    return files.damage
+
+
+def check_tar_format(fname: Path) -> bool:
+    """Whether the file is a whole tar, plain or compressed."""
+    return _damage_in(fname, os.fspath(fname)) is None
 
 
 class LRUCleanup:
@@ -108,13 +123,20 @@ class StreamingOpen:
     def __call__(self, urls: Iterable[Any]) -> Iterator[dict[str, Any]]:
         for entry in urls:
             url = entry["url"] if isinstance(entry, dict) else entry
-            try:
-                opened = self._open_local(url) if islocal(url) else self._open_remote(url)
-            except Exception as error:
-                if goes_on(self.handler, error):
-                    continue
-                return
-            yield {"url": url, **opened}
+            for attempt in range(self._attempts(url)):
+                time.sleep(1.5 ** (attempt - 1) if attempt else 0)
+                try:
+                    opened = self._open_local(url) if islocal(url) else self._open_remote(url)
+                except Exception as error:
+                    if goes_on(self.handler, error):
+                        continue
+                    return
+                yield {"url": url, **opened}
+                break
+
+    def _attempts(self, url: str) -> int:
+        """How often a shard is tried, if the handler goes on."""
+        return 1
 
     def _open_local(self, url: str) -> dict[str, Any]:
         return {"stream": gopen_file(url), "local_path": _core.local_path(url)}
@@ -127,8 +149,8 @@ class FileCache(StreamingOpen):
     """As `StreamingOpen`, but it keeps a copy of each remote shard in `cache_dir`.
 
     What a server gives goes to the engine's cache, which notices when a shard changes. What a command or a scheme of
-    your own gives goes to the subfolder "downloads". Either way the whole URL names the copy, so `url_to_name` is
-    not used.
+    your own gives goes to the subfolder "downloads", and so does everything if you pass your own `validator`. Either
+    way the whole URL names the copy, so `url_to_name` is not used.
     """
 
     def __init__(
@@ -137,7 +159,7 @@ class FileCache(StreamingOpen):
         *,
         url_to_name: Callable[[str], str] = url_to_cache_name,
         verbose: bool = False,
-        validator: Callable[[str], bool] | None = None,
+        validator: Callable[[str], bool] | None = check_tar_format,
         handler: Handler = reraise_exception,
         cache_size: float = -1,
         cache_cleanup_interval: float = 30,
@@ -168,19 +190,26 @@ class FileCache(StreamingOpen):
         unchecked = path.with_name(f".wds-{os.getpid()}-{path.name}.part")
         try:
             download(url, unchecked)
-            with open(unchecked, "rb") as file:
-                for _ in MemberChunks(file, url, by_path=False):
-                    pass
-            if self.validator and not self.validator(str(unchecked)):
+            if self.validator is check_tar_format:
+                if damage := _damage_in(unchecked, url):
+                    raise damage
+            elif self.validator and not self.validator(str(unchecked)):
                 raise ValueError(f"{_core.redacted(url)}: the cache's validator has refused it; check the URL")
             unchecked.rename(path)
         finally:
             unchecked.unlink(missing_ok=True)
 
+    def _engine_caches(self, url: str) -> bool:
+        is_on_server = engine_reads(url) and scheme_of(rewrite_url(url)) != "pipe"
+        return is_on_server and self.validator in (None, check_tar_format)
+
+    def _attempts(self, url: str) -> int:
+        return 1 if islocal(url) or self._engine_caches(url) else 10  # The engine repeats its own requests.
+
     def _open_remote(self, url: str) -> dict[str, Any]:
-        if engine_reads(url) and scheme_of(rewrite_url(url)) != "pipe":
+        if self._engine_caches(url):
             return {"stream": io.BufferedReader(EngineSource(url, self._options))}
         return self._open_local(self.get_file(url))
 
 
-__getattr__ = left_out(__name__, {"get_filetype magic_filetype check_tar_format": "the command 'wds check'"})
+__getattr__ = left_out(__name__, {"get_filetype magic_filetype": "the command 'wds check'"})

@@ -4,17 +4,19 @@ import os
 import random
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Self
 
 from .. import _core
 from .._native import Binder
 from .._options import IoOptions, Path
 from . import autodecode, cache, filters, shardlists
+from ._members import RenameFiles, SelectFiles
 from .filters import Function, Names, default_collation_fn
 from .handlers import Handler, reraise_exception
 from .pipeline import DataPipeline
 from .pytorch import DataLoader
-from .tariterators import RenameFiles, SelectFiles, group_by_keys, tar_file_expander
+from .tariterators import group_by_keys, tar_file_expander
 
 
 class FluidInterface:
@@ -121,7 +123,7 @@ class WebDataset(DataPipeline, FluidInterface):
     """Lists, splits, shuffles and opens shards, and gives their samples.
 
     Args:
-        urls: A pattern, a list of URLs, a folder that ends in "/", or a YAML spec as a file or a dict.
+        urls: A pattern, a list of URLs, a folder, or a YAML spec as a file or a dict.
         handler: What happens when a shard cannot be opened or read.
         resampled: Whether shards are drawn with replacement and without end. `mode="resampled"` says the same.
         shardshuffle: The size of the buffer that shuffles each worker's shards, or False.
@@ -154,8 +156,9 @@ class WebDataset(DataPipeline, FluidInterface):
         verbose: bool = False,
         seed: Any = None,
     ) -> None:
-        resampled = resampled or mode == "resampled"
-        if shardshuffle is None and not resampled:
+        mode = "resampled" if resampled else mode
+        args = SimpleNamespace(**locals())
+        if shardshuffle is None and mode != "resampled":
             warnings.warn("the shards are not shuffled; pass shardshuffle=100, or False to say so", stacklevel=2)
         self.seed = os.environ.get("WDS_SEED", random.randint(0, 10**6)) if seed is None else seed
         buffer = 100 if shardshuffle is True else shardshuffle
@@ -166,18 +169,36 @@ class WebDataset(DataPipeline, FluidInterface):
                 if detshuffle
                 else filters.shuffle(buffer, seed=self.seed)
             )
-        super().__init__(
-            _shard_list(urls, resampled),
+        super().__init__()
+        self.update_cache_info(args)
+        self.create_url_iterator(args)
+        uses_cache = args.cache_dir and args.cache_size != 0
+        stages = [
             nodesplitter,
             workersplitter or None,
             shuffle,
-            _opener(cache_dir, cache_size, handler),
+            cache.FileCache(args.cache_dir, cache_size=args.cache_size, handler=handler)
+            if uses_cache
+            else cache.StreamingOpen(handler=handler),
             filters.FilterFunction(
                 tar_file_expander, handler=handler, select_files=select_files, rename_files=rename_files
             ),
             filters.FilterFunction(group_by_keys, handler=handler),
             check_empty if empty_check else None,
-        )
+        ]
+        self.pipeline += [stage for stage in stages if stage is not None]
+
+    def update_cache_info(self, args: SimpleNamespace) -> None:
+        """Completes the constructor's `cache_dir` and `cache_size` from the environment."""
+        if args.cache_size < 0:
+            args.cache_size = float(os.environ.get("WDS_CACHE_SIZE", -1))
+        args.cache_dir = os.path.expanduser(args.cache_dir or os.environ.get("WDS_CACHE", "")) or None
+        if args.cache_dir and not os.path.isdir(args.cache_dir):
+            raise ValueError(f"the cache folder {args.cache_dir} does not exist; create it")
+
+    def create_url_iterator(self, args: SimpleNamespace) -> None:
+        """Appends the list of shards, which is the first stage. `args` holds the constructor's arguments."""
+        self.append(_shard_list(args.urls, args.mode == "resampled"))
 
     def __enter__(self) -> Self:
         return self
@@ -194,21 +215,9 @@ def _shard_list(urls: shardlists.Urls | Mapping[str, Any], resampled: bool) -> A
         return shardlists.MultiShardSample(spec)
     if spec.endswith(".json"):
         raise ValueError("WebDataset reads no JSON index; name the shards, or pass the index to libwds.dataset()")
-    if spec.endswith("/") and not spec.startswith("pipe:"):
+    if os.path.isdir(spec) or (spec.endswith("/") and not spec.startswith("pipe:")):
         urls = _core.expand_spec(spec, Binder()(IoOptions()))
     return shardlists.ResampledShards(urls) if resampled else shardlists.SimpleShardList(urls)
-
-
-def _opener(folder: Path | None, size: float, handler: Handler) -> cache.StreamingOpen:
-    folder = folder or os.environ.get("WDS_CACHE")
-    size = float(os.environ.get("WDS_CACHE_SIZE", size)) if size < 0 else size
-    if folder and not os.path.isdir(folder := os.path.expanduser(folder)):
-        raise ValueError(f"the cache folder {folder} does not exist; create it")
-    return (
-        cache.FileCache(folder, cache_size=size, handler=handler)
-        if folder and size
-        else cache.StreamingOpen(handler=handler)
-    )
 
 
 class FluidWrapper(DataPipeline, FluidInterface):

@@ -6,6 +6,7 @@ from typing import Any
 
 from . import utils
 from ._left_out import left_out
+from ._ranks import warn_of_rank_faults
 from .pytorch import IterableDataset
 
 
@@ -32,6 +33,7 @@ class with_epoch(IterableDataset[Any]):
         return itertools.islice(utils.repeatedly(dataset), self.length)
 
     def __iter__(self) -> Iterator[Any]:
+        warn_of_rank_faults(self)
         return self.invoke(self.dataset)
 
 

@@ -3,8 +3,9 @@
 import io
 import os
 import shlex
+import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from typing import IO, Any
 
 from .. import _core
@@ -57,6 +58,7 @@ class EngineSink(io.RawIOBase):
     def __init__(self, url: str) -> None:
         self.name = _core.redacted(url)
         self._process = os.getpid()
+        self._written = 0
         self._sink = _core.Sink(url, Binder()(IoOptions()))
 
     def writable(self) -> bool:
@@ -68,7 +70,11 @@ class EngineSink(io.RawIOBase):
             raise UsageError(f"{self.name}: it is closed, or a write to it has failed; open it again")
         sink.write(data := bytes(data))
         self._sink = sink
+        self._written += len(data)
         return len(data)
+
+    def tell(self) -> int:
+        return self._written
 
     def discard(self) -> None:
         """Closes it, and leaves nothing under its name."""
@@ -83,7 +89,7 @@ class EngineSink(io.RawIOBase):
 
 
 class _LocalFile(io.BufferedReader):
-    """No stage knows when the later ones are done with a shard, so dropping it is the usual way to close it."""
+    """A file that closes without a `ResourceWarning` when it is dropped, since pipelines close no stream."""
 
     def __del__(self) -> None:
         self.close()
@@ -126,9 +132,59 @@ def gopen_error(url: str, *args: object, **kw: object) -> IO[bytes]:
     raise ValueError(f"{_core.redacted(url)}: its scheme is unknown; add a function to gopen_schemes, or use pipe:")
 
 
-def Pipe(command: str | Sequence[str], *, mode: str, **ignored: object) -> IO[bytes]:
-    """The output or the input of a command, for your own handlers. Any exit status but 0 is an error."""
-    return _stream("pipe:" + (command if isinstance(command, str) else shlex.join(command)), mode)
+class Pipe(io.BufferedIOBase):
+    """The output or the input of a command, for your own handlers. Other arguments go to `subprocess.Popen`.
+
+    An exit status other than 0 and those in `ignore_status` is an `OSError`, at the end of the output or on closing.
+    """
+
+    proc: "subprocess.Popen[bytes] | None" = None
+
+    def __init__(
+        self,
+        *args: Any,
+        mode: str,
+        timeout: float = 7200.0,
+        ignore_errors: bool = False,
+        ignore_status: Collection[int] = (),
+        **kw: Any,
+    ) -> None:
+        self.timeout, self.ignore_errors, self.ignore_status = timeout, ignore_errors, ignore_status
+        self._reads = mode.startswith("r")
+        kw["stdout" if self._reads else "stdin"] = subprocess.PIPE
+        self.proc = subprocess.Popen(*args, **kw)
+        self.stream: Any = self.proc.stdout if self._reads else self.proc.stdin
+
+    def readable(self) -> bool:
+        return self._reads
+
+    def writable(self) -> bool:
+        return not self._reads
+
+    def read(self, size: int | None = -1) -> bytes:
+        data: bytes = self.stream.read(size)
+        if size is None or size < 0 or (size and not data):
+            self.wait_for_child()
+        return data
+
+    def write(self, data: Any) -> int:
+        return int(self.stream.write(data))
+
+    def wait_for_child(self) -> None:
+        """Waits until the command has ended, and checks its status."""
+        status = self.proc and self.proc.wait(self.timeout)
+        if status and status not in self.ignore_status and not self.ignore_errors:
+            raise OSError(f"a command ended with the status {status}; see its messages, or run it by hand")
+
+    def close(self) -> None:
+        if self.proc and not self.closed:
+            super().close()
+            self.stream.close()
+            if self._reads:  # Its output is no longer wanted, so its status does not matter.
+                self.proc.terminate()
+                self.proc.wait(self.timeout)
+            else:
+                self.wait_for_child()
 
 
 gopen_schemes: dict[str, Callable[..., IO[bytes]]] = {

@@ -21,6 +21,7 @@ class DataPipeline(IterableDataset[Any], PipelineStage):
     """
 
     size: int
+    _is_inside_another = False
 
     def __init__(self, *args: Any, **kwargs: object) -> None:
         self.pipeline = [
@@ -42,6 +43,7 @@ class DataPipeline(IterableDataset[Any], PipelineStage):
         """A copy with further stages."""
         longer = copy.copy(self)
         longer.pipeline = [*self.pipeline, *args]
+        longer._is_inside_another = False
         return longer
 
     def with_epoch(self, nsamples: int = -1, nbatches: int = -1) -> Self:
@@ -87,9 +89,11 @@ class DataPipeline(IterableDataset[Any], PipelineStage):
             if is_empty:
                 return
 
+    def _has_step_limit(self) -> bool:
+        return self.repetitions != 1 and self.nsamples > 0
+
     def __iter__(self) -> Iterator[Any]:
-        is_limited = self.repetitions != 1 and self.nsamples > 0
-        return itertools.islice(self.iterator(), self.nsamples) if is_limited else self.iterator()
+        return itertools.islice(self.iterator(), self.nsamples) if self._has_step_limit() else self.iterator()
 
     def close(self) -> None:
         """Closes each stage that has a `close`."""

@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -14,7 +15,7 @@ from .._errors import UsageError
 from .._options import Path
 from . import utils
 from ._left_out import left_out
-from ._opt_ins import is_on
+from ._opt_ins import variable_is_true
 from .filters import pipelinefilter
 from .pytorch import IterableDataset
 
@@ -29,11 +30,8 @@ def envsubst(s: str) -> str:
 
 def expand_urls(urls: str) -> list[str]:
     """The URLs in a text with brace patterns, `::` lists and `${NAME}` variables."""
-    parts = [""]
-    for part in urls.split("::"):
-        is_in_ipv6_address = "://[" in parts[-1] and "]" not in parts[-1]
-        parts = [*parts[:-1], f"{parts[-1]}::{part}"] if is_in_ipv6_address else [*parts, part]
-    return [url for part in parts[1:] for url in _core.expand_braces(envsubst(part))]
+    parts = re.split(r"::(?![0-9a-fA-F:.]*])", urls)  # An IPv6 address in brackets may hold "::".
+    return [url for part in parts for url in _core.expand_braces(envsubst(part))]
 
 
 def expand_source(source: Urls, max_urls: int = 10**9) -> list[str]:
@@ -130,7 +128,7 @@ class MultiShardSample(IterableDataset[Shard]):
         _check_entries(spec, place, "datasets", "prefix", "buckets")
         self.sources = [_source_from(dataset, spec, place) for dataset in spec["datasets"]]
         runs_commands = any(_core.scheme_of(url) == "pipe" for source in self.sources for url in source.urls)
-        if runs_commands and spec is not fname and not is_on("ALLOW_OBSOLETE"):
+        if runs_commands and spec is not fname and not variable_is_true("ALLOW_OBSOLETE"):
             raise UsageError(f"{place}: the file would run commands; if you trust it, set ALLOW_OBSOLETE=1")
         self.rng = random.Random()
         self._differs_between_ranks = True

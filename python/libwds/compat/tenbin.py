@@ -17,8 +17,12 @@ from ._left_out import left_out
 Array = npt.NDArray[Any]
 Labels = Sequence[str] | None
 
-magic_bytes = b"~TenBin~"
+magic_str = "~TenBin~"
+magic_bytes = magic_str.encode()
+magic = int.from_bytes(magic_bytes, "little")
 _TYPES = {"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"}
+short_to_long = {code: np.dtype(code).name for code in sorted(_TYPES)}
+long_to_short = {name: code for code, name in short_to_long.items()}
 _ALIGNMENT = 64
 
 

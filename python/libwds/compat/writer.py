@@ -1,8 +1,8 @@
 """Writing shards."""
 
 import os
+import re
 import stat
-import sys
 import time
 from collections.abc import Callable, Mapping
 from typing import IO, Any, Self
@@ -25,9 +25,9 @@ from ._encoders import (
     tenbin_dumps,
     torch_dumps,
 )
+from ._members import METADATA, base_plus_ext
 from .cache import islocal
 from .gopen import EngineSink, gopen, rewrite_url
-from .tariterators import base_plus_ext, is_metadata
 
 __all__ = [
     "ShardWriter",
@@ -55,6 +55,8 @@ _ADDED_BY_READERS = ("__key__", "__url__", "__local_path__")
 def _create(url: str) -> Any:
     """An ordinary file appears only when it is whole. A link, a named pipe or a device is written in place."""
     path = _core.local_path(rewrite_url(url)) if islocal(rewrite_url(url)) else None
+    if path and not os.path.isdir(os.path.dirname(path) or "."):
+        raise FileNotFoundError(f"{path}: its folder does not exist; create it")
     is_ordinary = path and (not os.path.lexists(path) or stat.S_ISREG(os.lstat(path).st_mode))
     return EngineSink(path) if path and is_ordinary else gopen(url, "wb")
 
@@ -96,7 +98,7 @@ class TarWriter:
         self._last_key: str | None = None
         self._process = os.getpid()
         self._tar = _core.MemberWriter({"compression": compression, "user": user, "group": group, "mode": mode})
-        _exit.in_use.add(self)
+        _exit.close_at_exit(self)
 
     @staticmethod
     def tarmode(fileobj: object, compress: bool | str | None = None) -> str:
@@ -137,7 +139,7 @@ class TarWriter:
         if len({name.lower() for name in names}) < len(names):
             raise ValueError(f"the files {names} differ only in case, and would not read back; rename one")
         for name in names:
-            if base_plus_ext(name)[0] != key or is_metadata(name) or "\0" in name:
+            if base_plus_ext(name)[0] != key or re.match(METADATA, name) or "\0" in name:
                 raise ValueError(
                     f"{name!r} would not read back with the key {key!r}; a key is a str with no dot after its last "
                     "slash, and a field has no slash"
@@ -168,7 +170,7 @@ class TarWriter:
             self.close()
 
     def _close_at_exit(self) -> None:
-        if hasattr(sys, "last_value") and not hasattr(sys, "ps1"):  # The program has crashed, so it is not whole.
+        if _exit.has_crashed():
             self._discard()
         self.__del__()
 
@@ -235,7 +237,7 @@ class ShardWriter:
             return
         shard.close()
         if self.opener:
-            shard.stream.close()  # `post` must find all of it written.
+            shard.stream.flush()  # `post` must find all of it written.
         if self.post:
             self.post(self.fname)
 
