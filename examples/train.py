@@ -53,7 +53,7 @@ def accuracy(model: nn.Module, shards: str, device: torch.device) -> float:
     """Every rank takes a share, and the sums make the result exactly that of one process."""
     counts = {"right": 0, "all": 0}
     for batch in wds.torch.Loader(pictures(shards, remainder="keep").batched(500), device=device):
-        counts["right"] += int((model(batch["png"]).argmax(1) == batch["cls"]).sum())
+        counts["right"] += int((model(batch["png"][:, None]).argmax(1) == batch["cls"]).sum())
         counts["all"] += len(batch["cls"])
     totals = wds.sum_metrics(counts)
     return totals["right"] / totals["all"]

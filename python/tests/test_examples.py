@@ -25,7 +25,7 @@ def test_a_killed_run_ends_with_the_parameters_of_an_undisturbed_one(photos, tmp
     for rank in children(killed.pid):
         os.kill(rank, signal.SIGKILL)
     killed.communicate()
-    resumed, undisturbed = outcome(start(*saving)), outcome(start())
+    resumed, undisturbed = outcome(start(*saving)), outcome(start("--test", photos))
     assert 0 < resumed[0] < undisturbed[0] and resumed[1] == undisturbed[1]
 
 
