@@ -1,13 +1,10 @@
 """The processes in which a loader runs the user's functions."""
 
 import functools
-import json
 import os
 import queue
 import signal
 import socket
-import subprocess
-import sys
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +12,7 @@ from typing import Any
 from . import _core
 from ._errors import ProcessError, UsageError
 from ._functions import Function
+from ._launch import Worker
 
 try:
     import cloudpickle
@@ -26,10 +24,6 @@ except ImportError as error:
 # While a process works on one item, the next ones are sent to it and the last one's result is fetched.
 _CHANNELS_PER_PROCESS = 3
 
-# The processes are new interpreters, not forks, so they inherit no locks, threads or CUDA state. They do not import
-# the main script either, so it needs no `if __name__ == "__main__"`.
-_PROGRAM = "import json, sys; sys.path[:] = json.loads(sys.argv[1]); import libwds._worker as w; w.serve(sys.argv[2:])"
-
 _running: "weakref.WeakSet[_Pool]" = weakref.WeakSet()
 
 
@@ -39,9 +33,9 @@ class _RemoteTraceback(Exception):
 
 class _Pool:
     def __init__(self, count: int, functions: list[Function]) -> None:
-        self.processes: list[subprocess.Popen[bytes]] = []
+        self.processes: list[Worker] = []
         self.channels: list[Channel] = []
-        self.free: queue.SimpleQueue[tuple[subprocess.Popen[bytes], Channel]] = queue.SimpleQueue()
+        self.free: queue.SimpleQueue[tuple[Worker, Channel]] = queue.SimpleQueue()
         with open(_core.shared_memory_file(), "wb") as pickled:
             for function in functions:
                 try:
@@ -63,7 +57,7 @@ class _Pool:
             for process, channels in started:
                 self.free.put((process, channels[turn]))
 
-    def _start_process(self, functions: int) -> tuple["subprocess.Popen[bytes]", list[Channel]]:
+    def _start_process(self, functions: int) -> tuple[Worker, list[Channel]]:
         pairs = [socket.socketpair() for _ in range(_CHANNELS_PER_PROCESS)]
         channels = [Channel(own.detach(), _core.shared_memory_file()) for own, _ in pairs]
         self.channels += channels
@@ -71,13 +65,7 @@ class _Pool:
         for (_, theirs), channel in zip(pairs, channels, strict=True):
             files += [theirs.fileno(), channel.memory]
         try:
-            process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, json.dumps([os.fspath(path) for path in sys.path]), *map(str, files)],
-                stdin=subprocess.PIPE,
-                pass_fds=files,
-                start_new_session=True,  # Ctrl-C is for the trainer, which then ends the processes.
-                env=os.environ | dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
-            )
+            process = Worker(files)
         finally:
             for _, theirs in pairs:
                 theirs.close()
@@ -104,16 +92,14 @@ class _Pool:
         for process in self.processes:
             process.kill()
         for process in self.processes:
-            process.communicate()
+            process.wait()
 
     def disown(self) -> None:
         """In a forked child: lets go of the parent's processes, so that they still notice when the parent dies."""
         for channel in self.channels:
             channel.close()
         for process in self.processes:
-            process.returncode = 0
-            if process.stdin:
-                process.stdin.close()
+            process.disown()
         self.processes = []
 
 
@@ -150,7 +136,7 @@ class Processes:
         return pool.call(number, seed, item)
 
 
-def _obituary(process: "subprocess.Popen[bytes]") -> str:
+def _obituary(process: Worker) -> str:
     process.kill()  # It may have closed its socket and lived on.
     status = process.wait()
     how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"

@@ -241,3 +241,31 @@ def test_the_processes_end_when_the_trainer_is_killed(shards):
     while any(map(is_alive, workers)):
         assert time.monotonic() < deadline
     assert len(workers) == 2
+
+
+def test_with_torch_the_processes_are_forks_that_hold_nothing_of_the_trainer(shards, tmp_path):
+    code = """
+        import os, pathlib, signal, torch
+
+        def parents_command(sample):
+            return pathlib.Path("/proc/self/cmdline").read_text(), torch.get_num_threads(), os.getpid()
+
+        torch.ones(500, 500) @ torch.ones(500, 500)  # This starts torch's threads.
+        signal.signal(signal.SIGTERM, lambda *arguments: print("the trainer's handler"))
+        print("said once")
+        upload = wds.TarWriter(f"pipe:cat > {sys.argv[2]}/a.tar")
+        loader = wds.Loader(wds.dataset(sys.argv[1]).map(parents_command), processes=2)
+        commands, threads, processes = map(set, zip(*loader))
+        assert commands == {pathlib.Path("/proc/self/cmdline").read_text()} and threads == {1} and len(processes) == 2
+        upload.close()  # It would wait for ever if a worker held the command's input open.
+        os.kill(processes.pop(), signal.SIGTERM)
+        try:
+            list(loader)
+        except wds.ProcessError as error:
+            print("SIGTERM" in str(error))
+        print(*{process for _, _, process in loader}, flush=True)
+        os.kill(os.getpid(), signal.SIGKILL)
+    """
+    output, errors = start_python(code, shards, tmp_path).communicate(timeout=120)  # The workers hold its output open.
+    said, noticed, workers = output.splitlines()
+    assert (said, noticed, errors) == ("said once", "True", "") and len(workers.split()) == 2
