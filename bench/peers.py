@@ -48,7 +48,8 @@ def with_webdataset(package: str, job: str, field: str, cores: int, shards: list
         return len(sample[field]), len(sample["cls"])
 
     torch.set_num_threads(1)
-    samples = importlib.import_module(package).WebDataset(shards, shardshuffle=False)
+    wds = importlib.import_module(package)
+    samples = wds.WebDataset(shards, shardshuffle=False)
     if job == "raw":
         samples = samples.map(only_sizes)
     elif job == "crop":
@@ -63,9 +64,7 @@ def with_webdataset(package: str, job: str, field: str, cores: int, shards: list
             "eval": [v2.Resize(256), v2.CenterCrop(224), v2.PILToTensor()],
         }
         samples = samples.decode("pil").to_tuple(field, "cls").map_tuple(v2.Compose(recipes[job]))
-    batches = torch.utils.data.DataLoader(
-        samples.batched(BATCH), batch_size=None, num_workers=cores if cores > 1 else 0
-    )
+    batches = wds.WebLoader(samples.batched(BATCH), batch_size=None, num_workers=cores if cores > 1 else 0)
     return lambda: (len(labels) for _, labels in batches)
 
 

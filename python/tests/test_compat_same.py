@@ -62,6 +62,13 @@ def test_random_pipelines_agree_on_two_ranks(folder, tmp_path):
     assert sum(one != other for one, other in zip(first[1], second[1], strict=True)) > 10
 
 
+def test_tensors_of_any_kind_cross_from_a_worker():
+    tensors = [torch.arange(6).reshape(2, 3).T, torch.ones(0), torch.tensor(True), torch.ones(2, dtype=torch.bfloat16)]
+    tensors += [torch.ones(2, dtype=torch.complex64), torch.arange(20_000)]
+    found = same(lambda wds: wds.WebLoader(wds.FluidWrapper([{"a": tensors}]), batch_size=None, num_workers=1))
+    assert found["passes"][0] == [described({"a": tensors})]
+
+
 def test_unseeded_orders_hold_the_same_samples(folder):
     urls = f"{folder}/s{{0..5}}.tar"
 

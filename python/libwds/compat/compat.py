@@ -231,4 +231,9 @@ class WebLoader(DataPipeline, FluidInterface):
     """A `DataLoader` with the chained methods, whose stages run in the trainer's process."""
 
     def __init__(self, *args: Any, **kw: Any) -> None:
-        super().__init__(DataLoader(*args, **kw))
+        loader = DataLoader(*args, **kw)
+        if loader.num_workers > 0:
+            from ._transfer import CollateForTransfer
+
+            loader.collate_fn = CollateForTransfer(loader.collate_fn)
+        super().__init__(loader)
