@@ -1,4 +1,4 @@
-// The benchmarks that need the library itself: measure resume|scale|shuffle|memory SCRATCH_FOLDER.
+// The benchmarks that need the library itself: measure resume|scale|shuffle|memory|write SCRATCH_FOLDER.
 
 #include <fstream>
 #include <iostream>
@@ -34,6 +34,14 @@ std::string write_shards(const fs::path& folder, int shards, int samples_each, s
                   .fields = {{"cls", i / (total / classes)}, {"txt", std::string(bytes, 'x')}}});
   writer.close();
   return folder;
+}
+
+/// Samples of the size that writing.py gives to the Python writers.
+void measure_write(const fs::path& folder) {
+  const auto start = Clock::now();
+  write_shards(folder, 8, 12'500, 250, 100);
+  std::printf("{\"samples_per_second\": %.0f}\n",
+              100'000 / std::chrono::duration<double>(Clock::now() - start).count());
 }
 
 void measure_resume(const fs::path& folder) {
@@ -129,10 +137,11 @@ int main(int argc, char** argv) try {
   const std::map<std::string, void (*)(const fs::path&)> measures{{"resume", measure_resume},
                                                                   {"scale", measure_scale},
                                                                   {"shuffle", measure_shuffle},
-                                                                  {"memory", measure_memory}};
+                                                                  {"memory", measure_memory},
+                                                                  {"write", measure_write}};
   const std::string name = argc > 2 ? argv[1] : "";
   if (!measures.contains(name) || !fs::create_directories(argv[2]))
-    throw std::runtime_error("usage: measure resume|scale|shuffle|memory NEW_FOLDER");
+    throw std::runtime_error("usage: measure resume|scale|shuffle|memory|write NEW_FOLDER");
   measures.at(name)(argv[2]);
   fs::remove_all(argv[2]);
 } catch (const std::exception& error) {

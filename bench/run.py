@@ -12,12 +12,14 @@ import network
 import python_package
 import race
 import switch
+import writing
 from common import Setup
 
 WITH_PHOTOS = {
     "race": race.run,
     "python": python_package.run,
     "switch": switch.run,
+    "writing": writing.run,
     "costs": costs.run,
     "network": network.run,
     "fidelity": fidelity.run,

@@ -60,10 +60,17 @@ if(WDS_TOOL)
   add_executable(wds_tool ${sources})
   set_target_properties(wds_tool PROPERTIES OUTPUT_NAME wds)
   target_include_directories(wds_tool PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(wds_tool PRIVATE wds wds_needs::libarchive CLI11::CLI11
+  target_link_libraries(wds_tool PRIVATE wds wds_needs::libarchive wds_needs::utfcpp CLI11::CLI11
                         $<TARGET_NAME_IF_EXISTS:wds_image> $<TARGET_NAME_IF_EXISTS:wds_audio>)
   target_compile_definitions(wds_tool PRIVATE WDS_VERSION="${PROJECT_VERSION}"
                              $<$<BOOL:${WDS_HAS_IMAGE}>:WDS_HAS_IMAGE> $<$<BOOL:${WDS_HAS_AUDIO}>:WDS_HAS_AUDIO>)
+  wds_find_library(libcsv csv.h csv)
+  if(TARGET wds_needs::libcsv)
+    target_link_libraries(wds_tool PRIVATE wds_needs::libcsv)
+    target_compile_definitions(wds_tool PRIVATE WDS_HAS_LIBCSV)
+  else()
+    message(STATUS "Leaving CSV and TSV manifests out of the wds program, since they need libcsv")
+  endif()
   if(WDS_HAS_IMAGE AND WDS_HAS_OPENCV)
     set_source_files_properties(cli/show.cpp PROPERTIES COMPILE_DEFINITIONS WDS_HAS_OPENCV)
   endif()

@@ -38,8 +38,8 @@ class Shard:
 class Shards:
     """The shards of a dataset: a spec, several specs, or `Shard` objects, whose URLs are taken literally.
 
-    A spec is a path, URL, brace pattern, `a::b` list, glob, folder, index or YAML file. Every function that takes
-    shards also takes these directly, so you need this class only for its methods.
+    A spec is a path, URL, brace pattern, `a::b` list, glob, folder, index, YAML file or text file of shards.
+    Every function that takes shards also takes these directly, so you need this class only for its methods.
     """
 
     def __init__(self, shards: "AnyShards") -> None:

@@ -122,7 +122,7 @@ class TarWriter(_Writer[_core.TarWriter]):
         encoders: For each extension, a function that turns a value into bytes. They come before the built-in ones.
         jpeg_quality: For arrays that are stored as JPEG.
         overwrite: Whether an existing shard may be replaced.
-        index: Whether a local shard's count and offsets are added to the index beside it.
+        index: Whether the shard's count and offsets are added to the index beside it. A command has no index.
     """
 
     def __init__(
@@ -157,6 +157,8 @@ class TarWriter(_Writer[_core.TarWriter]):
 
 class ShardWriter(_Writer[_core.ShardWriter]):
     """Writes a series of shards. It starts a new one whenever the next sample would not fit.
+
+    Until it is closed, the index marks the series as unfinished, and readers warn of that.
 
     Args:
         pattern: The shards' name, with one number in it, such as "train-%06d.tar".
@@ -197,7 +199,7 @@ class ShardWriter(_Writer[_core.ShardWriter]):
         self._report()
 
     def close(self) -> None:
-        """Finishes the current shard, if it has any sample. A later `write` starts the next one."""
+        """Finishes the current shard, and marks the series as finished. A later `write` starts the next shard."""
         self._open = False
         self._native.close()
         self._report()

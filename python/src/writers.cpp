@@ -57,7 +57,10 @@ class SharedWriter {
     if (forks_ == fork_count()) {
       const Unlocked unlocked;
       stop_.request_stop();
-      writer_->discard();
+      try {
+        writer_->discard();
+      } catch (...) {  // The index could not be completed, but it already says that the series is unfinished.
+      }
     } else {  // The unfinished file is the parent's, so a forked child must not remove it.
       [[maybe_unused]] const Writer* abandoned = writer_.release();
     }

@@ -8,6 +8,7 @@
 #include "format/catalog.hpp"
 #include "format/sample_parser.hpp"
 #include "format/sidecars.hpp"
+#include "io/url.hpp"
 #include "wds/pipeline/progress.hpp"
 
 namespace wds::cli {
@@ -25,14 +26,17 @@ const char* remedy_for(const std::string& kind) {
        "give each sample its own key; streaming works as it is, but lookup by key finds only the first"},
       {"split_sample", "run 'wds reshard', or make the tar with 'tar --sort=name'"},
       {"dot_in_name",
-       "a key ends at the first dot, so replace the other dots in the files' names and pack them again"},
+       "a key ends at the first dot, so pack the files again with 'wds pack', which replaces the other dots"},
       {"stale_count", "run 'wds index'"},
+      {"unfinished",
+       "wait for the writer, or run it again; to keep the shards as they are, delete the index and run 'wds "
+       "index'"},
       {"uneven_shards", "run 'wds reshard', or use the even split, which cuts inside shards"}};
   return remedies.at(kind);
 }
 
 /// A field that most samples have is expected of all. A rare one with a dot is likely the end of a base name.
-void find_odd_fields(std::vector<Survey>& surveys) {
+void find_odd_fields(std::vector<Survey>& surveys, const std::set<std::string>& optional) {
   std::map<std::string, std::uint64_t> holders;
   std::uint64_t samples = 0;
   for (const Survey& survey : surveys) {
@@ -43,11 +47,11 @@ void find_odd_fields(std::vector<Survey>& surveys) {
   }
   std::vector<std::string> usual;
   for (const auto& [name, count] : holders) {
-    if (2 * count >= samples) usual.push_back(name);
+    if (2 * count >= samples && !optional.contains(name)) usual.push_back(name);
   }
   const auto is_dotted = [&](const std::string& name) {
     const std::size_t dot = name.find('.');
-    if (dot == std::string::npos || name.substr(dot) == ".gz") return false;
+    if (dot == std::string::npos || name.substr(dot) == ".gz" || optional.contains(name)) return false;
     return 2 * holders[name] < samples || name.find_first_not_of("0123456789") == dot;
   };
   for (Survey& survey : surveys) {
@@ -126,6 +130,13 @@ int check(const CheckFlags& flags) {
   const SourceFlags& source = flags.source;
   ShardList shards = list_shards(source.shards(), source.io);
   std::vector<Problem> problems;
+  std::set<std::string> optional_fields;
+  const auto has_index = [&](const Shard& shard) { return shard.sidecar || !source.no_sidecars; };
+  for (const auto& [url, notes] : notes_beside(shards, has_index, source.io)) {
+    if (!notes.unfinished.empty())
+      problems.push_back({"unfinished", redacted(url), 1, describe_unfinished(url, notes)});
+    optional_fields.insert(notes.optional_fields.begin(), notes.optional_fields.end());
+  }
   try {
     if (!source.index.empty()) apply_index(shards, source.index, source.io, {});
     if (!source.no_sidecars) apply_sidecars(shards, true, source.io, {});
@@ -146,7 +157,7 @@ int check(const CheckFlags& flags) {
                    progress.advance();
                  });
   }
-  find_odd_fields(surveys);
+  find_odd_fields(surveys, optional_fields);
   find_keys_in_several_shards(surveys, shards, flags);
   find_uneven_shards(surveys);
 

@@ -51,11 +51,24 @@ struct OutputFlags {
   ShardWriterOptions writer;
   bool shuffle = false;
   std::uint64_t seed = 0;
+  unsigned threads = 0;
+  std::string temp_folder;
+};
+
+struct ManifestFlags {
+  std::string path;
+  std::vector<std::string> path_columns;
+  std::string text_column;
+  std::string class_column;
+  std::string delimiter;
+  bool no_quotes = false;
 };
 
 struct PackFlags {
   std::string folder;
   std::string layout = "auto";
+  std::string dots = "auto";
+  ManifestFlags manifest;
   OutputFlags output;
 };
 int pack(const PackFlags& flags);
@@ -64,7 +77,6 @@ struct ReshardFlags {
   SourceFlags source;
   OutputFlags output;
   OnError on_error = OnError::fail;
-  std::string temp_folder;
 };
 int reshard(const ReshardFlags& flags);
 

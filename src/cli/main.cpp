@@ -9,7 +9,8 @@
 namespace wds::cli {
 namespace {
 
-constexpr const char* spec_help = "A path, URL, brace pattern, a::b list, glob, folder or index file";
+constexpr const char* spec_help =
+    "A path, URL, brace pattern, a::b list, glob, folder, index or text file of shards";
 
 /// Decimal digits only: the parser would read "-1" as a huge number and "010" as eight.
 template <class Number>
@@ -120,6 +121,26 @@ void add_output(CLI::App& app, OutputFlags& flags) {
   app.add_option("--compression", flags.writer.write.compression,
                  "none, gzip, zstd, xz, bzip2, lz4 or lzip; by default, by the pattern's ending");
   app.add_flag("--overwrite", flags.writer.write.overwrite, "Replace shards that exist");
+  app.add_option("--temp-dir", flags.temp_folder,
+                 "Where temporary data goes; by default beside the new shards");
+}
+
+void add_manifest_flags(CLI::App& app, ManifestFlags& flags) {
+  CLI::Option* manifest =
+      app.add_option("--manifest", flags.path, "A CSV, TSV or JSON Lines file with a row for each sample")
+          ->excludes("--layout")
+          ->excludes("--dots");
+  for (CLI::Option* option :
+       {app.add_option("--path-column", flags.path_columns,
+                       "A column of paths in DIR; repeat it for several; by default those with usual names")
+            ->allow_extra_args(false),
+        app.add_option("--text-column", flags.text_column, "The column that becomes the field txt"),
+        app.add_option("--class-column", flags.class_column,
+                       "The column of names or numbers that becomes the field cls"),
+        app.add_option("--delimiter", flags.delimiter,
+                       "The character between cells, or tab; by default the header's"),
+        app.add_flag("--no-quotes", flags.no_quotes, "Quotes in the table are plain text")})
+    option->needs(manifest);
 }
 
 /// Holds every command's flags, and runs the one that was named.
@@ -163,16 +184,23 @@ class Commands {
     command->add_option("-o,--output", index_.output,
                         "The index to write, ending in .json; needed for remote shards");
 
-    command = add(app, "pack", "Write shards from a folder of files", [this] { return pack(pack_); });
+    command = add(app, "pack", "Write shards from a folder of files, and perhaps a table",
+                  [this] { return pack(pack_); });
     command->add_option("DIR", pack_.folder, "Files grouped by base name, or one folder for each class")
         ->required();
     command->add_option("PATTERN", pack_.output.pattern, "The shards' names, such as train-%06d.tar")
         ->required();
     command->add_option("--layout", pack_.layout, "How DIR is laid out (auto)")
         ->check(CLI::IsMember({"auto", "samples", "classes"}));
+    command
+        ->add_option("--dots", pack_.dots,
+                     "Whether the seg of a.seg.png is part of the name or of the field (auto)")
+        ->check(CLI::IsMember({"auto", "names", "fields"}));
+    add_manifest_flags(*command, pack_.manifest);
+    add_number(*command, "--threads", pack_.output.threads, "Threads for the work; by default, by the CPUs");
     pack_.output.shuffle = true;
     command->add_flag("--shuffle,!--no-shuffle", pack_.output.shuffle,
-                      "Shuffle the samples (the default), or keep them sorted by name");
+                      "Shuffle the samples (the default), or keep the order of their names or rows");
     add_output(*command, pack_.output);
 
     command = add(app, "reshard", "Rewrite shards to even sizes, and mend split samples",
@@ -181,8 +209,6 @@ class Commands {
     command->get_option("SPEC")->description(
         cat(spec_help, "; and last the new shards' PATTERN, such as out-%06d.tar"));
     command->add_flag("--shuffle", reshard_.output.shuffle, "Shuffle all samples");
-    command->add_option("--temp-dir", reshard_.temp_folder,
-                        "Where a temporary copy of the data goes; by default beside the new shards");
     add_on_error(*command, reshard_.on_error);
     add_output(*command, reshard_.output);
 

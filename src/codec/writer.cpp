@@ -1,11 +1,7 @@
 #include "wds/codec/writer.hpp"
 
-#include <algorithm>
-#include <array>
-
-#include "format/archive_writer.hpp"
-#include "format/index_file.hpp"
-#include "format/member_name.hpp"
+#include "codec/shard_file.hpp"
+#include "format/series_index.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
@@ -13,67 +9,11 @@
 namespace wds {
 namespace {
 
-constexpr std::uint64_t end_marker_bytes = 1024;
-
-std::string compression_by_name(const std::string& url) {
-  constexpr std::array<std::pair<std::string_view, const char*>, 11> endings{{{".gz", "gzip"},
-                                                                              {".tgz", "gzip"},
-                                                                              {".zst", "zstd"},
-                                                                              {".tzst", "zstd"},
-                                                                              {".xz", "xz"},
-                                                                              {".txz", "xz"},
-                                                                              {".bz2", "bzip2"},
-                                                                              {".tbz", "bzip2"},
-                                                                              {".tbz2", "bzip2"},
-                                                                              {".lz4", "lz4"},
-                                                                              {".lz", "lzip"}}};
-  const std::string name = has_siblings(url) ? lower_case(file_name(url)) : "";
-  for (const auto& [ending, compression] : endings) {
-    if (name.ends_with(ending)) return compression;
-  }
-  return "none";
-}
-
-void check_names(const Sample& sample) {
-  const auto refuse = [&](const std::string& cause) {
-    throw UsageError(cat("cannot write sample ", quote(sample.key), ": ", cause));
-  };
-  if (sample.fields.empty()) refuse("it has no fields; give it one");
-  for (const Field& field : sample.fields) {
-    const std::string member = cat(sample.key, ".", field.name);
-    const auto parsed = parse_member_name(member);
-    if (field.name != lower_case(field.name) || field.name.find('/') != std::string::npos ||
-        field.name == "__bad__") {
-      refuse(cat("the field ", quote(field.name),
-                 " would not read back; use a name in lower case, with no slash"));
-    }
-    if (!parsed || parsed->key != sample.key || member.find('\0') != std::string::npos) {
-      refuse(
-          "the key would not read back; its last part must not be empty or hold a dot, and its first must "
-          "not be like __meta__");
-    }
-  }
-}
-
-/// The sample with its fields as bytes, in order of name.
-Sample encoded(const Sample& sample, const std::vector<Encoder>& encoders) {
-  check_names(sample);
-  Sample stored{.key = sample.key};
+/// A destructor's work, of whose failure nobody can be told.
+template <class Action>
+void warn_on_failure(Action action) noexcept {
   try {
-    for (const Field& field : sample.fields) stored.fields.set(field.name, encode(field, encoders));
-  } catch (const UsageError& error) {
-    throw UsageError(cat("cannot write sample ", quote(sample.key), ", ", error.what()));
-  }
-  std::sort(stored.fields.begin(), stored.fields.end(),
-            [](const Field& a, const Field& b) { return a.name < b.name; });
-  return stored;
-}
-
-/// A destructor's close: nobody can be told of a failure, and a shard cut off by an exception is not whole.
-template <class Writer>
-void close_unless_unwinding(Writer& writer, int exceptions_at_start) noexcept {
-  try {
-    if (std::uncaught_exceptions() <= exceptions_at_start) writer.close();
+    action();
   } catch (const std::exception& error) {
     warn(cat("a shard was not finished: ", error.what()));
   } catch (...) {
@@ -81,27 +21,26 @@ void close_unless_unwinding(Writer& writer, int exceptions_at_start) noexcept {
   }
 }
 
+/// Adds a sample, and calls `give_up` if a failure has left the shard with a part of it.
+template <class GiveUp>
+void add_or_give_up(ShardFile& file, const Sample& encoded, GiveUp give_up) {
+  try {
+    file.add(encoded);
+  } catch (const UsageError&) {
+    throw;
+  } catch (...) {
+    give_up();
+    throw;
+  }
+}
+
 }  // namespace
 
 struct TarWriter::State {
-  State(const std::string& target, const WriteOptions& write_options)
-      : url(target),
-        options(write_options),
-        sink(Opener(options.io).create(url, options.overwrite)),
-        tar(ArchiveWriter::Format::tar,
-            options.compression.empty() ? compression_by_name(url) : options.compression,
-            [this](std::string_view bytes) {
-              sink->write(bytes);
-              stored_bytes += bytes.size();
-            }) {}
+  State(const std::string& url, const WriteOptions& given) : options(given), file(url, given) {}
 
-  std::string url;
   WriteOptions options;
-  std::unique_ptr<ByteSink> sink;
-  std::uint64_t stored_bytes = 0;
-  ArchiveWriter tar;
-  SampleStarts starts;
-  std::string last_key;
+  ShardFile file;
   int exceptions = std::uncaught_exceptions();
 };
 
@@ -111,7 +50,7 @@ TarWriter::TarWriter(const std::string& url, const WriteOptions& options)
 TarWriter::TarWriter(TarWriter&&) noexcept = default;
 
 TarWriter::~TarWriter() {
-  if (state_) close_unless_unwinding(*this, state_->exceptions);
+  if (state_ && std::uncaught_exceptions() <= state_->exceptions) warn_on_failure([this] { close(); });
 }
 
 TarWriter::State& TarWriter::open_state() const {
@@ -121,92 +60,95 @@ TarWriter::State& TarWriter::open_state() const {
 
 void TarWriter::write(const Sample& sample) {
   State& state = open_state();
-  const Sample stored = encoded(sample, state.options.encoders);
-  if (sample.key == state.last_key) {
-    throw UsageError(cat("cannot write sample ", quote(sample.key),
-                         " twice in a row, since the two would read back as one; use distinct keys"));
-  }
-  state.last_key = sample.key;
-  state.starts.push_back({state.tar.offset(), hash_of(sample.key)});
-  try {
-    for (const Field& field : stored.fields)
-      state.tar.add(cat(sample.key, ".", field.name), field.value.bytes().view());
-  } catch (...) {
-    state_.reset();
-    throw;
-  }
+  add_or_give_up(state.file, encoded_for_shard(sample, state.options.encoders), [this] { discard(); });
 }
 
 Shard TarWriter::close() {
   open_state();
   const std::unique_ptr<State> state = std::move(state_);
-  state->starts.push_back({.offset = state->tar.offset()});
-  state->tar.close();
-  state->sink->commit();
-  if (state->options.index && local_path(state->url)) {
-    const IndexWriter index(sibling(state->url, index_name_for(state->url)));
-    index.commit({index.store(state->url, state->starts, state->stored_bytes)}, true);
+  Shard shard = state->file.commit();
+  if (state->options.index && SeriesIndex::is_kept_for(shard.url)) {
+    const IndexWriter index(index_beside(shard.url), state->options.io);
+    const std::vector<Shard> entries{index.store(shard.url, state->file.starts(), shard.bytes)};
+    index.commit(entries, true);
   }
-  return {.url = state->url, .count = state->starts.size() - 1, .bytes = state->stored_bytes};
+  return shard;
 }
 
 void TarWriter::discard() { state_.reset(); }
 
-std::uint64_t TarWriter::count() const { return open_state().starts.size(); }
+std::uint64_t TarWriter::count() const { return open_state().file.count(); }
 
-std::uint64_t TarWriter::bytes() const { return open_state().tar.offset() + end_marker_bytes; }
+std::uint64_t TarWriter::bytes() const { return open_state().file.bytes(); }
+
+struct ShardWriter::State {
+  std::uint64_t next_number = 0;
+  std::unique_ptr<ShardFile> file;
+  std::unique_ptr<SeriesIndex> index;  ///< From the first finished shard until `close`.
+  bool has_lost_shard = false;         ///< Then the series is not whole, and stays marked.
+  int exceptions = std::uncaught_exceptions();
+};
 
 ShardWriter::ShardWriter(std::string pattern, ShardWriterOptions options)
-    : pattern_(std::move(pattern)), options_(std::move(options)), next_shard_(options_.first_shard) {
-  name(0);  // refuses a wrong pattern
+    : pattern_(std::move(pattern)), options_(std::move(options)), state_(std::make_unique<State>()) {
+  name(0);  // This refuses a wrong pattern.
   if (options_.max_samples == 0) throw UsageError("a shard must hold at least one sample; raise max_samples");
+  state_->next_number = options_.first_shard;
 }
 
-ShardWriter::~ShardWriter() { close_unless_unwinding(*this, exceptions_); }
-
-// By hand, since the pattern is the user's text and must never reach printf.
-std::string ShardWriter::name(std::uint64_t number) const {
-  std::string name;
-  int numbers = 0;
-  for (std::size_t at = 0; at < pattern_.size(); ++at) {
-    const std::size_t end = pattern_.find_first_not_of("0123456789", at + 1);
-    if (pattern_[at] == '%' && end < pattern_.size() && pattern_[end] == 'd' && end - at <= 4) {
-      const std::string digits = cat(number);
-      const std::size_t width = parse_number<std::size_t>(pattern_.substr(at + 1, end - at - 1)).value_or(0);
-      name += std::string(width - std::min(width, digits.size()), '0') + digits;
-      at = end;
-      ++numbers;
-    } else {
-      name += pattern_[at];
-      if (pattern_.compare(at, 2, "%%") == 0) ++at;
-    }
-  }
-  if (numbers != 1) {
-    throw UsageError(cat("the pattern ", quote(redacted(pattern_)),
-                         " needs one place for the shard's number, as in 'train-%06d.tar'"));
-  }
-  return name;
+ShardWriter::~ShardWriter() {
+  warn_on_failure([this] { std::uncaught_exceptions() > state_->exceptions ? discard() : close(); });
 }
+
+std::string ShardWriter::name(std::uint64_t number) const { return shard_name(pattern_, number); }
 
 void ShardWriter::write(const Sample& sample) {
-  const Sample stored = encoded(sample, options_.write.encoders);
-  if (shard_ && shard_->bytes() + bytes_in_tar(stored) > options_.max_bytes) close();
-  if (!shard_) {
-    shard_ = std::make_unique<TarWriter>(name(next_shard_), options_.write);
-    ++next_shard_;
+  const Sample encoded = encoded_for_shard(sample, options_.write.encoders);
+  std::unique_ptr<ShardFile>& file = state_->file;
+  if (file && file->bytes() + bytes_in_tar(encoded) > options_.max_bytes) finish_shard();
+  if (!file) start_shard();
+  add_or_give_up(*file, encoded, [&] {
+    file.reset();
+    state_->has_lost_shard = true;
+  });
+  if (file->count() == options_.max_samples) finish_shard();
+}
+
+void ShardWriter::start_shard() {
+  const bool had_lost_shard = std::exchange(state_->has_lost_shard, true);
+  try {
+    state_->file =
+        std::make_unique<ShardFile>(name(state_->next_number), options_.write, state_->next_number);
+  } catch (const NameTaken& error) {
+    throw IoError(cat(error.what(), "; writers that share a pattern each need their own first_shard"));
   }
-  shard_->write(stored);
-  if (shard_->count() == options_.max_samples) close();
+  state_->has_lost_shard = had_lost_shard;
+  ++state_->next_number;
+}
+
+void ShardWriter::finish_shard() {
+  const std::unique_ptr<ShardFile> file = std::move(state_->file);
+  const bool had_lost_shard = std::exchange(state_->has_lost_shard, true);
+  const std::string first = name(options_.first_shard);
+  if (!state_->index && options_.write.index && SeriesIndex::is_kept_for(first)) {
+    auto index = std::make_unique<SeriesIndex>(first, options_.write.io);
+    index->begin("");
+    state_->index = std::move(index);
+  }
+  const Shard shard = file->commit();
+  if (state_->index) state_->index->add(shard.url, file->starts(), shard.bytes.value_or(0));
+  state_->has_lost_shard = had_lost_shard;
+  if (options_.on_shard) options_.on_shard(shard);
 }
 
 void ShardWriter::discard() {
-  if (shard_) std::exchange(shard_, nullptr)->discard();
+  state_->file.reset();
+  if (const auto index = std::move(state_->index)) index->flush();
 }
 
 void ShardWriter::close() {
-  if (!shard_) return;
-  const Shard finished = std::exchange(shard_, nullptr)->close();
-  if (options_.on_shard) options_.on_shard(finished);
+  if (state_->file) finish_shard();
+  if (const auto index = std::move(state_->index)) state_->has_lost_shard ? index->flush() : index->finish();
 }
 
 }  // namespace wds

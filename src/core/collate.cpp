@@ -29,7 +29,7 @@ void require_match(const Sample& first, const Sample& other) {
     } else if (!stackable(field.value, *value)) {
       refuse(cat("field ", quote(field.name), " is ", field.value.describe(), " in one and ",
                  value->describe(), " in the other"),
-             "crop, resize or pad it to one shape first");
+             "crop or resize it to one shape first, or pass a Padding to batched()");
     }
   }
 }

@@ -19,6 +19,16 @@ void throw_system_error(const std::string& failure, int code, const std::string&
   throw IoError(start + way_on);
 }
 
+std::string advice_on_dot(const Fields& fields, std::string_view name) {
+  for (const Field& field : fields) {
+    if (field.name.ends_with(cat(".", name))) {
+      return cat("a key ends at the first dot of a file's name, so the rest is the field ", quote(field.name),
+                 ": ask for that, or make the shards with 'wds pack', which mends such names");
+    }
+  }
+  return {};
+}
+
 void rethrow_at(const std::string& place) {
   const auto message = [&](const std::exception& error) { return cat(place, ": ", error.what()); };
   try {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "wds/core/error.hpp"
+#include "wds/core/value.hpp"
 
 namespace wds {
 
@@ -19,5 +20,9 @@ bool is_shortage(int code);
 
 /// The same without throwing, and one of ours stays as it is, since it names its place already.
 std::exception_ptr current_error_at(const std::string& place);
+
+/// If the field `name` is missing only because a file's name had a further dot, says so. Otherwise it is
+/// empty.
+std::string advice_on_dot(const Fields& fields, std::string_view name);
 
 }  // namespace wds

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/errors.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 
@@ -97,7 +98,9 @@ Fields::Fields(std::initializer_list<Field> fields) {
 
 const Value& Fields::operator[](std::string_view name) const {
   if (const Value* value = find(name)) return *value;
-  throw DataError(cat("there is no field ", quote(name), "; the fields are: ", printable(join(names()))));
+  const std::string advice = advice_on_dot(*this, name);
+  throw DataError(cat("there is no field ", quote(name), "; the fields are: ", printable(join(names())),
+                      advice.empty() ? "" : "; ", advice));
 }
 
 const Value* Fields::find(std::string_view name) const {

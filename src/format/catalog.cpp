@@ -1,6 +1,7 @@
 #include "format/catalog.hpp"
 
 #include "core/text.hpp"
+#include "format/list_file.hpp"
 #include "format/local_scan.hpp"
 #include "format/shard_relations.hpp"
 #include "format/sidecars.hpp"
@@ -25,6 +26,20 @@ void add_companions(ShardList& list, const ShardList& others) {
   }
 }
 
+/// An index that gives counts is warned of when it is read. These are the others that a writer of ours may
+/// have made.
+void warn_of_unread_indexes(const ShardList& list, const CatalogOptions& options, const IoOptions& io,
+                            const std::stop_token& stop) {
+  if (options.need != Need::names && !options.read.rename) return;
+  const auto is_unread = [&](const Shard& shard) {
+    const bool is_own_s3 = scheme_of(shard.url) == "s3" && !io.schemes.contains("s3");
+    return !shard.count && (is_own_s3 || (options.read.rename && local_path(shard.url)));
+  };
+  IoOptions once = io;
+  once.retries = 0;  // A server that is down should delay only the shards themselves.
+  for (const auto& [url, notes] : notes_beside(list, is_unread, once, stop)) warn_if_unfinished(url, notes);
+}
+
 }  // namespace
 
 ShardList list_shards(const Shards& shards, const IoOptions& io, const std::stop_token& stop) {
@@ -35,7 +50,9 @@ ShardList list_shards(const Shards& shards, const IoOptions& io, const std::stop
     for (std::string& url : expand_spec(spec, opener)) {
       const std::string name = has_siblings(url) ? lower_case(file_name(url)) : "";
       if (name.ends_with(".json")) {
-        parse_index(opener, url, opener.read_whole(url), list);
+        warn_if_unfinished(url, parse_index(opener, url, opener.read_whole(url), list));
+      } else if (is_list_file(name)) {
+        parse_list_file(opener, url, opener.read_whole(url), list);
       } else if (name.ends_with(".yaml") || name.ends_with(".yml")) {
         parse_yaml_spec(opener, url, opener.read_whole(url), list);
       } else {
@@ -51,6 +68,7 @@ ShardList list_shards(const Shards& shards, const IoOptions& io, const std::stop
 ShardList catalog_shards(const Shards& shards, const CatalogOptions& options, const IoOptions& io,
                          const std::stop_token& stop) {
   ShardList list = list_shards(shards, io, stop);
+  if (shards.uses_sidecars()) warn_of_unread_indexes(list, options, io, stop);
   if (options.read.rename) {  // renaming may regroup the members that the sidecars counted
     for (Shard& shard : list) {
       if (shard.sidecar) shard = {.url = shard.url, .ties = shard.ties};

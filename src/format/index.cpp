@@ -1,5 +1,6 @@
 #include "wds/format/index.hpp"
 
+#include <filesystem>
 #include <map>
 #include <mutex>
 
@@ -25,7 +26,7 @@ std::vector<WrittenIndex> write_index(const Shards& shards, const IndexOptions& 
       throw UsageError(shown(shard.url) +
                        ": an index cannot be written beside a remote shard; name an output file (-o)");
     }
-    return sibling(shard.url, index_name_for(shard.url));
+    return index_beside(shard.url);
   };
   std::map<std::filesystem::path, std::vector<std::size_t>> members;
   for (std::size_t i = 0; i < list.size(); ++i) members[index_of(list[i])].push_back(i);

@@ -1,9 +1,10 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.hpp"
-#include "format/index_file.hpp"
+#include "format/list_file.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
+#include "wds/core/warning.hpp"
 
 namespace wds {
 namespace {
@@ -23,6 +24,7 @@ class IndexEvents final : public nlohmann::json::json_sax_t {
 
   std::vector<Part> parts;
   std::string offsets_folder;
+  IndexNotes notes;
   bool has_version = false;
 
   [[noreturn]] void fail(const std::string& cause) const {
@@ -62,6 +64,10 @@ class IndexEvents final : public nlohmann::json::json_sax_t {
       shards_.back().offsets_id = parse_number<std::uint64_t>(value, 16).value_or(0);
     } else if (in() == In::top && key_ == "wds_offsets_folder") {
       offsets_folder = value;
+    } else if (in() == In::unfinished) {
+      notes.unfinished[key_] = value;
+    } else if (in() == In::optional_fields) {
+      notes.optional_fields.insert(value);
     } else if (in() == In::dataset && (key_ == "base" || key_ == "source_url")) {
       (key_ == "base" ? part_.base : part_.source_url) = value;
     } else {
@@ -79,6 +85,7 @@ class IndexEvents final : public nlohmann::json::json_sax_t {
     other(in() == In::shard_list);
     if (in() == In::shard_list) shards_.emplace_back();
     if (in() == In::datasets) part_ = {.first = shards_.size()};
+    if (in() == In::top && key_ == "wds_unfinished") return enter(In::unfinished);
     return enter(nesting_.empty()         ? In::top
                  : in() == In::shard_list ? In::shard
                  : in() == In::datasets   ? In::dataset
@@ -98,6 +105,7 @@ class IndexEvents final : public nlohmann::json::json_sax_t {
     other();
     if (in() == In::top && key_ == "shardlist") part_ = {.first = shards_.size()};
     if ((in() == In::top || in() == In::dataset) && key_ == "shardlist") return enter(In::shard_list);
+    if (in() == In::top && key_ == "wds_optional_fields") return enter(In::optional_fields);
     return enter(in() == In::top && key_ == "datasets" ? In::datasets : In::ignored);
   }
 
@@ -117,7 +125,7 @@ class IndexEvents final : public nlohmann::json::json_sax_t {
   }
 
  private:
-  enum class In { ignored, top, shard_list, shard, datasets, dataset };
+  enum class In { ignored, top, shard_list, shard, datasets, dataset, unfinished, optional_fields };
   static constexpr std::uint64_t most_samples = std::uint64_t{1} << 40U;  // keeps sums from overflowing
 
   In in() const { return nesting_.empty() ? In::ignored : nesting_.back(); }
@@ -149,18 +157,13 @@ class IndexEvents final : public nlohmann::json::json_sax_t {
   Part part_;
 };
 
-/// An index may come from anywhere, so it chooses no command to run and, if remote, no local file to read.
 std::string resolve_entry(const IndexEvents& events, const std::string& base, bool remote,
                           const std::string& entry) {
-  const std::string scheme = scheme_of(entry);
-  if (scheme == "pipe") events.fail("it lists a pipe: command, which is run only when the caller writes it");
-  if (remote && scheme == "file") events.fail("it is remote and lists a local file");
-  const std::string url = resolve_url(base, entry);
-  return url == "-" || (scheme.empty() && scheme_of(url) == "pipe") ? "./" + url : url;
+  return resolve_listed(base, remote, entry, [&](const std::string& cause) { events.fail(cause); });
 }
 
-void parse_index_at(Opener& opener, const std::string& url, std::string_view text, ShardList& shards,
-                    bool nested) {
+IndexNotes parse_index_at(Opener& opener, const std::string& url, std::string_view text, ShardList& shards,
+                          bool nested) {
   ShardList listed;
   IndexEvents events(shown(url), listed);
   nlohmann::json::sax_parse(text, &events);
@@ -186,15 +189,31 @@ void parse_index_at(Opener& opener, const std::string& url, std::string_view tex
     if (part.source_url.empty()) continue;
     if (nested) events.fail("an index that another one includes cannot have a \"source_url\" itself");
     const std::string source = resolve_entry(events, url, remote, part.source_url);
-    parse_index_at(opener, source, opener.read_whole(source), shards, true);
+    warn_if_unfinished(source, parse_index_at(opener, source, opener.read_whole(source), shards, true));
   }
   if (in_place) shards = std::move(listed);
+  return std::move(events.notes);
 }
 
 }  // namespace
 
-void parse_index(Opener& opener, const std::string& url, std::string_view text, ShardList& shards) {
-  parse_index_at(opener, url, text, shards, false);
+IndexNotes parse_index(Opener& opener, const std::string& url, std::string_view text, ShardList& shards) {
+  return parse_index_at(opener, url, text, shards, false);
+}
+
+std::string describe_unfinished(const std::string& url, const IndexNotes& notes) {
+  if (notes.unfinished.empty()) return {};
+  return cat(shown(url), ": the dataset is unfinished, since the writer that began with ",
+             quote(notes.unfinished.begin()->first), " is still running or was interrupted");
+}
+
+void warn_if_unfinished(const std::string& url, const IndexNotes& notes) {
+  if (!notes.unfinished.empty())
+    warn(describe_unfinished(url, notes) + ", so shards may be missing; let it finish, or run it again");
+}
+
+std::string index_beside(const std::string& shard_url) {
+  return sibling(shard_url, index_name_for(shard_url));
 }
 
 std::string index_name_for(const std::string& shard_url) {

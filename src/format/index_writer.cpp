@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -6,9 +7,9 @@
 #include "core/text.hpp"
 #include "format/index_file.hpp"
 #include "io/atomic_file.hpp"
+#include "io/stored_files.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
-#include "wds/io/files.hpp"
 
 namespace wds {
 
@@ -36,83 +37,141 @@ void tell_apart_by_query(std::vector<std::pair<std::string, Shard>>& listed) {
   }
 }
 
+std::string json_text(const std::string& name) {
+  try {
+    return nlohmann::json(name).dump();
+  } catch (const nlohmann::json::exception&) {
+    throw UsageError(
+        cat("an index cannot hold the name ", quote(name), ", which is not UTF-8; rename the file"));
+  }
+}
+
+std::string line_of_notes(const char* key, const nlohmann::json& value) {
+  const std::string text = value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return value.empty() ? "" : cat("  \"", key, "\": ", text, ",\n");
+}
+
 }  // namespace
 
-IndexWriter::IndexWriter(const fs::path& path)
-    : path_(fs::absolute(path).lexically_normal()), offsets_folder_(path_) {
-  offsets_folder_.replace_extension(".offsets");
+IndexWriter::IndexWriter(const std::string& url, IoOptions io)
+    : url_(scheme_of(url) == "s3" ? url : fs::absolute(url).lexically_normal().string()),
+      offsets_folder_(url_.substr(0, url_.rfind('.')) + ".offsets"),
+      io_(std::move(io)) {}
+
+IndexContent IndexWriter::parse(const std::optional<std::string>& text) const {
+  IndexContent content;
+  Opener opener(io_);
+  if (text) content.notes = parse_index(opener, url_, *text, content.shards);
+  return content;
+}
+
+IndexContent IndexWriter::read() const { return parse(read_stored(url_, io_)); }
+
+std::string IndexWriter::offsets_url(std::uint64_t id) const {
+  return cat(offsets_folder_, "/", offsets_file_name(id));
 }
 
 // The file is named by its content, so a reader of the old index never finds new offsets under an old name.
 Shard IndexWriter::store(const std::string& url, const SampleStarts& starts,
                          std::optional<std::uint64_t> bytes) const {
   const std::string content = encode_offsets(starts);
-  const std::uint64_t id = hash_of(content) | 1U;  // zero means none
+  const std::uint64_t id = hash_of(content) | 1U;  // Zero means none.
   std::error_code reported_by_the_write;
-  fs::create_directories(offsets_folder_, reported_by_the_write);
-  write_atomically(offsets_folder_ / offsets_file_name(id), content);
+  if (local_path(url_)) fs::create_directories(offsets_folder_, reported_by_the_write);
+  const auto file = Opener(io_).create(offsets_url(id), true);
+  file->write(content);
+  file->commit();
   return {.url = url, .count = starts.size() - 1, .bytes = bytes, .offsets_id = id};
 }
 
 std::string IndexWriter::reference_to(const std::string& url) const {
   const auto path = local_path(url);
-  if (!path) return redacted(url);
-  const fs::path absolute = fs::absolute(*path).lexically_normal();
-  const std::string relative = absolute.lexically_relative(path_.parent_path()).string();
-  if (relative.starts_with("../")) return absolute.string();  // ".." would lead astray from a linked folder
+  std::string relative;
+  if (path) {
+    const fs::path absolute = fs::absolute(*path).lexically_normal();
+    relative = absolute.lexically_relative(fs::path(url_).parent_path()).string();
+    if (relative.starts_with("../"))
+      return absolute.string();  // ".." would lead astray from a linked folder.
+  } else if (is_in_store(url) && sibling(url_, file_name(url)) == url) {
+    relative = file_name(url);
+  } else {
+    return redacted(url);
+  }
   return scheme_of(relative).empty() ? relative : "./" + relative;
 }
 
-void IndexWriter::commit(const std::vector<Shard>& entries, bool merge) const {
-  const Descriptor lock = lock_exclusively(path_.parent_path());
-  Opener opener({});
-  ShardList old;
-  try {
-    if (const auto text = opener.read_if_present(path_)) parse_index(opener, path_, *text, old);
-  } catch (const DataError&) {
-    if (merge) throw;
-    old.clear();
-  }
-
-  std::vector<std::pair<std::string, Shard>> listed;
-  listed.reserve(entries.size());
-  for (const Shard& entry : entries) listed.emplace_back(reference_to(entry.url), entry);
-  tell_apart_by_query(listed);
-  if (merge) {
-    std::map<std::string, Shard> by_name(listed.begin(), listed.end());
-    for (const Shard& entry : old) {
-      const auto path = local_path(entry.url);
-      if (!path || fs::exists(*path)) by_name.emplace(reference_to(entry.url), entry);
-    }
-    listed.assign(by_name.begin(), by_name.end());
-  }
-
-  const auto quoted = [&](const std::string& name) {
-    try {
-      return nlohmann::json(name).dump();
-    } catch (const nlohmann::json::exception&) {
-      throw UsageError(
-          cat("an index cannot hold the name ", quote(name), ", which is not UTF-8; rename the file"));
-    }
-  };
+std::string IndexWriter::text_of(const Listed& listed, const IndexNotes& notes) const {
   std::vector<std::string> lines;
-  std::set<std::uint64_t> used;
+  lines.reserve(listed.size());
   for (const auto& [reference, entry] : listed) {
     lines.push_back(
-        cat("\n    {\"url\": ", quoted(reference), ", \"nsamples\": ", entry.count.value_or(0),
+        cat("\n    {\"url\": ", json_text(reference), ", \"nsamples\": ", entry.count.value_or(0),
             entry.bytes ? cat(", \"filesize\": ", *entry.bytes) : "",
-            entry.offsets_id != 0 ? cat(", \"wds_offsets\": ", quoted(hex(entry.offsets_id))) : "", "}"));
-    used.insert(entry.offsets_id);
+            entry.offsets_id != 0 ? cat(", \"wds_offsets\": ", json_text(hex(entry.offsets_id))) : "", "}"));
   }
-  write_atomically(path_, cat("{\n  \"__kind__\": \"wids-shard-index-v1\",\n  \"wids_version\": 1,\n"
-                              "  \"wds_index_version\": 1,\n  \"wds_offsets_folder\": ",
-                              quoted(offsets_folder_.filename()), ",\n  \"shardlist\": [", join(lines, ","),
-                              "\n  ]\n}\n"));
-  for (const Shard& entry : old) {
-    std::error_code ignored;
-    if (!used.contains(entry.offsets_id))
-      fs::remove(offsets_folder_ / offsets_file_name(entry.offsets_id), ignored);
-  }
+  return cat(
+      "{\n  \"__kind__\": \"wids-shard-index-v1\",\n  \"wids_version\": 1,\n  \"wds_index_version\": 1,\n",
+      line_of_notes("wds_unfinished", notes.unfinished),
+      line_of_notes("wds_optional_fields", notes.optional_fields),
+      "  \"wds_offsets_folder\": ", json_text(file_name(offsets_folder_)), ",\n  \"shardlist\": [",
+      join(lines, ","), "\n  ]\n}\n");
+}
+
+std::size_t IndexWriter::commit(const std::vector<Shard>& entries, bool merge, const Edit& edit) const {
+  Listed own;
+  own.reserve(entries.size());
+  for (const Shard& entry : entries) own.emplace_back(reference_to(entry.url), entry);
+  tell_apart_by_query(own);
+
+  std::set<std::uint64_t> unused_offsets;
+  const auto remove_unused_offsets = [&] {
+    try {
+      for (const std::uint64_t id : std::exchange(unused_offsets, {})) {
+        if (id != 0) remove_stored(offsets_url(id), io_);
+      }
+    } catch (const IoError&) {  // Offsets that nothing names do no harm.
+    }
+  };
+  std::size_t size = 0;
+  update_stored(url_, io_, [&](const std::optional<std::string>& text) {
+    IndexContent old;
+    try {
+      old = parse(text);
+    } catch (const DataError&) {
+      if (merge) throw;
+    }
+    unused_offsets.clear();
+    for (const Shard& entry : old.shards) unused_offsets.insert(entry.offsets_id);
+    if (edit) edit(old);
+    Listed listed = own;
+    if (merge) {
+      std::map<std::string, Shard> by_name(own.begin(), own.end());
+      for (const Shard& entry : old.shards) {
+        const auto path = local_path(entry.url);
+        if (!path || fs::exists(*path)) by_name.emplace(reference_to(entry.url), entry);
+      }
+      listed.assign(by_name.begin(), by_name.end());
+    }
+    for (const auto& [reference, entry] : listed) unused_offsets.erase(entry.offsets_id);
+    // An edit drops entries whose shards are gone. After the index, a kill could leave their offsets for
+    // ever.
+    if (edit) remove_unused_offsets();
+    size = listed.size();
+    return text_of(listed, merge ? old.notes : IndexNotes());
+  });
+  remove_unused_offsets();
+  return size;
+}
+
+void IndexWriter::remove_leftovers(const std::vector<Shard>& entries) const {
+  if (!local_path(url_)) return;
+  std::set<std::string> names{file_name(url_)};
+  for (const Shard& entry : entries)
+    names.insert({file_name(entry.url), offsets_file_name(entry.offsets_id)});
+  const fs::path folder = fs::path(url_).parent_path();
+  const Descriptor lock = lock_exclusively(folder);  // Another writer may be replacing the index just now.
+  remove_abandoned_parts(folder, names);
+  remove_abandoned_parts(offsets_folder_, names);
 }
 
 }  // namespace wds

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <filesystem>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
@@ -43,6 +44,15 @@ void apply_listed(const ShardList& listed, const ShardGroup& shards, bool same_p
       shard->offsets_id = entry->offsets_id;
     }
   }
+}
+
+IndexContent index_if_present(Opener& opener, const std::string& url) {
+  IndexContent index;
+  const auto text = opener.read_if_present(url);
+  // Other tools call their files index.json too.
+  if (text && (file_name(url) != "index.json" || text->find("\"wids_version\"") != std::string::npos))
+    index.notes = parse_index(opener, url, *text, index.shards);
+  return index;
 }
 
 nlohmann::json parse_sidecar(const std::string& url, const std::string& text) {
@@ -143,7 +153,7 @@ void apply_index(ShardList& shards, const std::string& index, const IoOptions& i
                  const std::stop_token& stop) {
   Opener opener(io, stop);
   ShardList listed;
-  parse_index(opener, index, opener.read_whole(index), listed);
+  warn_if_unfinished(index, parse_index(opener, index, opener.read_whole(index), listed));
   ShardGroup uncounted;
   for (Shard& shard : shards) {
     if (!shard.count) uncounted.push_back(&shard);
@@ -156,13 +166,9 @@ void apply_indexes(ShardList& shards, bool remote_too, const IoOptions& io, cons
   Opener opener(io, stop);
   const auto apply_each = [&](const auto& name_for, bool same_place) {
     for (const auto& [url, group] : uncounted_by_file(open, name_for)) {
-      const auto text = opener.read_if_present(url);
-      // Other tools call their files index.json too.
-      if (!text || (file_name(url) == "index.json" && text->find("\"wids_version\"") == std::string::npos))
-        continue;
-      ShardList listed;
-      parse_index(opener, url, *text, listed);
-      apply_listed(listed, group, same_place);
+      const IndexContent index = index_if_present(opener, url);
+      warn_if_unfinished(url, index.notes);
+      apply_listed(index.shards, group, same_place);
     }
   };
   apply_each([](const Shard& shard) { return index_name_for(shard.url); }, false);
@@ -178,6 +184,25 @@ void apply_indexes(ShardList& shards, bool remote_too, const IoOptions& io, cons
       shard->sidecar = sidecar;
     }
   }
+}
+
+std::map<std::string, IndexNotes> notes_beside(const ShardList& shards,
+                                               const std::function<bool(const Shard&)>& asks,
+                                               const IoOptions& io, const std::stop_token& stop) {
+  std::map<std::string, IndexNotes> notes;
+  for (const Shard& shard : shards) {
+    if (has_siblings(shard.url) && asks(shard))
+      notes[shard.sidecar ? shard.sidecar->url : index_beside(shard.url)];
+  }
+  Opener opener(io, stop);
+  for (auto& [url, own] : notes) {
+    try {
+      own = index_if_present(opener, url).notes;
+    } catch (const IoError&) {  // Whoever needs the index or the shards reports that.
+    } catch (const DataError&) {
+    }
+  }
+  return notes;
 }
 
 void apply_sidecars(ShardList& shards, bool remote_too, const IoOptions& io, const std::stop_token& stop) {

@@ -18,4 +18,10 @@ void apply_sidecars(ShardList& shards, bool remote_too, const IoOptions& io, con
 /// The same, but only with the files that describe a whole folder, so it takes a few requests.
 void apply_indexes(ShardList& shards, bool remote_too, const IoOptions& io, const std::stop_token& stop = {});
 
+/// The notes of the indexes of those shards that `asks` picks, by the index's URL. One that cannot be read
+/// has none.
+std::map<std::string, IndexNotes> notes_beside(const ShardList& shards,
+                                               const std::function<bool(const Shard&)>& asks,
+                                               const IoOptions& io, const std::stop_token& stop = {});
+
 }  // namespace wds

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <filesystem>
 
 #include "core/cancel.hpp"
 #include "core/errors.hpp"
@@ -13,13 +14,23 @@
 #include "wds/io/files.hpp"
 
 namespace wds {
+namespace {
+
+std::string start_of_hidden_name(const std::string& name) { return cat(".wds-", hex(hash_of(name)), "-"); }
+
+}  // namespace
 
 AtomicFile::AtomicFile(std::filesystem::path path, bool overwrite)
     : path_(std::move(path)), overwrite_(overwrite) {
   if (!overwrite_ && ::access(path_.c_str(), F_OK) == 0) fail(EEXIST);
+  if (std::error_code ignored; std::filesystem::is_other(path_, ignored)) {
+    throw UsageError(printable(path_.string()) +
+                     " is a device or a named pipe, which a file must not replace; use a 'pipe:' command");
+  }
   static std::atomic<unsigned> serial = 0;
   do {
-    hidden_ = path_.parent_path() / cat(".wds-", ::getpid(), "-", serial++, ".part");
+    hidden_ =
+        path_.parent_path() / cat(start_of_hidden_name(path_.filename()), ::getpid(), "-", serial++, ".part");
     file_ = Descriptor(::open(hidden_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   } while (!file_ && errno == EEXIST);
   if (!file_) fail(errno);
@@ -49,9 +60,22 @@ void AtomicFile::commit() {
 }
 
 void AtomicFile::fail(int code) const {
-  throw_system_error(printable(path_.string()) + ": cannot write", code,
-                     code == EEXIST ? "choose another name, or ask to overwrite"
-                                    : "check that the folder exists, is writable and has room");
+  const std::string failure = printable(path_.string()) + ": cannot write";
+  if (code == EEXIST)
+    throw NameTaken(cat(failure, ": ", error_text(code), "; choose another name, or ask to overwrite"));
+  throw_system_error(failure, code, "check that the folder exists, is writable and has room");
+}
+
+void remove_abandoned_parts(const std::filesystem::path& folder, const std::set<std::string>& names) {
+  std::set<std::string> starts;
+  for (const std::string& name : names) starts.insert(start_of_hidden_name(name));
+  const std::size_t start_size = start_of_hidden_name("").size();
+  std::error_code ignored;  // A leftover that stays does no harm.
+  for (const auto& entry : std::filesystem::directory_iterator(folder.empty() ? "." : folder, ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.ends_with(".part") && starts.contains(name.substr(0, start_size)))
+      ::unlink(entry.path().c_str());
+  }
 }
 
 void write_atomically(const std::filesystem::path& path, std::string_view content) {

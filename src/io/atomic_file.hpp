@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <stop_token>
+#include <string>
 #include <string_view>
 
 #include "io/byte_sink.hpp"
@@ -31,6 +33,9 @@ class AtomicFile final : public ByteSink {
   std::filesystem::path hidden_;
   Descriptor file_;
 };
+
+/// Removes the hidden files that killed writers of these names have left in a folder.
+void remove_abandoned_parts(const std::filesystem::path& folder, const std::set<std::string>& names);
 
 /// Waits for an exclusive lock on a file or folder. Closing the result, or dying, releases the lock.
 /// The result is empty where the file system has no locks.

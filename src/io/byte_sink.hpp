@@ -2,7 +2,15 @@
 
 #include <string_view>
 
+#include "wds/core/error.hpp"
+
 namespace wds {
+
+/// Something has that name already, and overwriting was not asked for.
+class NameTaken : public IoError {
+ public:
+  using IoError::IoError;
+};
 
 /// Where a shard is written. Nothing looks finished until `commit` returns. Failures are `IoError`s.
 class ByteSink {

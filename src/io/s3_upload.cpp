@@ -78,7 +78,7 @@ class S3Upload final : public ByteSink {
   }
 
   [[noreturn]] void refuse_to_replace() const {
-    throw IoError(target_.name + ": the object exists; choose another name, or ask to overwrite");
+    throw NameTaken(target_.name + ": the object exists; choose another name, or ask to overwrite");
   }
 
   HttpClient client_;

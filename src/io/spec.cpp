@@ -66,8 +66,9 @@ std::vector<std::string> shards_in_folder(const std::string& folder) {
 std::vector<std::string> without_sidecars(std::vector<std::string> paths) {
   if (std::any_of(paths.begin(), paths.end(), has_shard_name)) {
     std::erase_if(paths, [](const std::string& path) {
-      return path.ends_with(".json") || path.ends_with(".idx") || path.ends_with(".offsets") ||
-             path.ends_with(".parquet");
+      constexpr std::array endings{".json", ".idx", ".offsets", ".parquet", ".txt", ".lst", ".list"};
+      return std::ranges::any_of(endings,
+                                 [name = lower_case(path)](const char* end) { return name.ends_with(end); });
     });
   }
   return paths;

@@ -20,6 +20,16 @@ inline std::vector<nlohmann::json> tool_json(const Keys& arguments) {
   return lines;
 }
 
+/// One line for each sample, with its key and its fields.
+inline Keys contents(const std::string& spec) {
+  Keys lines;
+  for (const Sample& sample : samples_of(spec)) {
+    std::string& line = lines.emplace_back(sample.key);
+    for (const Field& field : sample.fields) line += cat(" ", field.name, "=", field.value.bytes().view());
+  }
+  return lines;
+}
+
 inline Keys listed_keys(const Keys& arguments) {
   Keys keys;
   for (const auto& line : tool_json(Keys{"ls"} + arguments))

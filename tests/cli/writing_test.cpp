@@ -2,19 +2,6 @@
 
 #include "cli/tool.hpp"
 
-namespace {
-
-Keys contents(const std::string& spec) {
-  Keys lines;
-  for (const Sample& sample : samples_of(spec)) {
-    std::string& line = lines.emplace_back(sample.key);
-    for (const Field& field : sample.fields) line += cat(" ", field.name, "=", field.value.bytes().view());
-  }
-  return lines;
-}
-
-}  // namespace
-
 TEST_CASE("pack groups files by base name, and shuffles by its seed") {
   const TempFolder folder;
   for (int i = 0; i < 9; ++i) {

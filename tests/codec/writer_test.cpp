@@ -96,6 +96,56 @@ TEST_CASE("a full disk leaves no shard") {
   CHECK(folder.names().empty());
 }
 
+TEST_CASE("a series is marked as unfinished until its writer is closed, and its folder is made") {
+  const TempFolder folder;
+  const auto warnings_of_reading = [&] {
+    Warnings warnings;
+    samples_of(folder / "new/deeper");
+    return warnings.text();
+  };
+  ShardWriter first(folder / "new/deeper/s-%03d.tar", {.max_samples = 1});
+  ShardWriter second(folder / "new/deeper/s-%03d.tar", {.max_samples = 1, .first_shard = 100});
+  for (std::size_t i = 0; i < 40; ++i) first.write(word_sample(i));
+  second.write(word_sample(100));
+  CHECK(warnings_of_reading() == Mentions("s.index.json", "unfinished", "'s-000.tar'"));
+  first.close();
+  CHECK(warnings_of_reading() == Mentions("'s-100.tar'"));
+  second.close();
+  CHECK(warnings_of_reading().empty());
+  CHECK(IndexedDataset(folder / "new/deeper/s.index.json").size() == 41);
+}
+
+TEST_CASE("the bytes of index that are written grow linearly with the shards") {
+  const TempFolder folder;
+  std::size_t index_bytes = 0;
+  std::string last;
+  const auto on_shard = [&](const Shard& /*shard*/) {
+    if (std::string now = read_file(folder / "s.index.json"); now != last)
+      index_bytes += (last = std::move(now)).size();
+  };
+  ShardWriter writer(folder / "s-%03d.tar", {.max_samples = 1, .on_shard = on_shard});
+  for (std::size_t i = 0; i < 200; ++i) writer.write(word_sample(i));
+  CHECK(index_bytes < 12 * last.size());
+}
+
+TEST_CASE("messages of the writers, and about what they wrote, name the way on") {
+  const TempFolder folder;
+  ShardWriter(folder / "s-%d.tar").write({.key = "a", .fields = {{"v2.txt", "x"}}});
+  CHECK(error_of<IoError>([&] { ShardWriter(folder / "s-%d.tar").write(word_sample(1)); }) ==
+        Mentions("first_shard"));
+  CHECK(read_until_error(dataset(folder.path()).fields({"txt"})).error == Mentions("first dot", "'v2.txt'"));
+  CHECK(error_of([&] { samples_of(folder.path()).at(0)["txt"]; }) == Mentions("first dot"));
+  ShardWriter piped("pipe:exit 3 # %d", {.max_samples = 1, .first_shard = 7});
+  CHECK(error_of<IoError>([&] { piped.write(word_sample(1)); }) == Mentions("shard number 7", "not written"));
+  const auto row = [](const Array& array) { return Sample{.key = "k", .fields = {{"npy", array}}}; };
+  CHECK(error_of([&] {
+          collate({row(Array::of<float>({1})), row(Array::of<float>({1, 2}))});
+        }) == Mentions("Padding"));
+  shell(folder, "mkfifo fifo.tar");
+  CHECK(error_of<UsageError>([&] { TarWriter(folder / "fifo.tar", {.overwrite = true}); }) ==
+        Mentions("named pipe"));
+}
+
 TEST_CASE("several writers fill one folder and one index") {
   const TempFolder folder;
   std::vector<std::jthread> writers(4);

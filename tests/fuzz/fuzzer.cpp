@@ -12,6 +12,7 @@
 #include "core/text.hpp"
 #include "format/archive_writer.hpp"
 #include "format/dali_index.hpp"
+#include "format/list_file.hpp"
 #include "format/shard_reader.hpp"
 #include "format/yaml_spec.hpp"
 #include "image/headers.hpp"
@@ -93,6 +94,7 @@ std::map<std::string, Target> all_targets() {
       {"state", resume},
       {"url", take_url_apart},
       {"index", shard_list_target(parse_index)},
+      {"list", shard_list_target(parse_list_file)},
       {"yaml", shard_list_target(parse_yaml_spec)},
       {"braces", [](const Bytes& bytes) { expand_braces(bytes.view(), tight.shards); }},
       {"dali", [](const Bytes& bytes) { parse_dali_index(bytes.view(), ""); }},

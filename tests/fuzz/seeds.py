@@ -38,6 +38,7 @@ seeds = {
     "state": [path.read_bytes() for path in sorted(DATA.parent.glob("v*/state.json"))],
     "index": [(DATA / "words.index.json").read_bytes()],
     "url": [b"https://user:pw@example.org:80/a/train-01.tar?x=1", b"file:///a/b.c.d", b"pipe:cat a.tar"],
+    "list": [b"# shards\r\na-{0..3}.tar\n\n/b.tar\n"],
     "yaml": [b"prefix: a/\nbuckets: [b]\ndatasets:\n- shards: 's{0..3}.tar'\n  choose: 2\n"],
     "braces": [b"a{01..10..3}{b,c{d,e}}\\{{a..f}"],
     "dali": [b"v1.2 2\njpg 512 10 a.jpg cls 1536 1 a.cls\njpg 2560 10 b.jpg\n"],

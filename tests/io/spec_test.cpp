@@ -68,3 +68,19 @@ TEST_CASE("credentials are cut from a URL, even a malformed one") {
   CHECK(redacted("https://me:secret@host/a@b.tar?sig=secret") == "https://host/a@b.tar");
   CHECK(redacted("https://me:sec/ret@host/a.tar") == "https://host/a.tar");
 }
+
+TEST_CASE("a text file with a shard on each line is a spec, however it was saved") {
+  const Dataset data({1, 2, 3});
+  const Keys expected = labels(dataset(Keys{data.paths[2], data.paths[0], data.paths[1]}));
+  for (const std::string& text :
+       {std::string("s2.tar\ns0.tar\ns1.tar"), cat(data.paths[2], "\rs{0..1}.tar\r"),
+        std::string("\xEF\xBB\xBF# all\r\n\r\n s2.tar \r\n./s0.tar\r\ns1.tar\r\n\r\n")})
+    CHECK(labels(dataset(data.folder.write("shards.TXT", text))) == expected);
+  CHECK(Loader(dataset(data.folder / "s*"), as_rank(0, 2)).length() == 3);  // A glob passes the list over.
+  const auto fault = [&](std::string_view text) {
+    return read_until_error(dataset(data.folder.write("bad.txt", text))).error;
+  };
+  CHECK(fault("s0.tar\npipe:cat s1.tar\n") == Mentions("bad.txt, line 2", "pipe:"));
+  CHECK(fault("\n") == Mentions("names no shard"));
+  CHECK(fault(std::string_view("\xff\xfes\0", 4)) == Mentions("UTF-16"));
+}

@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "support/testing.hpp"
 
 namespace {
@@ -53,7 +55,7 @@ TEST_CASE("shards are written to, listed in and read from a server that checks s
   const Environment signing(minio.variables());
   Keys keys;
   {
-    ShardWriter writer("s3://data/a b+c=é&/part-%04d.tar", {.max_samples = 1});
+    ShardWriter writer("s3://data/a b+c=é&/part-%04d.tar", {.max_samples = 1, .write = {.index = false}});
     for (int i = 0; i < 1003; ++i) writer.write({.key = keys.emplace_back(cat(i)), .fields = {{"cls", i}}});
   }
   CHECK(labels(dataset("s3://data/a b+c=é&/part-*.tar")) == keys);  // more than a page
@@ -83,6 +85,42 @@ TEST_CASE("shards are written to, listed in and read from a server that checks s
   CHECK(error.find("another-secret") == std::string::npos);
   CHECK(error_of([] { TarWriter("s3://data/new.tar").close(); }) ==
         Mentions("s3://data/new.tar (upload)", "403"));
+}
+
+TEST_CASE("what is written to S3 has an index, and an interrupted upload goes on", "[conda]") {
+  const Minio minio;
+  const Environment signing(minio.variables());
+  std::vector<std::jthread> writers(3);
+  for (std::size_t w = 0; w < writers.size(); ++w) {
+    writers[w] = std::jthread([w] {
+      ShardWriter writer("s3://data/a b/w-%02d.tar", {.max_samples = 2, .first_shard = 10 * w});
+      for (std::size_t i = 0; i < 6; ++i) writer.write({.key = cat(w, i), .fields = {{"cls", i}}});
+    });
+  }
+  writers.clear();
+  CHECK(labels(dataset("s3://data/a b/"), as_rank(1, 2)).size() == 9);
+  CHECK(IndexedDataset("s3://data/a b/w.index.json").at(17).key == "25");
+
+  // The second shard is large enough to be sent in parts, and the run is killed meanwhile.
+  const TempFolder in;
+  in.write("cat/0.bin", "small");
+  in.write("dog/1.bin", std::string(std::size_t{60} << 20U, 'x'));
+  const Keys pack{program("wds"),    "pack",       in.path(), "s3://data/p-%d.tar", "--no-shuffle",
+                  "--max-samples=1", "--threads=1"};
+  const auto has_parts = [&] {
+    return !shell(minio.home, "find disk/.minio.sys/multipart -name 'part.*' || true").empty();
+  };
+  Process killed(pack);
+  REQUIRE(eventually(has_parts));
+  killed.signal(SIGKILL);
+  killed.wait();
+  CHECK(run({program("wds"), "ls", "s3://data/p-0.tar"}).err == Mentions("is unfinished"));
+  const Outcome again = run(pack);
+  CHECK(again.err == Mentions("of whose 2 shards 1 are whole"));
+  CHECK(again.out == Mentions("s3://data/p.classes.json"));
+  CHECK(!has_parts());
+  CHECK(run({program("wds"), "check", "s3://data/p.index.json"}).status == 0);
+  CHECK(run(pack + Keys{"--overwrite"}).status == 0);
 }
 
 TEST_CASE("S3 keys, tokens and regions come from the options, the variables or the files") {

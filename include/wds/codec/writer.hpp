@@ -20,12 +20,13 @@ struct WriteOptions {
   std::vector<Encoder> encoders{};
   /// Whether an existing shard may be replaced.
   bool overwrite = false;
-  /// Whether a local shard's count and offsets are added to the index beside it.
+  /// Whether a shard's count and offsets are added to the index beside it. A `pipe:` command has no index.
   bool index = true;
   IoOptions io{};
 };
 
-/// Writes one shard. Equal samples give equal bytes, and the shard gets its name only when it is whole.
+/// Writes one shard, and makes its folder if need be. Equal samples give equal bytes, and the shard gets its
+/// name only when it is whole.
 class TarWriter {
  public:
   explicit TarWriter(const std::string& url, const WriteOptions& options = {});
@@ -68,6 +69,7 @@ struct ShardWriterOptions {
 };
 
 /// Writes a series of shards, named by a pattern with one number in it, such as "train-%06d.tar".
+/// Until `close`, the index marks the series as unfinished, and readers warn of that.
 class ShardWriter {
  public:
   explicit ShardWriter(std::string pattern, ShardWriterOptions options = {});
@@ -79,21 +81,24 @@ class ShardWriter {
   /// As `TarWriter::write`. It starts a new shard when this sample would not fit.
   void write(const Sample& sample);
 
-  /// Finishes the current shard, if it has any sample. A later `write` starts the next one.
+  /// Finishes the current shard, if it has any sample, and marks the series as finished. A later `write`
+  /// starts the next one.
   void close();
 
-  /// Gives up the current shard. The finished ones stay.
+  /// Gives up the current shard. The finished ones stay, and the series stays marked as unfinished.
   void discard();
 
   /// The name of the shard with that number.
   std::string name(std::uint64_t number) const;
 
  private:
+  struct State;
+  void start_shard();
+  void finish_shard();
+
   std::string pattern_;
   ShardWriterOptions options_;
-  std::uint64_t next_shard_;
-  std::unique_ptr<TarWriter> shard_;
-  int exceptions_ = std::uncaught_exceptions();
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace wds

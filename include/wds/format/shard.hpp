@@ -34,7 +34,8 @@ struct Shard {
 };
 
 /// Names the shards of a dataset: a spec, several specs, or shards with their counts. A spec is a path, URL,
-/// brace pattern, `a::b` list, glob, folder, index or YAML file. Nothing is looked up until iteration starts.
+/// brace pattern, `a::b` list, glob, folder, index, YAML file or text file of shards. Nothing is looked up
+/// until iteration starts.
 class Shards {
  public:
   template <std::convertible_to<std::string> Spec>

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <filesystem>
 
+#include "core/errors.hpp"
 #include "format/sample_parser.hpp"
 #include "io/url.hpp"
 #include "pipeline/runtime/map_context.hpp"
@@ -26,6 +28,16 @@ bool looks_split(const Sample& sample, const LoaderOptions& options) {
   return false;
 }
 
+std::string advice_on_missing(const Sample& sample, const std::vector<std::string>& names,
+                              const LoaderOptions& options) {
+  for (const std::string& name : names) {
+    if (std::string advice = advice_on_dot(sample.fields, name); !advice.empty()) return advice;
+  }
+  if (!looks_split(sample, options)) return "correct the name, or skip such samples";
+  return "the tar was likely made from an unsorted folder, which splits samples into pieces: mend it with "
+         "'wds reshard'";
+}
+
 void keep_fields(Sample& sample, const std::vector<std::vector<std::string>>& choices,
                  const LoaderOptions& options) {
   Fields kept;
@@ -35,10 +47,7 @@ void keep_fields(Sample& sample, const std::vector<std::vector<std::string>>& ch
     if (present == names.end()) {
       throw DataError(cat(sample.place(), ": the field ", quote(join(names, ";")),
                           " is missing; it has: ", printable(join(sample.fields.names())), "; ",
-                          looks_split(sample, options)
-                              ? "the tar was likely made from an unsorted folder, which splits samples into "
-                                "pieces: mend it with 'wds reshard'"
-                              : "correct the name, or skip such samples"));
+                          advice_on_missing(sample, names, options)));
     }
     kept.set(names.front(), sample.fields[*present]);
   }

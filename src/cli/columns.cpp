@@ -1,0 +1,184 @@
+#include "cli/columns.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "cli/pack.hpp"
+#include "core/text.hpp"
+
+namespace wds::cli {
+namespace {
+
+/// The name without an ending that says "path", or nothing if it has no such ending.
+std::optional<std::string> without_path_ending(const std::string& name) {
+  for (const std::string_view ending : {"file_name", "filename", "file_path", "filepath", "path", "file"}) {
+    if (name == ending) return "";
+    if (name.ends_with(cat("_", ending))) return name.substr(0, name.size() - ending.size() - 1);
+  }
+  return std::nullopt;
+}
+
+bool is_usual_for_paths(const std::string& name) {
+  static const std::set<std::string> usual{"image", "img",   "image_name", "photo", "picture", "audio",
+                                           "wav",   "video", "mask",       "depth", "fname"};
+  return usual.contains(name) || without_path_ending(name);
+}
+
+/// pandas writes the integers of a column with a gap as "3.0".
+std::optional<std::int64_t> whole_number(std::string_view text) {
+  return parse_number<std::int64_t>(text.ends_with(".0") ? text.substr(0, text.size() - 2) : text);
+}
+
+/// Only what JSON spells that way and gives back unchanged, so "007" and a 20-digit id stay texts.
+bool is_json_number(const std::string& text) {
+  if (text.empty() || text.find_first_not_of("0123456789+-.eE") != std::string::npos) return false;
+  const nlohmann::json value = nlohmann::json::parse(text, nullptr, false);
+  return value.is_number_integer() ||
+         (value.is_number_float() && text.find_first_of(".+-") != std::string::npos);
+}
+
+}  // namespace
+
+std::string Columns::text_in(std::uint64_t line, const Row& row, const std::string& column) const {
+  const auto value = row.find(column);
+  if (value == row.end() || value->is_null()) return {};
+  if (value->is_structured())
+    fail_in_table(flags_, line,
+                  cat(quote(column), " is a list or an object; choose a column with one value in each row"));
+  return value->is_string() ? value->get<std::string>() : value->dump();
+}
+
+void Columns::learn(std::uint64_t line, const Row& row) {
+  if (first_line_ == 0) first_line_ = line;
+  for (const auto& [name, value] : row.items()) {
+    const auto [place, is_new] = by_name_.try_emplace(name, columns_.size());
+    if (is_new) columns_.push_back({name});
+    Column& column = columns_[place->second];
+    if (!flags_.class_column.empty() && comparable_column(name) == comparable_column(flags_.class_column))
+      learn_class(line, std::string(trim(text_in(line, row, name))));
+    if (!value.is_string() || value.get_ref<const std::string&>().empty()) continue;
+    const auto& text = value.get_ref<const std::string&>();
+    const bool is_number = is_json_number(text);
+    if (!column.has_values)
+      column.looks_like_files =
+          !is_number && !FileName(text).extension.empty() && text.find("://") == std::string::npos;
+    column.has_values = true;
+    column.only_numbers = column.only_numbers && is_number;
+  }
+}
+
+void Columns::learn_class(std::uint64_t line, const std::string& label) {
+  constexpr std::size_t most_classes = 1'000'000;
+  has_named_classes_ = has_named_classes_ || (!label.empty() && !whole_number(label));
+  if (label.empty() || (!has_named_classes_ && labels_.size() >= most_classes)) return;
+  const auto& [spelling, first_line] = labels_.try_emplace(lower_case(label), label, line).first->second;
+  if (spelling != label && label.size() > 1) {  // Single letters may well be classes of their own.
+    fail_in_table(flags_, line,
+                  cat("the class ", quote(label), " is spelled ", quote(spelling), " in line ", first_line,
+                      "; spell both alike, or give them different names"));
+  }
+  if (spelling != label) labels_.try_emplace(label + '\0', label, line);
+  if (labels_.size() > most_classes)
+    fail_in_table(flags_, line, "there are over a million classes; use --text-column");
+}
+
+const Columns::Column& Columns::named(const std::string& name, const char* flag) const {
+  std::vector<std::string> names;
+  for (const Column& column : columns_) {
+    if (comparable_column(column.name) == comparable_column(name)) return column;
+    names.push_back(quote(column.name));
+  }
+  throw UsageError(
+      cat(printable(flags_.path), " has no column ", quote(name), " for ", flag, "; it has ", join(names)));
+}
+
+void Columns::choose_paths() {
+  std::vector<std::string> chosen;
+  for (const std::string& name : flags_.path_columns) chosen.push_back(named(name, "--path-column").name);
+  std::vector<std::string> all;
+  for (const Column& column : columns_) {
+    const bool is_free = flags_.path_columns.empty() && column.name != text_ && column.name != class_;
+    if (is_free && column.looks_like_files && is_usual_for_paths(comparable_column(column.name)))
+      chosen.push_back(column.name);
+    all.push_back(quote(column.name));
+  }
+  if (chosen.empty()) {
+    fail_in_table(flags_, first_line_,
+                  cat("no column has both a usual name, such as file_name or path, and a file's name with an "
+                      "extension; "
+                      "check that the header is the first line, or pass one of these as --path-column: ",
+                      join(all)));
+  }
+  // The keys of a JSON object have no order, so there the plainest name comes first.
+  const auto rank = [](const std::string& name) {
+    const std::string plain = comparable_column(name);
+    const std::string rest = without_path_ending(plain).value_or(plain);
+    return rest.empty() ? 0 : rest == "mask" || rest == "depth" || !is_usual_for_paths(rest) ? 2 : 1;
+  };
+  if (flags_.path_columns.empty()) std::ranges::stable_sort(chosen, {}, rank);
+  std::set<std::string> prefixes;
+  for (const std::string& name : chosen) {
+    std::string prefix = without_path_ending(comparable_column(name)).value_or("");
+    if (prefix.empty()) prefix = comparable_column(name);
+    std::ranges::replace_if(
+        prefix, [](char letter) { return letter == '.' || letter == '/' || letter == ';'; }, '_');
+    if (parse_number<std::uint64_t>(prefix)) prefix.insert(0, "column_");
+    paths_.push_back({name, paths_.empty() ? "" : prefix + "."});
+    if (!prefixes.insert(paths_.back().prefix).second)
+      throw UsageError(
+          cat("two columns would give the field ", quote(prefix), "; rename one, or pass --path-column"));
+  }
+}
+
+void Columns::settle(bool has_types) {
+  if (first_line_ == 0)
+    throw DataError(printable(flags_.path) + ": the table has no rows below its header; check the file");
+  has_types_ = has_types;
+  if (!flags_.text_column.empty()) text_ = named(flags_.text_column, "--text-column").name;
+  if (!flags_.class_column.empty()) class_ = named(flags_.class_column, "--class-column").name;
+  choose_paths();
+  for (const Column& column : columns_) {
+    const bool is_path = std::ranges::count(paths_, column.name, &PathColumn::name) > 0;
+    if (!is_path && column.name != text_ && column.name != class_) others_.push_back(column.name);
+  }
+  for (const auto& [plain, label] : std::exchange(labels_, {})) {
+    if (has_named_classes_) classes_.push_back(label.first);
+  }
+  std::ranges::sort(classes_);
+}
+
+std::string Columns::json_of(const Row& row) const {
+  Row members = Row::object();
+  for (const std::string& name : others_) {
+    const auto value = row.find(name);
+    if (value == row.end()) continue;
+    const Column& column = columns_[by_name_.at(name)];
+    if (has_types_ || !column.only_numbers || !column.has_values) {
+      members[name] = *value;
+    } else {
+      members[name] =
+          value->get_ref<const std::string&>().empty() ? Row() : Row::parse(value->get<std::string>());
+    }
+  }
+  return members.dump(-1, ' ', false, Row::error_handler_t::replace);
+}
+
+std::map<std::string, std::string> Columns::fields_of(std::uint64_t line, const Row& row) const {
+  std::map<std::string, std::string> fields;
+  if (!text_.empty()) {
+    if (!row.contains(text_))
+      fail_in_table(flags_, line, cat("it has no ", quote(text_), "; add it, or remove the row"));
+    fields["txt"] = text_in(line, row, text_);
+  }
+  if (!class_.empty()) {
+    const std::string label(trim(text_in(line, row, class_)));
+    if (label.empty())
+      fail_in_table(flags_, line, cat("it has no class in ", quote(class_), "; add one, or remove the row"));
+    fields["cls"] = cat(has_named_classes_ ? std::ranges::lower_bound(classes_, label) - classes_.begin()
+                                           : whole_number(label).value_or(0));
+  }
+  if (!others_.empty()) fields["json"] = json_of(row);
+  return fields;
+}
+
+}  // namespace wds::cli

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+
+#include "cli/table.hpp"
+
+namespace wds::cli {
+
+/// What each column of a manifest is for. It learns that from all rows, before any of them is used.
+class Columns {
+ public:
+  explicit Columns(const ManifestFlags& flags) : flags_(flags) {}
+
+  void learn(std::uint64_t line, const Row& row);
+
+  /// Ends the learning. Without `has_types`, a column that holds only numbers gives numbers.
+  void settle(bool has_types);
+
+  struct PathColumn {
+    std::string name;
+    std::string
+        prefix;  ///< Of its field: "" for the first column, and "mask." for a further one named "mask_path".
+  };
+  const std::vector<PathColumn>& paths() const { return paths_; }
+
+  /// The names of the classes in the order of their numbers. There are none if the table gives numbers.
+  const std::vector<std::string>& classes() const { return classes_; }
+
+  /// The columns that go to the field "json".
+  const std::vector<std::string>& others() const { return others_; }
+
+  /// The row's value in that column as a text, which is empty if it has none.
+  std::string text_in(std::uint64_t line, const Row& row, const std::string& column) const;
+
+  /// The contents of the row's fields "txt", "cls" and "json", as far as it has them.
+  std::map<std::string, std::string> fields_of(std::uint64_t line, const Row& row) const;
+
+ private:
+  struct Column {
+    std::string name;
+    bool only_numbers = true;
+    bool has_values = false;
+    bool looks_like_files = false;
+  };
+
+  const Column& named(const std::string& name, const char* flag) const;
+  void learn_class(std::uint64_t line, const std::string& label);
+  void choose_paths();
+  std::string json_of(const Row& row) const;
+
+  const ManifestFlags& flags_;
+  std::vector<Column> columns_;
+  std::map<std::string, std::size_t> by_name_;
+  std::uint64_t first_line_ = 0;
+  bool has_types_ = false;
+  bool has_named_classes_ = false;
+  std::map<std::string, std::pair<std::string, std::uint64_t>>
+      labels_;  // Each spelling and its line, by lower case.
+  std::vector<PathColumn> paths_;
+  std::string text_;
+  std::string class_;
+  std::vector<std::string> classes_;
+  std::vector<std::string> others_;
+};
+
+}  // namespace wds::cli

@@ -1,0 +1,171 @@
+#include "cli/table.hpp"
+
+#include <utf8.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "cli/csv.hpp"
+#include "codec/formats.hpp"
+#include "core/errors.hpp"
+#include "core/text.hpp"
+
+namespace wds::cli {
+namespace {
+
+using UseRow = std::function<void(std::uint64_t, Row)>;
+
+/// The lines of a text file, whichever of LF, CRLF and CR ends them.
+class Lines {
+ public:
+  explicit Lines(const ManifestFlags& flags) : flags_(flags), file_(flags.path, std::ios::binary) {
+    if (!file_) throw_system_error(printable(flags.path) + ": cannot open", errno, "check the path");
+    if (std::filesystem::is_directory(flags.path))
+      throw UsageError(printable(flags.path) + " is a folder; name a table");
+  }
+
+  bool advance() {
+    constexpr std::size_t longest = std::size_t{64} << 20U;
+    std::streambuf& bytes = *file_.rdbuf();
+    if (bytes.sgetc() == EOF) return false;
+    ++number;
+    text.clear();
+    int next = bytes.sbumpc();
+    for (; next != EOF && next != '\n' && next != '\r'; next = bytes.sbumpc()) {
+      text += static_cast<char>(next);
+      if (text.size() > longest)
+        fail_in_table(flags_, number, "it is longer than the limit of 64 MiB; check the file");
+    }
+    if (next == '\r' && bytes.sgetc() == '\n') bytes.sbumpc();
+    if (number == 1) text = std::string(without_bom(text));
+    if (text.find('\0') != std::string::npos || !utf8::is_valid(text.begin(), text.end()))
+      fail_in_table(flags_, number, "it is not UTF-8 text; save the table as \"CSV UTF-8\"");
+    return true;
+  }
+
+  std::string text;
+  std::uint64_t number = 0;
+
+ private:
+  const ManifestFlags& flags_;
+  std::ifstream file_;
+};
+
+void read_json_lines(const ManifestFlags& flags, Lines& lines, const UseRow& use) {
+  do {
+    if (trim(lines.text).empty()) continue;
+    Row row;
+    try {
+      row = decode_json(Bytes::copy_of(lines.text), {}).json();
+    } catch (const DataError& error) {
+      fail_in_table(flags, lines.number, cat(error.what(), "; each line must be one whole JSON object"));
+    }
+    if (!row.is_object())
+      fail_in_table(flags, lines.number, "it is no JSON object; put one object on each line");
+    use(lines.number, std::move(row));
+  } while (lines.advance());
+}
+
+/// The one of comma, semicolon and tab that stands between the header's names.
+char delimiter_of(const ManifestFlags& flags, const Lines& header) {
+  if (!flags.delimiter.empty())
+    return flags.delimiter == "tab" || flags.delimiter == "\\t" ? '\t' : flags.delimiter[0];
+  std::set<char> found;
+  bool is_quoted = false;
+  for (const char letter : header.text) {
+    is_quoted = is_quoted != (letter == '"');
+    if (!is_quoted && (letter == ',' || letter == ';' || letter == '\t')) found.insert(letter);
+  }
+  if (found.contains('\t') || (found.empty() && lower_case(flags.path).ends_with(".tsv"))) return '\t';
+  if (found.size() > 1)
+    fail_in_table(flags, header.number,
+                  "both ',' and ';' could separate the columns' names; pass --delimiter");
+  return found.empty() ? ',' : *found.begin();
+}
+
+bool is_blank(const std::string& cell) { return trim(cell).empty(); }
+
+std::vector<std::string> column_names(const ManifestFlags& flags, std::uint64_t line,
+                                      std::vector<std::string> cells) {
+  std::set<std::string> seen;
+  for (std::string& cell : cells) {
+    cell = std::string(trim(cell));
+    if (!cell.empty() && !seen.insert(comparable_column(cell)).second)
+      fail_in_table(flags, line, cat("two columns have the name ", quote(cell), "; rename one"));
+  }
+  return cells;
+}
+
+Row row_of(const ManifestFlags& flags, std::uint64_t line, const std::vector<std::string>& names,
+           std::vector<std::string> cells) {
+  const auto named = static_cast<std::size_t>(
+      std::find_if_not(names.rbegin(), names.rend(), is_blank).base() - names.begin());
+  const std::size_t found = cells.size();
+  while (cells.size() > named && is_blank(cells.back())) cells.pop_back();
+  if (cells.size() < named || cells.size() > names.size()) {
+    fail_in_table(
+        flags, line,
+        cat("it has ", found, " cells, but the header has ", names.size(), " (",
+            printable(join(names)).substr(0, 200),
+            "); make the header the first line, and put a cell that holds the delimiter in double quotes"));
+  }
+  Row row = Row::object();
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    // pandas gives its index no name.
+    if (!names[i].empty() || !is_blank(cells[i]))
+      row[names[i].empty() ? cat("column_", i + 1) : names[i]] = std::move(cells[i]);
+  }
+  return row;
+}
+
+void read_delimited(const ManifestFlags& flags, Lines& lines, const UseRow& use) {
+  // Excel takes such a first line as the name of the delimiter.
+  const bool names_delimiter = lines.text.size() == 5 && lower_case(lines.text).starts_with("sep=");
+  CsvParser parser(flags, names_delimiter ? lines.text[4] : delimiter_of(flags, lines));
+  if (names_delimiter && !lines.advance()) return;
+  std::vector<std::string> names;
+  do {
+    std::optional<CsvParser::Cells> row = parser.add_line(lines.number, lines.text);
+    if (!row || std::ranges::all_of(row->cells, is_blank)) continue;
+    if (names.empty()) {
+      names = column_names(flags, row->line, std::move(row->cells));
+    } else {
+      use(row->line, row_of(flags, row->line, names, std::move(row->cells)));
+    }
+  } while (lines.advance());
+  parser.finish();
+}
+
+}  // namespace
+
+void fail_in_table(const ManifestFlags& flags, std::uint64_t line, const std::string& cause) {
+  throw DataError(cat(printable(flags.path), ", line ", line, ": ", cause));
+}
+
+std::string comparable_column(std::string_view name) {
+  std::string plain = lower_case(trim(name));
+  std::ranges::replace_if(
+      plain, [](char letter) { return letter == ' ' || letter == '-'; }, '_');
+  return plain;
+}
+
+bool read_table(const ManifestFlags& flags, const UseRow& use) {
+  if (flags.delimiter.size() > 1 && flags.delimiter != "tab" && flags.delimiter != "\\t")
+    throw UsageError("--delimiter takes one character, or the word tab");
+  Lines lines(flags);
+  do {
+    if (!lines.advance()) throw DataError(printable(flags.path) + ": the table is empty; check the file");
+  } while (trim(lines.text).empty());
+  const std::string_view start = trim(lines.text);
+  if (start == "[" || start.starts_with("[{"))
+    fail_in_table(flags, lines.number,
+                  "this is one JSON array; save it as JSON Lines, with one object on each line");
+  const bool is_json = start.starts_with('{');
+  (is_json ? read_json_lines : read_delimited)(flags, lines, use);
+  return is_json;
+}
+
+}  // namespace wds::cli
