@@ -33,14 +33,7 @@ def run(setup: Setup) -> None:
         ("`train`", "`wds bench`"): (ours("train", photos), command("train")),
         ("`eval`", "`wds bench`"): (ours("eval", photos), command("eval")),
         ("`small`", "webdataset"): (ours("raw", texts), webdataset("raw", "txt", texts)),
-        (f"{torchvision}, 2,400 photos", "webdataset"): (
-            ours("torchvision", photos),
-            webdataset("train", "jpg", photos),
-        ),
-        (f"{torchvision}, 7,200 photos", "webdataset"): (
-            ours("torchvision", photos * 3),
-            webdataset("train", "jpg", photos * 3),
-        ),
+        (torchvision, "webdataset"): (ours("torchvision", photos), webdataset("train", "jpg", photos)),
     }
     rows = []
     for (job, other), commands in pairs.items():

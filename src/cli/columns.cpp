@@ -5,6 +5,7 @@
 
 #include "cli/pack.hpp"
 #include "core/text.hpp"
+#include "wds/core/warning.hpp"
 
 namespace wds::cli {
 namespace {
@@ -63,6 +64,10 @@ void Columns::learn(std::uint64_t line, const Row& row) {
       column.looks_like_files =
           !is_number && !FileName(text).extension.empty() && text.find("://") == std::string::npos;
     column.has_values = true;
+    if (column.only_numbers && !is_number) column.first_text = cat(quote(text), " in line ", line);
+    const bool has_decimal_comma =
+        text.find(',') != std::string::npos && text.find_first_not_of("0123456789-,.") == std::string::npos;
+    ++(is_number || has_decimal_comma ? column.numbers : column.texts);
     column.only_numbers = column.only_numbers && is_number;
   }
 }
@@ -77,6 +82,7 @@ void Columns::learn_class(std::uint64_t line, const std::string& label) {
                   cat("the class ", quote(label), " is spelled ", quote(spelling), " in line ", first_line,
                       "; spell both alike, or give them different names"));
   }
+  ++rows_by_class_[label];
   if (spelling != label) labels_.try_emplace(label + '\0', label, line);
   if (labels_.size() > most_classes)
     fail_in_table(flags_, line, "there are over a million classes; use --text-column");
@@ -145,6 +151,23 @@ void Columns::settle(bool has_types) {
     if (has_named_classes_) classes_.push_back(label.first);
   }
   std::ranges::sort(classes_);
+  warn_of_odd_cells();
+}
+
+void Columns::warn_of_odd_cells() const {
+  for (const std::string& name : others_) {
+    const Column& column = columns_[by_name_.at(name)];
+    if (!has_types_ && !column.only_numbers && column.numbers > column.texts) {
+      warn(cat("the column ", quote(name), " is stored as texts, since ", column.first_text,
+               " is no plain number; for numbers, write each like 1234.5, or leave its cell empty"));
+    }
+  }
+  std::vector<std::string> single;
+  for (const std::string& name : classes_) {
+    if (rows_by_class_.at(name) == 1 && single.size() < 10) single.push_back(quote(name));
+  }
+  if (!single.empty())
+    warn(cat("only one row has each of the classes ", join(single), "; check their spelling"));
 }
 
 std::string Columns::json_of(const Row& row) const {

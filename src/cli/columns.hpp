@@ -41,11 +41,15 @@ class Columns {
     bool only_numbers = true;
     bool has_values = false;
     bool looks_like_files = false;
+    std::uint64_t numbers = 0;  ///< Its cells that are numbers, also those that JSON would spell otherwise.
+    std::uint64_t texts = 0;
+    std::string first_text{};  ///< The first cell that is no JSON number, with its line.
   };
 
   const Column& named(const std::string& name, const char* flag) const;
   void learn_class(std::uint64_t line, const std::string& label);
   void choose_paths();
+  void warn_of_odd_cells() const;
   std::string json_of(const Row& row) const;
 
   const ManifestFlags& flags_;
@@ -56,6 +60,7 @@ class Columns {
   bool has_named_classes_ = false;
   std::map<std::string, std::pair<std::string, std::uint64_t>>
       labels_;  // Each spelling and its line, by lower case.
+  std::map<std::string, std::uint64_t> rows_by_class_;
   std::vector<PathColumn> paths_;
   std::string text_;
   std::string class_;

@@ -115,6 +115,16 @@ TEST_CASE("several columns of paths give several fields, and several rows may na
         Keys{R"(a file.json=x json={"n":1})"});
 }
 
+TEST_CASE("numbers that stay texts, and classes that may be misspelled, are warned of") {
+  const TempFolder folder;
+  write_named(folder, {"a.jpg"});
+  Outcome outcome;
+  const std::string table = "path;size;label\na.jpg;2;cat\na.jpg;1,5;cat\na.jpg;3;cta\n";
+  CHECK(packed_and_checked(folder, with_table(folder, table, {"--class-column", "label"}), &outcome).at(0) ==
+        R"(a cls=0 jpg=x json={"size":"2"})");
+  CHECK(outcome.err == Mentions("'size' is stored as texts", "'1,5' in line 3", "the classes 'cta';"));
+}
+
 TEST_CASE("what is wrong with a table is named with its line, before anything is written") {
   const TempFolder folder;
   write_named(folder, {"a.jpg"});
