@@ -109,6 +109,22 @@ def test_an_unfinished_run_is_not_continued_with_other_input(pets, tmp_path):
     assert tool(*arguments, "--overwrite").returncode == 0 == tool("check", tmp_path).returncode
 
 
+def test_a_rerun_mends_a_changed_shard_and_starting_afresh_leaves_none_of_the_old_run(pets, tmp_path):
+    def interrupted(folder):
+        arguments = ["pack", pets, tmp_path / folder / "s-%d.tar", "--threads=1"]
+        tool(
+            *arguments, "--max-samples=2", before=["strace", "-o/dev/null", "-einject=?link,?linkat:signal=KILL:when=4"]
+        )
+        return arguments
+
+    arguments = interrupted("cut")
+    (tmp_path / "cut/s-0.tar").write_bytes(b"")
+    assert "2 of 5" in tool(*arguments, "--max-samples=2").stderr and tool("check", tmp_path / "cut").returncode == 0
+    tool(*interrupted("afresh"), "--overwrite")
+    tool("pack", pets, tmp_path / "plain/s-%d.tar")
+    assert files_in(tmp_path / "afresh") == files_in(tmp_path / "plain")
+
+
 def test_a_writer_that_an_exception_ends_leaves_its_series_unfinished(tmp_path, caplog):
     def write(fail_at):
         with wds.ShardWriter(tmp_path / "new/s-%02d.tar", max_samples=1, overwrite=True) as writer:

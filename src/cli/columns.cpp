@@ -21,7 +21,7 @@ std::optional<std::string> without_path_ending(const std::string& name) {
 
 bool is_usual_for_paths(const std::string& name) {
   static const std::set<std::string> usual{"image", "img",   "image_name", "photo", "picture", "audio",
-                                           "wav",   "video", "mask",       "depth", "fname"};
+                                           "wav",   "video", "mask",       "depth", "fname",   "image_id"};
   return usual.contains(name) || without_path_ending(name);
 }
 
@@ -30,7 +30,7 @@ std::optional<std::int64_t> whole_number(std::string_view text) {
   return parse_number<std::int64_t>(text.ends_with(".0") ? text.substr(0, text.size() - 2) : text);
 }
 
-/// Only what JSON spells that way and gives back unchanged, so "007" and a 20-digit id stay texts.
+/// Only what JSON spells that way, so "007" and a 20-digit id stay texts.
 bool is_json_number(const std::string& text) {
   if (text.empty() || text.find_first_not_of("0123456789+-.eE") != std::string::npos) return false;
   const nlohmann::json value = nlohmann::json::parse(text, nullptr, false);
@@ -115,7 +115,7 @@ void Columns::choose_paths() {
                       "check that the header is the first line, or pass one of these as --path-column: ",
                       join(all)));
   }
-  // The keys of a JSON object have no order, so there the plainest name comes first.
+  // The column with the plainest name gives the key and the plain field, wherever it stands.
   const auto rank = [](const std::string& name) {
     const std::string plain = comparable_column(name);
     const std::string rest = without_path_ending(plain).value_or(plain);
@@ -136,7 +136,7 @@ void Columns::choose_paths() {
   }
 }
 
-void Columns::settle(bool has_types) {
+void Columns::settle(bool has_types, const std::string& classes_file) {
   if (first_line_ == 0)
     throw DataError(printable(flags_.path) + ": the table has no rows below its header; check the file");
   has_types_ = has_types;
@@ -147,10 +147,13 @@ void Columns::settle(bool has_types) {
     const bool is_path = std::ranges::count(paths_, column.name, &PathColumn::name) > 0;
     if (!is_path && column.name != text_ && column.name != class_) others_.push_back(column.name);
   }
-  for (const auto& [plain, label] : std::exchange(labels_, {})) {
-    if (has_named_classes_) classes_.push_back(label.first);
+  if (class_.empty() && !classes_file.empty()) throw UsageError("--classes needs --class-column; add that");
+  has_named_classes_ = has_named_classes_ || !classes_file.empty();
+  std::vector<std::string> names;
+  for (const auto& [name, rows] : rows_by_class_) {
+    if (has_named_classes_) names.push_back(name);
   }
-  std::ranges::sort(classes_);
+  classes_ = ClassNumbers(names, classes_file);
   warn_of_odd_cells();
 }
 
@@ -163,8 +166,8 @@ void Columns::warn_of_odd_cells() const {
     }
   }
   std::vector<std::string> single;
-  for (const std::string& name : classes_) {
-    if (rows_by_class_.at(name) == 1 && single.size() < 10) single.push_back(quote(name));
+  for (const auto& [name, rows] : rows_by_class_) {
+    if (has_named_classes_ && rows == 1 && single.size() < 10) single.push_back(quote(name));
   }
   if (!single.empty())
     warn(cat("only one row has each of the classes ", join(single), "; check their spelling"));
@@ -197,8 +200,7 @@ std::map<std::string, std::string> Columns::fields_of(std::uint64_t line, const 
     const std::string label(trim(text_in(line, row, class_)));
     if (label.empty())
       fail_in_table(flags_, line, cat("it has no class in ", quote(class_), "; add one, or remove the row"));
-    fields["cls"] = cat(has_named_classes_ ? std::ranges::lower_bound(classes_, label) - classes_.begin()
-                                           : whole_number(label).value_or(0));
+    fields["cls"] = has_named_classes_ ? cat(classes_.of(label)) : cat(whole_number(label).value_or(0));
   }
   if (!others_.empty()) fields["json"] = json_of(row);
   return fields;

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "cli/pack.hpp"
 #include "cli/table.hpp"
 
 namespace wds::cli {
@@ -14,7 +15,7 @@ class Columns {
   void learn(std::uint64_t line, const Row& row);
 
   /// Ends the learning. Without `has_types`, a column that holds only numbers gives numbers.
-  void settle(bool has_types);
+  void settle(bool has_types, const std::string& classes_file);
 
   struct PathColumn {
     std::string name;
@@ -24,7 +25,7 @@ class Columns {
   const std::vector<PathColumn>& paths() const { return paths_; }
 
   /// The names of the classes in the order of their numbers. There are none if the table gives numbers.
-  const std::vector<std::string>& classes() const { return classes_; }
+  const std::vector<std::string>& classes() const { return classes_.names(); }
 
   /// The columns that go to the field "json".
   const std::vector<std::string>& others() const { return others_; }
@@ -64,7 +65,7 @@ class Columns {
   std::vector<PathColumn> paths_;
   std::string text_;
   std::string class_;
-  std::vector<std::string> classes_;
+  ClassNumbers classes_;
   std::vector<std::string> others_;
 };
 

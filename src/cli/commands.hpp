@@ -68,6 +68,7 @@ struct PackFlags {
   std::string folder;
   std::string layout = "auto";
   std::string dots = "auto";
+  std::string classes;
   ManifestFlags manifest;
   OutputFlags output;
 };

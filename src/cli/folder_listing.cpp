@@ -41,6 +41,16 @@ bool leads_back(const std::filesystem::path& link) {
   return false;
 }
 
+/// Whether it is a shard, an index or a list of classes that an earlier run has written.
+bool is_earlier_output(const std::string& path, const std::string& name) {
+  for (const std::string_view ending : {"index.json", "classes.json", "index.offsets"}) {
+    if (path.ends_with(ending))
+      return std::filesystem::is_directory(path.substr(0, path.size() - ending.size()) + "index.offsets");
+  }
+  const bool is_tar = name.find(".tar") != std::string::npos || name.ends_with(".tgz");
+  return is_tar && std::filesystem::exists(index_beside(path));
+}
+
 }  // namespace
 
 void LeftOut::add(const std::string& file) {
@@ -63,8 +73,8 @@ FolderListing::FolderListing(const std::filesystem::path& folder, Output& output
   each_group_with_strays([&](const std::vector<std::string>& group) {
     if (std::ranges::all_of(group, is_readme)) return;
     ++groups_;
-    only_documents_ += std::ranges::all_of(group, is_document) ? 1 : 0;
-    only_tables_ += std::ranges::all_of(group, is_table) ? 1 : 0;
+    document_groups_ += std::ranges::all_of(group, is_document) ? 1 : 0;
+    table_groups_ += std::ranges::all_of(group, is_table) ? 1 : 0;
   });
   LeftOut tables("tables");
   LeftOut notes("texts that belong to no sample");
@@ -73,12 +83,13 @@ FolderListing::FolderListing(const std::filesystem::path& folder, Output& output
     for (const std::string& file : group) (is_table(file) ? tables : notes).add(file);
   });
   tables.warn_if_any("to take captions or labels from one, pass it as --manifest");
-  notes.warn_if_any();
+  notes.warn_if_any("to use what they say, make a table of it for --manifest");
 }
 
 void FolderListing::walk(const std::filesystem::path& folder, Output& output) {
   namespace fs = std::filesystem;
-  LeftOut unusable("entries that have no extension or are no files");
+  LeftOut unusable("entries that have no extension, are no files, or lie in a folder named like __this__");
+  LeftOut earlier("shards and indexes that were written before");
   const std::string root = (fs::absolute(folder) / "").string();
   for (fs::recursive_directory_iterator entry(root, fs::directory_options::follow_directory_symlink), end;
        entry != end; ++entry) {
@@ -87,6 +98,9 @@ void FolderListing::walk(const std::filesystem::path& folder, Output& output) {
     const std::string name = relative.substr(relative.rfind('/') + 1);
     if (name.starts_with('.') || name == "__MACOSX" || lower_case(name) == "thumbs.db") {
       entry.disable_recursion_pending();
+    } else if (is_earlier_output(path, name)) {
+      entry.disable_recursion_pending();
+      earlier.add(relative);
     } else if (entry->is_directory()) {
       if (!entry->is_symlink() || !leads_back(entry->path())) continue;
       entry.disable_recursion_pending();
@@ -94,18 +108,19 @@ void FolderListing::walk(const std::filesystem::path& folder, Output& output) {
     } else if (const auto member = parse_member_name(relative);
                !member || !entry->is_regular_file() || name.ends_with('.')) {
       unusable.add(relative);
-    } else if (output.admits(path, entry->is_symlink())) {
+    } else if (output.accept_input(path, entry->is_symlink())) {
       files_.add(cat(member->key, '\0', relative.substr(member->key.size())), {});
     }
   }
   unusable.warn_if_any();
+  earlier.warn_if_any();
 }
 
 // A text with no companion is a sample only where such texts are what the folder mostly holds.
 bool FolderListing::is_stray(const std::vector<std::string>& group) const {
   return std::ranges::all_of(group, is_readme) ||
-         (2 * only_tables_ <= groups_ && std::ranges::all_of(group, is_table)) ||
-         (2 * only_documents_ <= groups_ && std::ranges::all_of(group, is_document));
+         (2 * table_groups_ <= groups_ && std::ranges::all_of(group, is_table)) ||
+         (2 * document_groups_ <= groups_ && std::ranges::all_of(group, is_document));
 }
 
 void FolderListing::each_group_with_strays(const std::function<void(const std::vector<std::string>&)>& use) {

@@ -21,8 +21,8 @@ class FolderListing {
 
   Sorter files_;
   std::uint64_t groups_ = 0;
-  std::uint64_t only_documents_ = 0;
-  std::uint64_t only_tables_ = 0;
+  std::uint64_t document_groups_ = 0;
+  std::uint64_t table_groups_ = 0;
 };
 
 /// Counts the files that are left out for one reason, and names the first few.

@@ -196,6 +196,8 @@ class Commands {
         ->add_option("--dots", pack_.dots,
                      "Whether the seg of a.seg.png is part of the name or of the field (auto)")
         ->check(CLI::IsMember({"auto", "names", "fields"}));
+    command->add_option("--classes", pack_.classes,
+                        "A JSON list of the classes' names, such as an earlier pack wrote");
     add_manifest_flags(*command, pack_.manifest);
     add_number(*command, "--threads", pack_.output.threads, "Threads for the work; by default, by the CPUs");
     pack_.output.shuffle = true;

@@ -43,8 +43,9 @@ Output::Output(OutputFlags flags)
       threads_(flags_.threads != 0 ? flags_.threads : usable_cpus()),
       temp_folder_(flags_.temp_folder) {
   const std::string first = ShardWriter(flags_.pattern, flags_.writer).name(0);  // This checks the flags.
-  ArchiveWriter(ArchiveWriter::Format::tar,
-                flags_.writer.write.compression.empty() ? "none" : flags_.writer.write.compression, {});
+  const std::string& compression = flags_.writer.write.compression;
+  const ArchiveWriter refuses_unknown(ArchiveWriter::Format::tar, compression.empty() ? "none" : compression,
+                                      {});
   const auto path = local_path(first);
   const std::filesystem::path folder =
       path ? std::filesystem::absolute(*path).parent_path() : std::filesystem::temp_directory_path();
@@ -57,6 +58,7 @@ Output::Output(OutputFlags flags)
   const std::string family = index.substr(0, index.rfind("index.json"));
   classes_url_ = family + "classes.json";
   sidecars_ = {place_of(index), place_of(classes_url_), place_of(family + "index.offsets")};
+  // Two numbers that share no digit show where the number stands in a place.
   const std::string ones = place_of(name(1'111'111'111'111'111'111));
   const std::string twos = place_of(name(2'222'222'222'222'222'222));
   before_number_.assign(ones.begin(), std::ranges::mismatch(ones, twos).in1);
@@ -84,7 +86,7 @@ bool Output::is_own_sidecar(const std::string& place) const {
       sidecars_, [&](const std::string& own) { return place == own || place.starts_with(own + "/"); });
 }
 
-bool Output::admits(const std::string& input, bool may_be_link) {
+bool Output::accept_input(const std::string& input, bool may_be_link) {
   const bool has_own_ending = input.ends_with(last_component(after_number_)) ||
                               input.ends_with("index.json") || input.ends_with("classes.json") ||
                               input.find("index.offsets/") != std::string::npos;
@@ -95,7 +97,7 @@ bool Output::admits(const std::string& input, bool may_be_link) {
   const bool is_sidecar = is_own_sidecar(place) || is_own_sidecar(target);
   if (!is_shard && !is_sidecar) return true;
   if (interrupted_run_) {
-    if (is_shard || place == sidecars_[1]) passed_over_ = input;
+    if (is_shard || place == place_of(classes_url_)) passed_over_ = input;
     return false;
   }
   if (is_sidecar || flags_.writer.write.overwrite) refuse_replacing(input);
@@ -109,6 +111,13 @@ void Output::refuse_existing(const std::string& url) const {
                                   : " exists; choose another pattern, or add --overwrite"));
 }
 
+// A run's name ends in the number of its shards.
+std::size_t Output::interrupted_shards() const {
+  const std::string run = interrupted_run_.value_or("");
+  return std::min<std::size_t>(parse_number<std::size_t>(run.substr(run.find('/') + 1)).value_or(0),
+                               Limits().shards);
+}
+
 std::vector<char> Output::stored_shards(std::size_t count) const {
   std::vector<char> stored(count);
   parallel_for(count, local_path(name(0)) ? 1 : 16,
@@ -120,8 +129,9 @@ std::vector<char> Output::stored_shards(std::size_t count) const {
 // them.
 std::vector<std::optional<Shard>> Output::start(const std::string& run, std::size_t count, bool has_classes) {
   if (!index_) return std::vector<std::optional<Shard>>(count);
+  if (interrupted_run_ == run) return go_on(stored_shards(count));
+  const std::size_t new_count = std::exchange(count, std::max(count, interrupted_shards()));
   const std::vector<char> stored = stored_shards(count);
-  if (interrupted_run_ == run) return go_on(stored);
   if (!passed_over_.empty()) refuse_replacing(passed_over_);
   if (!flags_.writer.write.overwrite) {
     if (const auto first = std::ranges::find(stored, 1); first != stored.end())
@@ -133,12 +143,12 @@ std::vector<std::optional<Shard>> Output::start(const std::string& run, std::siz
   const auto is_outdated = [&](const Shard& entry) {
     return own.contains(file_name(entry.url)) && is_own_shard(place_of(entry.url));
   };
-  if (std::ranges::count(stored, 1) > 0) index_->begin("");
+  if (std::ranges::count(stored, 1) > 0) index_->begin(cat("none/", count));  // No run may trust these.
   parallel_for(count, threads_, [&](std::size_t i) {
     if (stored[i] != 0) remove_stored(name(i), io_);
   });
   index_->begin(run, is_outdated);
-  return std::vector<std::optional<Shard>>(count);
+  return std::vector<std::optional<Shard>>(new_count);
 }
 
 std::vector<std::optional<Shard>> Output::go_on(const std::vector<char>& stored) {
@@ -147,10 +157,13 @@ std::vector<std::optional<Shard>> Output::go_on(const std::vector<char>& stored)
   std::vector<std::optional<Shard>> whole(stored.size());
   parallel_for(stored.size(), threads_, [&](std::size_t i) {
     const std::string url = name(i);
+    const auto path = local_path(url);
+    const auto entry = listed.find(place_of(url));
     if (stored[i] == 0) {
-      const auto path = local_path(url);
       if (!path) abort_uploads(url, io_);
-    } else if (const auto entry = listed.find(place_of(url)); entry != listed.end()) {
+    } else if (entry != listed.end() && path && std::filesystem::file_size(*path) != entry->second.bytes) {
+      remove_stored(url, io_);  // Something has changed it since, so it is written again.
+    } else if (entry != listed.end()) {
       whole[i] = Shard{url, entry->second.count, entry->second.bytes};
     } else {
       Opener opener(io_);
@@ -160,8 +173,9 @@ std::vector<std::optional<Shard>> Output::go_on(const std::vector<char>& stored)
       whole[i] = Shard{url, scan.starts.size() - 1, scan.bytes};
     }
   });
-  warn(cat("going on with an interrupted run, of whose ", stored.size(), " shards ",
-           std::ranges::count(stored, 1), " are whole"));
+  const auto kept =
+      std::ranges::count_if(whole, [](const std::optional<Shard>& shard) { return shard.has_value(); });
+  warn(cat("going on with an interrupted run: ", kept, " of ", stored.size(), " shards are already written"));
   return whole;
 }
 
@@ -173,7 +187,11 @@ void Output::write_classes(const std::vector<std::string>& classes) const {
   const auto file = Opener(io_).create(classes_url_, true);
   file->write(names.dump(1, ' ', false, replace) + "\n");
   file->commit();
-  print(cat(shown(classes_url_), ": ", classes.size(), " classes, in the order of their numbers"));
+  std::vector<std::string> first;
+  for (std::size_t i = 0; i < std::min<std::size_t>(classes.size(), 5); ++i)
+    first.push_back(cat(i, " is ", quote(classes[i])));
+  print(cat(shown(classes_url_), ": ", classes.size(), " classes; ", join(first),
+            first.size() < classes.size() ? ", ..." : ""));
 }
 
 std::string Output::spec() const {
@@ -186,11 +204,13 @@ void Output::write(const SampleStore& store, const Description& description) {
   const EvenShards plan(store, flags_);
   const ShardWriterOptions& options = flags_.writer;
   const std::string run =
-      hex(hash_of(cat(plan.digest(), file_name(name(0)), " ", options.write.compression)));
+      cat(hex(hash_of(cat(plan.digest(), file_name(name(0)), " ", options.write.compression))), "/",
+          plan.count());
   std::vector<std::optional<Shard>> shards = start(run, plan.count(), !description.classes.empty());
   if (interrupted_run_ && local_path(name(0))) {  // Their room may be needed, after a full disk.
     std::set<std::string> names{file_name(classes_url_)};
-    for (std::size_t i = 0; i < shards.size(); ++i) names.insert(file_name(name(i)));
+    for (std::size_t i = 0; i < std::max(shards.size(), interrupted_shards()); ++i)
+      names.insert(file_name(name(i)));
     remove_abandoned_parts(std::filesystem::path(*local_path(name(0))).parent_path(), names);
   }
   if (!description.classes.empty()) write_classes(description.classes);
@@ -219,9 +239,7 @@ void Output::write(const SampleStore& store, const Description& description) {
       shards[number] = shard;
     });
   }
-  if (index_)
-    index_->finish(description.declares_optional_fields ? optional_fields(store.totals())
-                                                        : std::set<std::string>());
+  if (index_) index_->finish(description.optional_fields);
 
   for (const std::optional<Shard>& shard : shards) {
     print(cat(shown(shard->url), ": ", shard->count.value_or(0), " samples, ",
@@ -232,6 +250,10 @@ void Output::write(const SampleStore& store, const Description& description) {
     warn(shown(name(shards.size())) +
          " and any later shards are left from before; delete them and run 'wds index', or they will be read "
          "too");
+  } else if (const std::size_t listed = index_ ? index_->read().shards.size() : 0; listed > shards.size()) {
+    warn(cat(shown(index_beside(name(0))), " also lists other shards with such names, ",
+             listed - shards.size(),
+             " in all; unless they belong to this dataset, move them away and run 'wds index'"));
   }
 }
 

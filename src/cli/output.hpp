@@ -18,13 +18,13 @@ class Output {
 
   /// Whether to read this input: not if an interrupted run has written it. An input that the output would
   /// replace is a `UsageError`. Without `may_be_link`, the answer is quicker.
-  bool admits(const std::string& input, bool may_be_link = true);
+  bool accept_input(const std::string& input, bool may_be_link = true);
 
-  /// Besides the shards, what `pack` knows of a dataset.
+  /// Besides the shards, what is known of a dataset.
   struct Description {
     std::vector<std::string> classes{};       ///< Their names, in the order of their numbers.
     std::vector<std::string> json_members{};  ///< What the field "json" holds.
-    bool declares_optional_fields = false;
+    std::set<std::string> optional_fields{};
   };
 
   /// Writes all samples, shuffled if asked, to as few shards of even size as the flags allow, and prints a
@@ -36,6 +36,7 @@ class Output {
   bool is_own_shard(const std::string& place) const;
   bool is_own_sidecar(const std::string& place) const;
   [[noreturn]] void refuse_existing(const std::string& url) const;
+  std::size_t interrupted_shards() const;
   std::vector<char> stored_shards(std::size_t count) const;
   std::vector<std::optional<Shard>> start(const std::string& run, std::size_t count, bool has_classes);
   std::vector<std::optional<Shard>> go_on(const std::vector<char>& stored);

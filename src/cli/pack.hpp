@@ -23,12 +23,27 @@ struct FileName {
   static std::string key_of(std::string stem);
 };
 
+/// The numbers of classes: their places in the sorted names, or in the list that `file` holds, if one is
+/// named.
+class ClassNumbers {
+ public:
+  ClassNumbers() = default;
+  ClassNumbers(std::vector<std::string> found, const std::string& file);
+
+  const std::vector<std::string>& names() const { return names_; }
+  std::size_t of(const std::string& name) const { return numbers_.at(name); }
+
+ private:
+  std::vector<std::string> names_;
+  std::map<std::string, std::size_t> numbers_;
+};
+
 class Sorter;
 
 /// Calls `use(key, record)` in the order of the keys. A key that is taken gets a suffix from `renamed(key,
 /// n)`, for the n-th that wants it. The result must sort after `key`.
-void each_with_own_key(Sorter& by_key,
-                       const std::function<std::string(const std::string&, std::size_t)>& renamed,
-                       const std::function<void(const std::string&, Record)>& use);
+void each_with_unique_key(Sorter& by_key,
+                          const std::function<std::string(const std::string&, std::size_t)>& renamed,
+                          const std::function<void(const std::string&, Record)>& use);
 
 }  // namespace wds::cli

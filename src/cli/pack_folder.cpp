@@ -6,6 +6,7 @@
 #include "cli/folder_listing.hpp"
 #include "cli/pack.hpp"
 #include "core/text.hpp"
+#include "wds/core/warning.hpp"
 
 namespace wds::cli {
 namespace {
@@ -20,6 +21,7 @@ std::string top_folder(const std::string& file) {
 struct TopFolders {
   std::vector<std::string> names;
   bool look_like_classes = false;
+  bool would_without_loose_files = false;
 };
 
 /// Several folders whose files have no companions, such as a label or a caption, look like classes.
@@ -37,15 +39,32 @@ TopFolders survey_top_folders(FolderListing& listing) {
     for (const std::string& file : group) own.insert(FileName(file).stem);
     stems += own.size();
   });
+  const bool are_single = names.size() >= 2 && 10 * stems > 9 * inside;
   return {{names.begin(), names.end()},
-          names.size() >= 2 && 10 * stems > 9 * inside && outside < names.size()};
+          are_single && outside < names.size(),
+          are_single && outside >= names.size()};
+}
+
+/// Folders such as "images" and "masks", or "train" and "test", hold single files too, but are no classes.
+void refuse_false_classes(const std::vector<std::string>& names) {
+  const auto count_among = [&](const std::set<std::string>& words) {
+    return std::ranges::count_if(names,
+                                 [&](const std::string& name) { return words.contains(lower_case(name)); });
+  };
+  const bool are_splits =
+      count_among({"train", "training", "val", "valid", "validation", "test", "dev"}) >= 2;
+  if (!are_splits && count_among({"images", "imgs", "masks", "labels", "annotations", "captions"}) < 2)
+    return;
+  throw UsageError(
+      cat("the folders ", quote(join(names)), " do not look like classes; ",
+          are_splits ? "pack each by itself" : "pair their files in a table, and pass it as --manifest",
+          ", or pass --layout classes or --layout samples"));
 }
 
 /// A sample's record holds its class's number or "", and then for each field its name and its file.
-void add_by_class(FolderListing& listing, const std::vector<std::string>& classes, Sorter& by_key) {
+void add_by_class(FolderListing& listing, const ClassNumbers& classes, Sorter& by_key) {
   LeftOut outside("files that are in no class's folder");
   listing.each_group([&](const Group& group) {
-    const auto label = std::ranges::lower_bound(classes, top_folder(group[0])) - classes.begin();
     for (const std::string& file : group) {
       const FileName name(file);
       if (top_folder(file).empty()) {
@@ -53,7 +72,8 @@ void add_by_class(FolderListing& listing, const std::vector<std::string>& classe
       } else if (name.extension == "cls") {
         throw UsageError(quote(file) + " would be replaced by its folder's class; use --layout samples");
       } else {
-        by_key.add(FileName::key_of(name.stem), Record().add(cat(label)).add(name.extension).add(file));
+        by_key.add(FileName::key_of(name.stem),
+                   Record().add(cat(classes.of(top_folder(file)))).add(name.extension).add(file));
       }
     }
   });
@@ -167,14 +187,22 @@ Output::Description add_folder(const PackFlags& flags, Output& output, SampleSto
   FolderListing listing(flags.folder, output);
   TopFolders folders = flags.layout == "samples" ? TopFolders() : survey_top_folders(listing);
   const bool by_class = flags.layout == "classes" || folders.look_like_classes;
+  if (flags.layout == "auto" && by_class) refuse_false_classes(folders.names);
+  if (!by_class && folders.would_without_loose_files)
+    warn(
+        "the folders are not taken for classes, since files lie beside them; if they are, pass --layout "
+        "classes");
+  if (!by_class && !flags.classes.empty())
+    throw UsageError("--classes needs --layout classes or --class-column");
+  const ClassNumbers classes = by_class ? ClassNumbers(folders.names, flags.classes) : ClassNumbers();
   Sorter by_key(output.temp_folder());
-  by_class ? add_by_class(listing, folders.names, by_key) : add_by_base_name(listing, flags.dots, by_key);
+  by_class ? add_by_class(listing, classes, by_key) : add_by_base_name(listing, flags.dots, by_key);
 
   const std::string root = (std::filesystem::canonical(flags.folder) / "").string();
-  const auto renamed = [](const std::string& key, std::size_t taker) {
-    return key + std::string(taker - 1, '_');
+  const auto renamed = [](const std::string& key, std::size_t nth) {
+    return key + std::string(nth - 1, '_');
   };
-  each_with_own_key(by_key, renamed, [&](const std::string& key, Record record) {
+  each_with_unique_key(by_key, renamed, [&](const std::string& key, Record record) {
     std::vector<StoredField> fields;
     if (const std::string_view label = record.take_text(); !label.empty())
       fields.push_back({"cls", std::string(label)});
@@ -188,7 +216,7 @@ Output::Description add_folder(const PackFlags& flags, Output& output, SampleSto
     }
     store.add(key, fields);
   });
-  return {.classes = by_class ? std::move(folders.names) : std::vector<std::string>()};
+  return {.classes = classes.names()};
 }
 
 }  // namespace wds::cli

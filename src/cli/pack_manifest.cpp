@@ -35,15 +35,19 @@ class FileFinder {
     return StoredField::of_file({}, root_ / relative);
   }
 
-  /// The path with each component spelled as on the disk, where just one differs from it only in case.
+  /// The path with each component spelled as on the disk, where just one differs from it only in case or by
+  /// an extension.
   std::string as_on_disk(const std::string& relative) {
     std::filesystem::path found;
     for (const std::string_view part : split(relative, '/')) {
       const auto [folder, is_new] = spellings_.try_emplace(found);
       std::error_code missing;
       for (const auto& entry : is_new ? std::filesystem::directory_iterator(root_ / found, missing)
-                                      : std::filesystem::directory_iterator())
-        folder->second.emplace(lower_case(entry.path().filename().string()), entry.path().filename());
+                                      : std::filesystem::directory_iterator()) {
+        const std::string name = entry.path().filename();
+        folder->second.emplace(lower_case(name), name);
+        if (FileName(name).stem != name) folder->second.emplace(lower_case(FileName(name).stem), name);
+      }
       const std::string plain = lower_case(part);
       found /= folder->second.count(plain) == 1 ? folder->second.find(plain)->second : std::string(part);
     }
@@ -80,7 +84,7 @@ class RowPacker {
       file->name = column.prefix + name.extension;
       // A file of JSON or text must make way for the columns that go to that field.
       if (from_columns.contains(file->name)) file->name.insert(0, "file.");
-      if (!output_.admits(file->path))
+      if (!output_.accept_input(file->path))
         fail(line, quote(cell) + " is one of the files to be written; choose another pattern");
       if (!key) key = FileName::key_of(name.stem);
       file->add_to(record);
@@ -117,9 +121,10 @@ class RowPacker {
         try_path(finder_.as_on_disk(*inside)))
       return file;
     ++missing;
-    warn(cat(
-        printable(flags_.manifest.path), ", line ", line, ": ",
-        plain.empty() ? cat(quote(column), " is empty") : cat("there is no file '", printable(cell), "'")));
+    warn(cat(printable(flags_.manifest.path), ", line ", line, ": ",
+             plain.empty()
+                 ? cat(quote(column), " is empty")
+                 : cat("there is no file '", printable(cell), "', from the column ", quote(column))));
     return std::nullopt;
   }
 
@@ -132,16 +137,17 @@ class RowPacker {
 }  // namespace
 
 Output::Description add_manifest(const PackFlags& flags, Output& output, SampleStore& store) {
-  if (!output.admits(flags.manifest.path))
+  if (!output.accept_input(flags.manifest.path))
     throw UsageError(printable(flags.manifest.path) +
                      " is one of the files to be written; choose another pattern");
   Columns columns(flags.manifest);
   Sorter rows(output.temp_folder());
-  columns.settle(read_table(flags.manifest, [&](std::uint64_t line, const Row& row) {
+  const bool has_types = read_table(flags.manifest, [&](std::uint64_t line, const Row& row) {
     columns.learn(line, row);
     rows.add(Sorter::key_of(line),
              Record().add(line).add(row.dump(-1, ' ', false, Row::error_handler_t::replace)));
-  }));
+  });
+  columns.settle(has_types, flags.classes);
 
   RowPacker packer(flags, columns, output);
   Sorter by_key(output.temp_folder());
@@ -154,15 +160,16 @@ Output::Description add_manifest(const PackFlags& flags, Output& output, SampleS
   });
   if (packer.missing > 0) {
     throw NotFoundError(
-        cat(printable(flags.manifest.path), ": the ", packer.missing, " files listed above are missing from ",
-            printable(flags.folder),
-            ", so nothing was written; check that the paths are relative to it, or remove those rows"));
+        cat(printable(flags.manifest.path), ": nothing was written, since files are missing from ",
+            printable(flags.folder), " (", packer.missing,
+            " in all, listed above); check that the paths are relative to it, remove those rows, or "
+            "choose the columns with --path-column"));
   }
 
   // Several rows may name one file, as when a picture has five captions.
   Sorter by_line(output.temp_folder());
-  const auto renamed = [](const std::string& key, std::size_t taker) { return cat(key, "_", taker); };
-  each_with_own_key(by_key, renamed, [&](const std::string& key, Record sample) {
+  const auto renamed = [](const std::string& key, std::size_t nth) { return cat(key, "_", nth); };
+  each_with_unique_key(by_key, renamed, [&](const std::string& key, Record sample) {
     const std::uint64_t line = sample.take_number();
     by_line.add(Sorter::key_of(line) + key, sample);
   });

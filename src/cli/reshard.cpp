@@ -1,10 +1,13 @@
 #include <algorithm>
+#include <filesystem>
 #include <unordered_map>
 
 #include "cli/output.hpp"
 #include "core/parallel.hpp"
 #include "format/catalog.hpp"
 #include "format/sample_parser.hpp"
+#include "format/sidecars.hpp"
+#include "io/url.hpp"
 #include "wds/core/warning.hpp"
 #include "wds/pipeline/progress.hpp"
 
@@ -66,6 +69,23 @@ std::vector<SampleStore::Entry> copy_shard(const Shard& shard, const ReshardFlag
   }
 }
 
+/// Standard input and commands may read a file that the output would replace.
+void refuse_hidden_input(const std::string& url, Output& output) {
+  std::vector<std::string> words{"/proc/self/fd/0"};
+  if (url != "-") {
+    std::string command = url.substr(url.find(':') + 1);
+    std::ranges::replace_if(
+        command,
+        [](char letter) { return std::string_view("'\"<|;").find(letter) != std::string_view::npos; }, ' ');
+    const auto parts = split(command, ' ');
+    words.assign(parts.begin(), parts.end());
+  }
+  for (const std::string& word : words) {
+    std::error_code no_path;
+    if (is_in_store(word) || std::filesystem::is_regular_file(word, no_path)) output.accept_input(word);
+  }
+}
+
 }  // namespace
 
 int reshard(const ReshardFlags& flags) {
@@ -75,10 +95,13 @@ int reshard(const ReshardFlags& flags) {
   ShardList shards = list_shards(flags.source.shards(), flags.source.io);
   Output output(output_flags);
   for (const Shard& shard : shards) {
-    if (shard.sidecar && !output.admits(shard.sidecar->url))
+    if (!has_siblings(shard.url)) refuse_hidden_input(shard.url, output);
+    if (shard.sidecar && !output.accept_input(shard.sidecar->url))
       throw UsageError("the input is the index of the unfinished output; write to another folder");
   }
-  std::erase_if(shards, [&](const Shard& shard) { return !output.admits(shard.url); });
+  std::erase_if(shards, [&](const Shard& shard) { return !output.accept_input(shard.url); });
+  const auto input_notes = notes_beside(
+      shards, [](const Shard& /*shard*/) { return true; }, flags.source.io);
 
   SampleStore store(output.temp_folder());
   {
@@ -92,7 +115,13 @@ int reshard(const ReshardFlags& flags) {
                  });
   }
   store.seal();
-  output.write(store, {});
+  Output::Description description;
+  for (const auto& [url, notes] : input_notes) {
+    if (!notes.unfinished.empty())
+      warn(describe_unfinished(url, notes) + ", so the new shards may lack samples too");
+    description.optional_fields.insert(notes.optional_fields.begin(), notes.optional_fields.end());
+  }
+  output.write(store, description);
   return 0;
 }
 

@@ -106,11 +106,11 @@ Row row_of(const ManifestFlags& flags, std::uint64_t line, const std::vector<std
   const std::size_t found = cells.size();
   while (cells.size() > named && is_blank(cells.back())) cells.pop_back();
   if (cells.size() < named || cells.size() > names.size()) {
-    fail_in_table(
-        flags, line,
-        cat("it has ", found, " cells, but the header has ", names.size(), " (",
-            printable(join(names)).substr(0, 200),
-            "); make the header the first line, and put a cell that holds the delimiter in double quotes"));
+    fail_in_table(flags, line,
+                  cat("it has ", found, " cells, but the header has ", names.size(), " (",
+                      printable(join(names)).substr(0, 200),
+                      "); make the header the first line, put a cell that holds the delimiter in double "
+                      "quotes, or pass --delimiter"));
   }
   Row row = Row::object();
   for (std::size_t i = 0; i < cells.size(); ++i) {
@@ -124,11 +124,23 @@ Row row_of(const ManifestFlags& flags, std::uint64_t line, const std::vector<std
 void read_delimited(const ManifestFlags& flags, Lines& lines, const UseRow& use) {
   // Excel takes such a first line as the name of the delimiter.
   const bool names_delimiter = lines.text.size() == 5 && lower_case(lines.text).starts_with("sep=");
-  CsvParser parser(flags, names_delimiter ? lines.text[4] : delimiter_of(flags, lines));
+  const char delimiter = names_delimiter ? lines.text[4] : delimiter_of(flags, lines);
+  CsvParser parser(flags, delimiter);
   if (names_delimiter && !lines.advance()) return;
   std::vector<std::string> names;
+  bool is_open_after_whole_row = false;
   do {
+    // Many TSV files never quote, so a quote that one row opens would swallow the next rows.
+    const bool looks_whole =
+        delimiter == '\t' && names.size() > 1 && split(lines.text, '\t').size() == names.size();
+    if (looks_whole && is_open_after_whole_row) {
+      fail_in_table(
+          flags, lines.number,
+          "it looks like a row, but lies inside a quote that an earlier line opens; pass --no-quotes if "
+          "quotes are plain text in this table, or else save it as CSV");
+    }
     std::optional<CsvParser::Cells> row = parser.add_line(lines.number, lines.text);
+    is_open_after_whole_row = !row && (looks_whole || is_open_after_whole_row);
     if (!row || std::ranges::all_of(row->cells, is_blank)) continue;
     if (names.empty()) {
       names = column_names(flags, row->line, std::move(row->cells));

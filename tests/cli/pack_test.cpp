@@ -133,11 +133,12 @@ TEST_CASE("what is wrong with a table is named with its line, before anything is
     return refusal(folder, with_table(folder, table, flags));
   };
   CHECK(fault("path\nb.jpg\na.jpg\nc\x1b.jpg\n") ==
-        Mentions("line 2", "'b.jpg'", "line 4", "'c\\x1b.jpg'", "the 2 files"));
+        Mentions("line 2", "'b.jpg'", "line 4", "'c\\x1b.jpg'", "2 in all"));
   CHECK(fault("path,text\na.jpg,one, two\n") == Mentions("line 2", "3 cells", "quotes"));
   CHECK(fault("path,text\n\na.jpg\n") == Mentions("line 3", "1 cells"));
   CHECK(fault("path,text\na.jpg,\"open\na.jpg,b\n") == Mentions("line 2", "never closed"));
   CHECK(fault("path\ttext\na.jpg\t\"No,\" he said\n") == Mentions("line 2", "--no-quotes"));
+  CHECK(fault("path\ttext\na.jpg\t\"Go\na.jpg\tsaid he.\"\n") == Mentions("line 3", "--no-quotes"));
   CHECK(fault("path,text\na.jpg,caf\xe9\n") == Mentions("line 2", "UTF-8"));
   CHECK(fault("path;text,more\na.jpg;b\n") == Mentions("line 1", "--delimiter"));
   CHECK(fault("path,Path\na.jpg,a.jpg\n") == Mentions("line 1", "two columns"));
@@ -155,9 +156,40 @@ TEST_CASE("what is wrong with a table is named with its line, before anything is
         Keys{"a jpg=x txt=\"No,\" he said"});
 }
 
+TEST_CASE("classes keep the numbers of a list, and ids find their files") {
+  const TempFolder folder;
+  write_named(folder, {"ant/1.jpg", "cat/2.jpg"});
+  const Keys flags{"--classes", folder.write("classes.json", R"(["cat", "bee", "ant"])")};
+  const Keys expected{"ant/1 cls=2 jpg=x", "cat/2 cls=0 jpg=x"};
+  CHECK(packed_and_checked(folder, flags) == expected);
+  const Keys columns{"--path-column", "id", "--class-column", "kind"};
+  CHECK(packed_and_checked(folder, with_table(folder, "id,kind\nant/1,ant\ncat/2,cat\n", flags + columns)) ==
+        expected);
+  write_named(folder, {"dog/3.jpg"});
+  CHECK(refusal(folder, flags) == Mentions("lacks the class 'dog'"));
+  write_named(folder, {"images/a.jpg", "masks/a.png"});
+  CHECK(refusal(folder) == Mentions("do not look like classes", "--manifest"));
+}
+
+TEST_CASE("earlier shards in the folder are not packed, and reshard keeps what pack has noted") {
+  const TempFolder folder;
+  write_named(folder, {"a.jpg", "a.txt", "b.jpg", "b.txt", "c.jpg"});
+  for (const char* name : {"in/out/train-%d.tar", "in/out/val-%d.tar", "in/out/val-%d.tar"})
+    REQUIRE(tool({"pack", folder / "in", folder / name, "--overwrite"}).status == 0);
+  CHECK(contents(folder / "in/out/val-0.tar").size() == 3);
+  REQUIRE(tool({"reshard", folder / "in/out/val-0.tar", folder / "again/s-%d.tar"}).status == 0);
+  CHECK(tool({"check", folder / "again", "--no-decode"}).status == 0);
+  CHECK(tool({"reshard", folder / "in/out/val-0.tar", folder / "again/s-%d.tgz"}).err ==
+        Mentions("also lists other shards"));
+  for (const char* input : {"- <again/s-0.tar", "'pipe:cat \"again/s-0.tar\"'"}) {
+    CHECK(shell(folder, cat(program("wds"), " reshard ", input,
+                            " again/s-%d.tar --overwrite 2>&1 || true")) == Mentions("is an input"));
+  }
+}
+
 TEST_CASE("the bytes do not depend on the threads") {
   const TempFolder folder;
-  for (int i = 0; i < 60; ++i) folder.write(cat("in/", i, ".bin"), std::string(100 * i, 'x'));
+  for (std::size_t i = 0; i < 60; ++i) folder.write(cat("in/", i, ".bin"), std::string(100 * i, 'x'));
   for (const char* threads : {"1", "3", "16"}) {
     const std::string out = folder / threads;
     REQUIRE(tool({"pack", folder / "in", out + "/p-%d.tar.zst", "--max-bytes", "50000", "--threads", threads})

@@ -116,7 +116,7 @@ TEST_CASE("what is written to S3 has an index, and an interrupted upload goes on
   killed.wait();
   CHECK(run({program("wds"), "ls", "s3://data/p-0.tar"}).err == Mentions("is unfinished"));
   const Outcome again = run(pack);
-  CHECK(again.err == Mentions("of whose 2 shards 1 are whole"));
+  CHECK(again.err == Mentions("1 of 2 shards are already written"));
   CHECK(again.out == Mentions("s3://data/p.classes.json"));
   CHECK(!has_parts());
   CHECK(run({program("wds"), "check", "s3://data/p.index.json"}).status == 0);
