@@ -1,4 +1,6 @@
-// The benchmarks that need the library itself: measure resume|scale|shuffle|memory|write SCRATCH_FOLDER.
+// The benchmarks that need the library itself: measure NAME SCRATCH_FOLDER.
+
+#include <sys/resource.h>
 
 #include <fstream>
 #include <iostream>
@@ -44,12 +46,8 @@ void measure_write(const fs::path& folder) {
               100'000 / std::chrono::duration<double>(Clock::now() - start).count());
 }
 
-void measure_resume(const fs::path& folder) {
-  constexpr std::size_t sample_bytes = 4000;
-  constexpr std::size_t buffer = 10'000;
-  const auto pipeline =
-      wds::dataset(write_shards(folder, 16, 20'000, sample_bytes), {.shuffle = buffer, .workers = 4})
-          .batched(100);
+/// Stops a run of 3,200 steps five times, and resumes it in a new loader.
+void resume_now_and_then(const wds::Pipeline<wds::Batch>& pipeline, double bytes_in_buffers) {
   std::puts(
       "| Stopped at | State | Read to resume, over the bytes in full buffers | Time to the next batch "
       "|\n|---|---|---|---|");
@@ -65,9 +63,58 @@ void measure_resume(const fs::path& folder) {
     auto epoch = resumed.epoch(0);
     epoch.next();
     std::printf("| %.0f%% | %.1f kB | %.2f | %.2f s |\n", static_cast<double>(running.position()) / 32,
-                static_cast<double>(state.dump().size()) / 1e3,
-                (bytes_read() - before) / (4 * buffer * sample_bytes),
+                static_cast<double>(state.dump().size()) / 1e3, (bytes_read() - before) / bytes_in_buffers,
                 std::chrono::duration<double>(Clock::now() - start).count());
+  }
+}
+
+void measure_resume(const fs::path& folder) {
+  resume_now_and_then(
+      wds::dataset(write_shards(folder, 16, 20'000, 4000), {.shuffle = 10'000, .workers = 4}).batched(100),
+      4 * 10'000 * 4000.0);
+}
+
+void measure_mixture(const fs::path& folder) {
+  std::vector<wds::Pipeline<wds::Sample>> sources;
+  std::vector<double> weights;
+  for (int source = 1; source <= 10; ++source) {
+    const std::string shards = write_shards(folder / std::to_string(source), 8, 5000, 4000);
+    sources.push_back(wds::dataset(shards, {.shuffle = 1000, .streams = 4}));
+    weights.push_back(source);
+  }
+  const auto mixture = wds::mix_by_amount(sources, weights, "txt", wds::WhenExhausted::repeat);
+  resume_now_and_then(mixture.batched(wds::global_batch(100)).with_epoch(3200), 10 * 4 * 1000 * 4000.0);
+}
+
+/// One rank holds all 1,024 streams, so its state has the logs of the whole job.
+void measure_changes(const fs::path& folder) {
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &files);
+  constexpr int shards = 100'000;
+  wds::ShardWriter writer(folder / "s-%06d.tar", {.max_samples = 4});
+  for (int i = 0; i < 4 * shards; ++i) writer.write({.key = std::to_string(i), .fields = {{"cls", i}}});
+  writer.close();
+
+  std::puts("| Shards | Global batch | State of all streams |\n|---|---|---|");
+  nlohmann::json state;
+  for (int change = 0; change <= 3; ++change) {
+    std::vector<std::string> paths;
+    for (int i = 0; i < shards; ++i) {
+      if (i % 100 >= 3 - change)
+        paths.push_back(folder / ("s-" + std::to_string(1'000'000 + i).substr(1) + ".tar"));
+    }
+    const std::size_t size = std::size_t{1024} * (1 + change);
+    wds::Loader loader(wds::dataset(paths, {.shuffle = 100, .streams = 1024})
+                           .batched(wds::global_batch(size))
+                           .with_epoch(1000));
+    if (change > 0) loader.continue_from(state);
+    auto epoch = loader.epoch(0);
+    for (int step = 0; step < 25; ++step) epoch.next();
+    state = loader.state();
+    std::printf("| %zu | %zu | %.0f kB |\n", paths.size(), size,
+                static_cast<double>(state.dump().size()) / 1e3);
   }
 }
 
@@ -134,14 +181,13 @@ void measure_memory(const fs::path& folder) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::map<std::string, void (*)(const fs::path&)> measures{{"resume", measure_resume},
-                                                                  {"scale", measure_scale},
-                                                                  {"shuffle", measure_shuffle},
-                                                                  {"memory", measure_memory},
-                                                                  {"write", measure_write}};
+  const std::map<std::string, void (*)(const fs::path&)> measures{
+      {"resume", measure_resume}, {"mixture", measure_mixture}, {"changes", measure_changes},
+      {"scale", measure_scale},   {"shuffle", measure_shuffle}, {"memory", measure_memory},
+      {"write", measure_write}};
   const std::string name = argc > 2 ? argv[1] : "";
   if (!measures.contains(name) || !fs::create_directories(argv[2]))
-    throw std::runtime_error("usage: measure resume|scale|shuffle|memory|write NEW_FOLDER");
+    throw std::runtime_error("usage: measure resume|mixture|changes|scale|shuffle|memory|write NEW_FOLDER");
   measures.at(name)(argv[2]);
   fs::remove_all(argv[2]);
 } catch (const std::exception& error) {

@@ -24,7 +24,7 @@ WITH_PHOTOS = {
     "network": network.run,
     "fidelity": fidelity.run,
 }
-SELF_CONTAINED = ("resume", "scale", "shuffle", "memory")
+SELF_CONTAINED = ("resume", "mixture", "changes", "scale", "shuffle", "memory")
 
 
 def main() -> None:

@@ -31,8 +31,10 @@ from ._indexes import IndexedDataset, WrittenIndex, write_index
 from ._join import Join, JoinStep, check_agreement, gather_states, sum_metrics
 from ._loader import Epoch, Loader
 from ._options import (
+    AlignedField,
     Buckets,
     CacheOptions,
+    GlobalBatch,
     IoOptions,
     Limits,
     OriginHeaders,
@@ -43,16 +45,18 @@ from ._options import (
     TokenServiceOptions,
     by_aspect_ratio,
     by_length,
+    global_batch,
 )
 from ._pipeline import Pipeline
-from ._reports import Fault, LoaderStats, QueueStats, SkipCounts, StageStats
+from ._reports import Fault, LoaderStats, QueueStats, SkipCounts, SourceReport, StageStats
 from ._shards import Shard, Shards
-from ._sources import concat, dataset, global_shuffle, mix, round_robin, shard_list
+from ._sources import concat, dataset, global_shuffle, mix, mix_by_amount, round_robin, shard_list
 from ._writers import ShardWriter, TarWriter, encode
 
 __version__: str = _core.version
 
 __all__ = [
+    "AlignedField",
     "Buckets",
     "CacheOptions",
     "Context",
@@ -61,6 +65,7 @@ __all__ = [
     "Epoch",
     "Error",
     "Fault",
+    "GlobalBatch",
     "Group",
     "GroupError",
     "IndexedDataset",
@@ -86,6 +91,7 @@ __all__ = [
     "Shards",
     "SkipBudget",
     "SkipCounts",
+    "SourceReport",
     "StageStats",
     "TarWriter",
     "TokenServiceOptions",
@@ -103,9 +109,11 @@ __all__ = [
     "discover_rank",
     "encode",
     "gather_states",
+    "global_batch",
     "global_shuffle",
     "image",
     "mix",
+    "mix_by_amount",
     "round_robin",
     "shard_list",
     "sum_metrics",

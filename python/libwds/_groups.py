@@ -90,6 +90,13 @@ def rank_of(group: Any) -> tuple[int, int] | None:
     return None if isinstance(ranks, _Alone) else (ranks.rank, ranks.size)
 
 
+def replicas_of(group: Any) -> int:
+    """How many processes of the job hold each rank of a data-parallel group."""
+    if group is None or not _torch_has_ranks():
+        return 1
+    return max(1, as_group(None).size // as_group(group).size)
+
+
 def discover_rank(group: Any = None) -> RankInfo:
     """This process's rank: in `group`, or else in `torch.distributed`, or else as torchrun, mpirun or srun gave it."""
     launched = RankInfo(*_core.discover_rank())

@@ -11,9 +11,10 @@ from ._loader import Loader
 
 
 def check_agreement(loader: Loader, epoch: int, group: Any = None) -> None:
-    """Checks that all ranks have the same seed, epoch, position, shards and pipeline, and distinct rank numbers.
+    """Checks that all ranks have the same seed, epoch, position, shards and pipeline, and that no rank is missing.
 
     If they differ, all of them raise a `GroupError` that names the difference. The group is the loader's by default.
+    With model parallelism it may also be the whole job, in which several processes load as each rank.
     """
     _core.check_agreement(loader._native(), epoch, loader._group_or(group))
 

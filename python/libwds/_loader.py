@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from . import _core, _exit
 from ._errors import ProcessError, ResourceError, UsageError
-from ._groups import Group, RankInfo, as_group, rank_of
+from ._groups import Group, RankInfo, as_group, rank_of, replicas_of
 from ._native import Binder
 from ._options import IoOptions, SkipBudget
 from ._pipeline import Pipeline, plain
-from ._reports import Fault, LoaderStats, QueueStats, SkipCounts, StageStats
+from ._reports import Fault, LoaderStats, QueueStats, SkipCounts, SourceReport, StageStats
 
 if TYPE_CHECKING:
     from ._processes import Processes
@@ -32,7 +32,10 @@ class Loader:
         seed: The same on all ranks. Each rank's own random numbers are derived from it.
         rank: Give it together with `world_size`, or give neither. By default they come from `group`, or else from an
             initialised `torch.distributed`, or else from the variables of torchrun, mpirun or srun.
-        group: A torch process group, one dimension of a `DeviceMesh`, or a `Group`.
+        group: A torch process group, one dimension of a `DeviceMesh`, or a `Group`. With model parallelism, pass
+            the data-parallel one.
+        replicas: How many processes load as each rank, if you give `rank` yourself under model parallelism. It only
+            tells `check_agreement` that they are meant to get the same batches.
         threads: The threads that decode, map and collate. 0 means this rank's share of the CPUs.
         processes: If above 0, your functions run in that many processes instead of on the threads. The batches and the
             state stay the same. It needs the package cloudpickle.
@@ -53,6 +56,7 @@ class Loader:
         rank: int | None = None,
         world_size: int | None = None,
         group: Any = None,
+        replicas: int = 1,
         threads: int = 0,
         processes: int = 0,
         prefetch: int = 2,
@@ -80,6 +84,7 @@ class Loader:
             "seed": seed,
             "rank": rank,
             "world_size": world_size,
+            "replicas": replicas,
             "threads": threads,
             "prefetch": prefetch,
             "queue_bytes": queue_bytes,
@@ -119,7 +124,8 @@ class Loader:
 
     def _engine_options(self) -> dict[str, Any]:
         waiting_threads = self._processes.calls_at_once if self._processes else 0
-        return self._native_options() | self._ranks() | {"waiting_threads": waiting_threads}
+        replicas = max(self._options["replicas"], replicas_of(self._group))
+        return self._native_options() | self._ranks() | {"waiting_threads": waiting_threads, "replicas": replicas}
 
     def _native(self) -> _core.Loader:
         """The engine. It is made at the first use, since `torch.distributed` is often initialised after the loader."""
@@ -255,6 +261,11 @@ class Loader:
         """How many samples of the last item were not padding. It serves items that have no "__mask__"."""
         return self._native().progress()[3]
 
+    @property
+    def weight(self) -> float:
+        """The last batch's "__weight__", or 1 without a `global_batch`. It serves items that are no dicts."""
+        return self._native().progress()[4]
+
     def length(self, epoch: int | None = None) -> int | None:
         """This rank's number of items in an epoch, or None if that is unknown.
 
@@ -275,6 +286,13 @@ class Loader:
         """What the current epoch has skipped, also before a resume."""
         return SkipCounts(*self._native().skipped())
 
+    def sources(self) -> dict[str, SourceReport]:
+        """What each source of the mixture has given to this rank, by its name or else its number.
+
+        It counts from the start of the run where epochs go on from each other, and otherwise from that of the pass.
+        """
+        return {name: SourceReport(*numbers) for name, *numbers in self._native().sources()}  # type: ignore[arg-type]
+
     def stats(self) -> LoaderStats:
         """Where the time has gone. If `wait_seconds` stays near zero, the loader is fast enough."""
         stages, queues, *totals = self._native().stats()
@@ -292,8 +310,20 @@ class Loader:
         A state from other shards, another seed or another pipeline is a `UsageError` that names the difference.
         """
         self._ticket = self._wanted_epoch = None
-        self._pending_state = json.dumps(state.get("ranks", state) if isinstance(state, Mapping) else state).encode()
+        self._pending_state = _as_json(state)
         self._native()
+
+    def continue_from(self, state: State | Sequence[State]) -> list[str]:
+        """As `load_state_dict`, for a run that has been changed. Returns a sentence for each change that it found.
+
+        It accepts other weights, added or removed named sources, added shards, and another batch size or epoch length.
+        Within each source's current pass, no sample comes again and none is left out. Pass every rank's state.
+        """
+        self._ticket = self._wanted_epoch = self._pending_state = None
+        engine = self._native()
+        changes = engine.continue_from(_as_json(state))
+        self._resumed, self._loaded_state = True, _as_json(engine.state())
+        return changes
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has no threads yet, and goes on where this loader stands."""
@@ -339,6 +369,10 @@ class Epoch:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _as_json(state: State | Sequence[State]) -> bytes:
+    return json.dumps(state.get("ranks", state) if isinstance(state, Mapping) else state).encode()
 
 
 def _epoch_number(number: int) -> int:

@@ -126,6 +126,38 @@ class Padding:
 
 
 @dataclass(frozen=True)
+class AlignedField:
+    """A field with one value for each token, such as labels or a loss mask, that `packed` packs along with them."""
+
+    name: str
+    _: KW_ONLY
+    fill: float = 0
+    """The value that fills a last row."""
+    separator: float | None = None
+    """The value beside each separator token; by default `fill`."""
+
+
+@dataclass(frozen=True)
+class GlobalBatch:
+    """A batch size for the whole job. Make it with `global_batch`."""
+
+    items: int
+
+    def __repr__(self) -> str:
+        return f"global_batch({self.items})"
+
+
+def global_batch(items: int) -> GlobalBatch:
+    """A size for `batched`, `bucketed` or `listed` that counts the items of all ranks together.
+
+    It must be a multiple of the number of `streams`. Every step then holds the same samples on any number of ranks up
+    to the number of streams, and a state resumes on any of them. The ranks' batches may differ in size, so multiply
+    each rank's mean loss by its batch's "__weight__".
+    """
+    return GlobalBatch(items)
+
+
+@dataclass(frozen=True)
 class Buckets:
     """A rule for `Pipeline.bucketed`. Make it with `by_length` or `by_aspect_ratio`."""
 

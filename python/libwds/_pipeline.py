@@ -8,7 +8,7 @@ from ._codecs import AnyDecoder, as_decoders
 from ._functions import Function, name_of
 from ._indexes import IndexedDataset
 from ._native import Binder, call_text
-from ._options import Buckets, Padding
+from ._options import AlignedField, Buckets, GlobalBatch, Padding
 from ._shards import Shard
 
 Remainder = Literal["pad", "drop", "keep"]
@@ -95,6 +95,10 @@ class Pipeline:
         """As `workers`, but `count` is the total over all ranks, so that a job can resume at another world size."""
         return self._then("streams", count=count)
 
+    def named(self, name: str) -> "Pipeline":
+        """Names a source of a mixture, so that `Loader.continue_from` finds it when others are added or removed."""
+        return self._then("named", name=name)
+
     # Reading and shuffling.
 
     def shuffle(self, buffer: int | None = None) -> "Pipeline":
@@ -136,9 +140,12 @@ class Pipeline:
         """Replaces each item with `function(item)`, which is usually a dict but may be a tuple or any other value."""
         return self._then("map", function=Function(function))
 
-    def flat_map(self, function: Callable[..., Iterable[Any]]) -> "Pipeline":
-        """Replaces each item with the items that `function(item)` returns or yields."""
-        return self._then("flat_map", function=Function(function, "list"))
+    def flat_map(self, function: Callable[..., Iterable[Any]], *, ratio: int | None = None) -> "Pipeline":
+        """Replaces each item with the items that `function(item)` returns or yields.
+
+        If that is always the same number, give it as `ratio`. Lengths and equal steps then survive this stage.
+        """
+        return self._then("flat_map", function=Function(function, "list"), ratio=ratio)
 
     def rename(self, renames: Mapping[str, str] | None = None, /, **more: str) -> "Pipeline":
         """Renames fields: `rename(image="jpg;png")` turns "jpg" or "png" into "image". Other fields stay."""
@@ -200,7 +207,7 @@ class Pipeline:
 
     def batched(
         self,
-        size: int,
+        size: int | GlobalBatch,
         collate: Callable[..., Any] | None = None,
         *,
         padding: Padding | None = None,
@@ -208,8 +215,8 @@ class Pipeline:
     ) -> "Pipeline":
         """Makes batches of `size` samples. Numbers and arrays are stacked into NumPy arrays; other values form lists.
 
-        With `collate`, a batch is whatever that function makes of a list of items. `last` says what becomes of a last
-        batch that is not full.
+        The size is for one rank, unless it is a `global_batch(n)`. With `collate`, a batch is whatever that function
+        makes of a list of items. `last` says what becomes of a last batch that is not full.
         """
         return self._then(
             "batched", size=size, collate=None if collate is None else Function(collate), padding=padding, last=last
@@ -218,12 +225,15 @@ class Pipeline:
     def bucketed(
         self,
         bucket_of: Buckets | Callable[[dict[str, Any]], int],
-        size: int,
+        size: int | GlobalBatch,
         *,
         padding: Padding | None = None,
         last: LastBatch = "keep",
     ) -> "Pipeline":
-        """Makes batches of samples from the same bucket, such as `by_length("tokens", [64, 128])`."""
+        """Makes batches of samples from the same bucket, such as `by_length("tokens", [64, 128])`.
+
+        With a `global_batch`, all batches are full, but some hold neighbouring buckets, so give a `padding`.
+        """
         rule = bucket_of if isinstance(bucket_of, Buckets) else plain(bucket_of)
         return self._then("bucketed", bucket_of=rule, size=size, padding=padding, last=last)
 
@@ -237,16 +247,30 @@ class Pipeline:
         return self._then("batched_by_tokens", field=field, tokens=tokens, window=window, padding=padding, axis=axis)
 
     def packed(
-        self, field: str, length: int, *, separator: float | None = None, fill: float = 0, last: LastBatch = "keep"
+        self,
+        field: str,
+        length: int,
+        *,
+        separator: float | None = None,
+        fill: float = 0,
+        last: LastBatch = "keep",
+        aligned: str | Sequence[str | AlignedField] = (),
     ) -> "Pipeline":
         """Joins the one-dimensional arrays in `field` end to end, and cuts them into rows of `length`.
 
         `separator` is a token to put after each document, and `fill` completes a last row. Each row is a sample that
         also has "<field>.segment", which numbers its documents from 1 and is 0 for the filling.
-        """
-        return self._then("packed", field=field, length=length, separator=separator, fill=fill, last=last)
 
-    def listed(self, size: int, *, last: LastBatch = "keep") -> "Pipeline":
+        `aligned` names further fields with one value for each token, such as labels, which are packed in the same way.
+        Other fields are left out, with a warning if they hold sequences.
+        """
+        entries = [aligned] if isinstance(aligned, str) else aligned
+        fields = tuple(AlignedField(entry) if isinstance(entry, str) else entry for entry in entries)
+        return self._then(
+            "packed", field=field, length=length, separator=separator, fill=fill, last=last, aligned=fields
+        )
+
+    def listed(self, size: int | GlobalBatch, *, last: LastBatch = "keep") -> "Pipeline":
         """Groups `size` items in a list, without collating them."""
         return self._then("listed", size=size, last=last)
 

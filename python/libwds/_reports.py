@@ -28,6 +28,18 @@ class SkipCounts:
 
 
 @dataclass(frozen=True)
+class SourceReport:
+    """What one source of a mixture has given to this rank, up to the last item that the trainer was handed."""
+
+    items: int
+    """Padding included."""
+    amount: int
+    """What `mix_by_amount` has counted, or else the same as `items`."""
+    passes: float
+    """How often it has been read through. A pass that is under way counts by its share, where that is known."""
+
+
+@dataclass(frozen=True)
 class StageStats:
     """The work of one stage."""
 

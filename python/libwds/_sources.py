@@ -1,12 +1,15 @@
 """The starts of pipelines."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
+from ._errors import UsageError
 from ._pipeline import Pipeline, Remainder, plain
 from ._shards import AnyShards, Shards
 
 WhenExhausted = Literal["stop", "drop", "repeat"]
+Branches = Iterable[Pipeline] | Mapping[str, Pipeline]
+Weights = Iterable[float] | Mapping[str, float]
 
 
 def dataset(
@@ -33,7 +36,8 @@ def dataset(
         remainder: As in `Pipeline.split_evenly`.
         workers: The readers on each rank, each with its own shards and buffer. They are not processes. The default is
             4, or 1 with neither shuffling nor resampling, which keeps the stored order.
-        streams: In place of `workers`, their total over all ranks. The job can then resume at another world size.
+        streams: In place of `workers`, their total over all ranks. With a `global_batch`, the job can then resume
+            at any world size up to that number.
         fields: As in `Pipeline.read_samples`, and so are `rename` and `allow_missing_end_marker`.
     """
     return _start(dataset, locals() | {"shards": Shards(shards), "rename": plain(rename)})
@@ -59,25 +63,38 @@ def global_shuffle(
     return _start(global_shuffle, locals() | {"shards": Shards(shards), "rename": plain(rename)})
 
 
-def mix(
-    branches: Iterable[Pipeline], weights: Iterable[float] | None = None, *, rule: WhenExhausted = "stop"
-) -> Pipeline:
+def mix(branches: Branches, weights: Weights | None = None, *, rule: WhenExhausted = "stop") -> Pipeline:
     """Takes each item from a random branch, in proportion to `weights`, or equally if there are none.
+
+    A dict of branches gives them names, as `Pipeline.named` does, and then the weights may be a dict too.
 
     `rule` says what happens when a branch runs out. With "stop" the mixture ends. With "drop" the other branches go
     on. With "repeat" that branch starts its next pass, so add `with_epoch`.
     """
+    return _start(mix, {"branches": _branches(branches), "weights": _weights(weights, branches), "rule": rule})
+
+
+def mix_by_amount(
+    branches: Branches, weights: Weights | None, amount: str | Callable[[Any], int], *, rule: WhenExhausted = "stop"
+) -> Pipeline:
+    """As `mix`, but the weights share out an amount, such as tokens, rather than items.
+
+    The next item comes from the branch that is furthest behind its share. `amount` is a function that gives an item's
+    size, or the name of a field, whose length is then taken. The length of a text is its bytes in UTF-8.
+    """
+    size = amount if isinstance(amount, str) else plain(amount)
     return _start(
-        mix, {"branches": _branches(branches), "weights": None if weights is None else list(weights), "rule": rule}
+        mix_by_amount,
+        {"branches": _branches(branches), "weights": _weights(weights, branches), "amount": size, "rule": rule},
     )
 
 
-def round_robin(branches: Iterable[Pipeline], *, rule: WhenExhausted = "stop") -> Pipeline:
+def round_robin(branches: Branches, *, rule: WhenExhausted = "stop") -> Pipeline:
     """Takes one item from each branch in turn. `rule` is as in `mix`."""
     return _start(round_robin, {"branches": _branches(branches), "rule": rule})
 
 
-def concat(branches: Iterable[Pipeline]) -> Pipeline:
+def concat(branches: Branches) -> Pipeline:
     """Gives all of the first branch, then all of the second, and so on."""
     return _start(concat, {"branches": _branches(branches)})
 
@@ -86,8 +103,17 @@ def _start(function: Any, arguments: dict[str, Any]) -> Pipeline:
     return Pipeline(None, function.__name__, arguments, function.__kwdefaults__ or {})
 
 
-def _branches(branches: Iterable[Pipeline]) -> list[Pipeline]:
-    listed = [] if isinstance(branches, Pipeline) else list(branches)
-    if isinstance(branches, Pipeline) or not all(isinstance(branch, Pipeline) for branch in listed):
-        raise TypeError("the branches must be a list of pipelines, such as [wds.dataset(a), wds.dataset(b)]")
-    return listed
+def _branches(branches: Branches) -> list[Pipeline]:
+    given = branches.values() if isinstance(branches, Mapping) else branches
+    listed = [] if isinstance(given, Pipeline) else list(given)
+    if isinstance(given, Pipeline) or not all(isinstance(branch, Pipeline) for branch in listed):
+        raise TypeError("the branches must be a list or a dict of pipelines, such as [wds.dataset(a), wds.dataset(b)]")
+    return [branch.named(name) for name, branch in branches.items()] if isinstance(branches, Mapping) else listed
+
+
+def _weights(weights: Weights | None, branches: Branches) -> list[float] | None:
+    if not isinstance(weights, Mapping):
+        return None if weights is None else list(weights)
+    if not isinstance(branches, Mapping) or set(branches) != set(weights):
+        raise UsageError(f"the weights are for {sorted(weights)}; give a dict of branches with exactly those names")
+    return [weights[name] for name in branches]

@@ -48,7 +48,7 @@ std::vector<Item> items_in(nb::handle list, Unit unit, const Item* whole) {
 }
 
 /// Groups items into a batch whose value is what `collate` makes of their list.
-Plan add_group(const Plan& plan, std::size_t size, LastBatch last, const Object& collate) {
+Plan add_group(const Plan& plan, BatchSize size, LastBatch last, const Object& collate) {
   auto gather = [collate, unit = plan.unit](const std::vector<Item>& parts, Item& whole, const Allocator&) {
     Batch labels;
     for (std::size_t i = 0; unit == Unit::sample && i < parts.size(); ++i) {
@@ -134,8 +134,10 @@ Plan add_flat_map(const Plan& plan, const Arguments& arguments) {
     item.put(items_in(call(function.get(), random.bits(), to_python(item, unit)), unit, &item));
   };
   const auto scatter = [](const Item& whole) { return std::move(whole.as<std::vector<Item>>()); };
+  const auto ratio = arguments.optional<std::size_t>("ratio");
   return then_python(plan, step_of(python_spec("map", Unit::other, std::move(work))))
-      .then(flatten_step("flat_map", plan.unit, scatter));
+      .then(ratio ? fixed_ratio_step(plan.unit, scatter, *ratio)
+                  : flatten_step("flat_map", plan.unit, scatter));
 }
 
 Plan add_map_dict(const Plan& plan, const Arguments& arguments) {
@@ -151,6 +153,7 @@ Plan add_map_dict(const Plan& plan, const Arguments& arguments) {
           fields.set(name, from_python(call(function.get(), random.bits(), to_python(fields[name]))));
       });
   spec.preserves.rows = true;
+  spec.preserves.keys = true;
   return then_python(plan, step_of(std::move(spec)));
 }
 
@@ -192,11 +195,11 @@ Plan add_to_tuple(const Plan& plan, const Arguments& arguments) {
 Plan add_collate(const Plan& plan, const Arguments& arguments, LastBatch last) {
   if (arguments.has("padding"))
     throw UsageError("padding is for the built-in collation; pad in your collate function");
-  return add_group(plan, arguments.get<std::size_t>("size"), last, arguments.function("collate"));
+  return add_group(plan, batch_size_in(arguments), last, arguments.function("collate"));
 }
 
 Plan add_listed(const Plan& plan, const Arguments& arguments, LastBatch last) {
-  return add_group(plan, arguments.get<std::size_t>("size"), last, {});
+  return add_group(plan, batch_size_in(arguments), last, {});
 }
 
 Plan add_unlisted(const Plan& plan, const Arguments& /*arguments*/) {

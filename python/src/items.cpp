@@ -45,6 +45,7 @@ Fields fields_from(nb::handle object, const Fields& before, Labels& labels) {
   if (has_named_values(object)) {
     for (const nb::handle key : object) {
       std::string name = text_of(key);
+      if (name == "__weight__") continue;  // The engine works it out anew from the mask.
       const nb::object value = object[key];
       nb::object* label = name == "__key__"    ? &labels.key
                           : name == "__url__"  ? &labels.url
@@ -129,7 +130,12 @@ nb::object to_python(const Batch& batch) {
 nb::object to_python(const Item& item, Unit unit) {
   if (unit == Unit::shard) return to_python(item.as<Shard>());
   if (unit == Unit::sample) return to_python(item.as<Sample>());
-  if (unit == Unit::batch) return to_python(item.as<Batch>());
+  if (unit == Unit::batch) {
+    const nb::object batch = to_python(item.as<Batch>());
+    if (item.row_weight > 0 && !wraps_other(item.as<Batch>().fields))
+      batch["__weight__"] = item.as<Batch>().weight;
+    return batch;
+  }
   return nb::borrow(item.as<Object>().get());
 }
 

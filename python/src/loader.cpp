@@ -36,7 +36,8 @@ LoaderOptions loader_options_from(const Arguments& given) {
       .queue_bytes = given.get<std::size_t>("queue_bytes"),
       .on_error = given.choice<OnError>("on_error", {"fail", "skip"}),
       .skip_budget = {budget.get<std::uint64_t>("samples"), budget.get<std::uint64_t>("shards")},
-      .io = io_options_from(given.nested("io"))};
+      .io = io_options_from(given.nested("io")),
+      .replicas = given.get<unsigned>("replicas")};
   if (given.has("batch_memory")) options.batch_memory = allocator_from(given.function("batch_memory"));
   if (given.has("error_handler")) {
     options.error_handler = [handle = given.function("error_handler")](const Fault& fault) {
@@ -166,6 +167,19 @@ void bind_loader(nb::module_& module) {
                own.resume(states.json());
                return true;
              });
+           })
+      .def("continue_from",
+           [](Loader& self, nb::handle text) {
+             const Value states = decode_json(bytes_from(text), {});
+             return to_python(Value(
+                 self.patiently([&](Own& own) { return nlohmann::json(own.continue_from(states.json())); })));
+           })
+      .def("sources",
+           [](Loader& self) {
+             nb::list rows;
+             for (const SourceReport& source : self.patiently([](Own& own) { return own.sources(); }))
+               rows.append(nb::make_tuple(to_str(source.name), source.items, source.amount, source.passes));
+             return rows;
            })
       .def("skipped",
            [](Loader& self) {

@@ -50,10 +50,10 @@ class PythonLoader {
   /// Ends the epoch with that ticket, or else any epoch along with what it has read ahead for the next.
   void stop(std::optional<std::uint64_t> ticket);
 
-  /// The epoch, the position, whether it is finished, and the last item's real samples. This never waits, so
-  /// the pipeline's own functions may ask for it.
+  /// The epoch, the position, whether it is finished, and the last item's real samples and weight. This never
+  /// waits, so the pipeline's own functions may ask for it.
   nb::tuple progress() const {
-    return nb::make_tuple(position_.epoch, position_.items, position_.finished, real_samples_);
+    return nb::make_tuple(position_.epoch, position_.items, position_.finished, real_samples_, weight_);
   }
 
  private:
@@ -66,6 +66,7 @@ class PythonLoader {
     auto result = action();
     position_ = loader_->engine()->progress().position;
     real_samples_ = loader_->real_samples();
+    weight_ = loader_->weight();
     return result;
   }
 
@@ -73,6 +74,7 @@ class PythonLoader {
   Unit unit_ = Unit::other;
   detail::Position position_;
   std::size_t real_samples_ = 0;
+  double weight_ = 1;
 };
 
 }  // namespace wds::python

@@ -38,16 +38,36 @@ Plan start_global_shuffle(const Plan& /*nothing*/, Given given) {
   return {global_shuffle(shards_from(given.nested("shards")), options).plan(), Unit::sample, Unit::sample};
 }
 
+std::function<std::uint64_t(const Item&)> amount_function_in(Given given, Unit unit) {
+  if (nb::isinstance<nb::str>(given["amount"])) {
+    if (unit != Unit::sample) throw UsageError("only samples are measured by a field; give a function");
+    return [field = given.text("amount")](const Item& item) {
+      const Value* value = item.as<Sample>().fields.find(field);
+      if (value == nullptr || value->kind() != Value::Kind::object)
+        return amount_in(item.as<Sample>(), field);
+      return with_python([&]() -> std::uint64_t { return nb::len(to_python(*value)); });
+    };
+  }
+  return [amount_of = given.function("amount"), unit](const Item& item) {
+    return with_python([&] {
+      nb::dict result;
+      result["the amount"] = call(amount_of.get(), to_python(item, unit));
+      return Arguments(result).get<std::uint64_t>("the amount");
+    });
+  };
+}
+
 template <Mixing::Order Order>
 Plan start_mixture(const Plan& /*nothing*/, Given given) {
   const auto branches = given.get<std::vector<Plan>>("branches");
   Mixing mixing{Order, WhenExhausted::drop};
   if (Order != Mixing::Order::one_after_another)
     mixing.rule = given.choice<WhenExhausted>("rule", {"stop", "drop", "repeat"});
-  if (Order == Mixing::Order::random)
+  if (Order == Mixing::Order::random || Order == Mixing::Order::by_amount)
     mixing.weights =
         given.optional<std::vector<double>>("weights").value_or(std::vector(branches.size(), 1.0));
   Plan mixture = branches.empty() ? Plan() : branches[0];
+  if (Order == Mixing::Order::by_amount) mixing.amount_of = amount_function_in(given, mixture.unit);
   std::vector<PlanPtr> steps;
   for (const Plan& branch : branches) {
     if (branch.unit != mixture.unit)
@@ -102,7 +122,7 @@ Plan add_batched(const Plan& plan, Given given) {
   if (plan.unit != Unit::sample)
     throw UsageError("batched(n) takes samples; put it after read_samples(), or give it a collate function");
   return plan.with_own_arrays(padding_from(given).fields)
-      .then(batched_step(given.get<std::size_t>("size"), padding_from(given), last_in(given)), Unit::batch);
+      .then(batched_step(batch_size_in(given), padding_from(given), last_in(given)), Unit::batch);
 }
 
 BucketOf bucket_function_in(Given given) {
@@ -123,9 +143,9 @@ BucketOf bucket_function_in(Given given) {
 
 Plan add_bucketed(const Plan& plan, Given given) {
   return plan.with_own_arrays(padding_from(given).fields)
-      .then(bucketed_step(bucket_function_in(given), given.get<std::size_t>("size"), padding_from(given),
-                          last_in(given)),
-            Unit::batch);
+      .then(
+          bucketed_step(bucket_function_in(given), batch_size_in(given), padding_from(given), last_in(given)),
+          Unit::batch);
 }
 
 Plan add_token_batches(const Plan& plan, Given given) {
@@ -138,9 +158,16 @@ Plan add_token_batches(const Plan& plan, Given given) {
 }
 
 Plan add_packed(const Plan& plan, Given given) {
-  const PackOptions options{given.optional<double>("separator"), given.get<double>("fill"), last_in(given)};
-  return plan.with_own_arrays({given.text("field")})
-      .then(packed_step(given.text("field"), given.get<std::size_t>("length"), options));
+  PackOptions options{given.optional<double>("separator"), given.get<double>("fill"), last_in(given)};
+  std::vector<std::string> sequences{given.text("field")};
+  for (const nb::handle entry : given["aligned"]) {
+    const Arguments field(entry);
+    options.aligned.push_back(
+        {field.text("name"), field.get<double>("fill"), field.optional<double>("separator")});
+    sequences.push_back(field.text("name"));
+  }
+  return plan.with_own_arrays(sequences).then(
+      packed_step(given.text("field"), given.get<std::size_t>("length"), options));
 }
 
 enum class Takes { anything, shards, samples, batches, samples_or_batches };
@@ -165,6 +192,8 @@ const std::map<std::string, StageEntry>& stage_table() {
       {"dataset", {anything, start_dataset}},
       {"global_shuffle", {anything, start_global_shuffle}},
       {"mix", {anything, start_mixture<Mixing::Order::random>}},
+      {"mix_by_amount", {anything, start_mixture<Mixing::Order::by_amount>}},
+      {"named", {anything, [](Given given) { return named_step(given.text("name")); }}},
       {"round_robin", {anything, start_mixture<Mixing::Order::in_turn>}},
       {"concat", {anything, start_mixture<Mixing::Order::one_after_another>}},
       {"split_by_node", {anything, [](Given) { return split_by_node_step(); }}},
@@ -232,6 +261,12 @@ void require_unit(const std::string& stage, Takes takes, Unit unit) {
 }
 
 }  // namespace
+
+BatchSize batch_size_in(const Arguments& arguments) {
+  if (nb::isinstance<nb::dict>(arguments["size"]))
+    return global_batch(arguments.nested("size").get<std::size_t>("items"));
+  return arguments.get<std::size_t>("size");
+}
 
 Plan Plan::then(Step step, std::optional<Unit> output) const {
   Plan longer = *this;

@@ -22,6 +22,9 @@ struct Plan {
   Plan with_own_arrays(std::vector<std::string> sequences = {}) const;
 };
 
+/// The argument "size", which is a number or the result of `global_batch`.
+BatchSize batch_size_in(const Arguments& arguments);
+
 /// The stages that call Python. Functions get a seed for their random numbers, and then the item.
 Plan add_map(const Plan& plan, const Arguments& arguments);
 Plan add_select(const Plan& plan, const Arguments& arguments);

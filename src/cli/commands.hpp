@@ -21,7 +21,7 @@ int bench(BenchFlags flags);
 
 struct PlanFlags {
   PipelineFlags pipeline;
-  std::uint64_t batch = 1;
+  std::optional<std::uint64_t> batch;
 };
 int plan(const PlanFlags& flags);
 

@@ -11,6 +11,7 @@
 #include "io/spec.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
+#include "wds/core/warning.hpp"
 #include "wds/image.hpp"
 
 #ifdef WDS_HAS_AUDIO
@@ -69,6 +70,16 @@ Pipeline<Sample> PipelineFlags::samples(const std::vector<std::string>& default_
   return kept.empty() ? pipeline : pipeline.fields(kept);
 }
 
+Pipeline<std::vector<Sample>> PipelineFlags::in_steps(const Pipeline<Sample>& pipeline) const {
+  const std::uint64_t size = global_batch.value_or(1);
+  const Pipeline<std::vector<Sample>> all = pipeline.listed(wds::global_batch(size));
+  if (with_epoch && *with_epoch % size != 0) {
+    throw UsageError(cat(
+        "with --global-batch, --with-epoch counts the samples of all ranks; make it a multiple of ", size));
+  }
+  return with_epoch ? all.with_epoch(*with_epoch / size) : all;
+}
+
 LoaderOptions PipelineFlags::loader_options() const {
   LoaderOptions options = loader;
   options.threads = source.threads;
@@ -84,8 +95,15 @@ std::uint64_t starting_epoch(const PipelineFlags& flags, LoaderBase& loader) {
         static_cast<int>(SA_RESETHAND | SA_RESTART);  // a second signal ends the program at once
     for (const int signal : {SIGINT, SIGTERM}) ::sigaction(signal, &action, nullptr);
   }
-  if (flags.resume.empty()) return flags.epoch;
-  loader.resume_from({flags.resume.begin(), flags.resume.end()});
+  if (!flags.continue_from.empty()) {
+    for (const std::string& change :
+         loader.continue_from_files({flags.continue_from.begin(), flags.continue_from.end()}))
+      warn("continuing, though " + change);
+  } else if (!flags.resume.empty()) {
+    loader.resume_from({flags.resume.begin(), flags.resume.end()});
+  } else {
+    return flags.epoch;
+  }
   if (flags.epoch != 0 && flags.epoch != loader.current_epoch()) {
     throw UsageError(cat("the state was saved in epoch ", loader.current_epoch(), ", not ", flags.epoch,
                          "; leave out --epoch or --resume"));

@@ -38,6 +38,9 @@ struct PipelineFlags {
   std::optional<std::uint64_t> limit;
   std::string save_state;
   std::vector<std::string> resume;
+  std::vector<std::string> continue_from;
+  std::optional<std::uint64_t> global_batch;
+  std::optional<std::uint64_t> steps;
   bool json = false;
 
   /// The samples, undecoded, with only `--fields`, or else only `default_fields`, if any are named.
@@ -48,6 +51,9 @@ struct PipelineFlags {
     return with_epoch ? pipeline.with_epoch(*with_epoch) : pipeline;
   }
 
+  /// `pipeline` in steps of `--global-batch`. Then `--with-epoch` counts the samples of all ranks.
+  Pipeline<std::vector<Sample>> in_steps(const Pipeline<Sample>& pipeline) const;
+
   LoaderOptions loader_options() const;
 };
 
@@ -57,7 +63,8 @@ std::uint64_t starting_epoch(const PipelineFlags& flags, LoaderBase& loader);
 /// Whether an interrupt has asked a command that saves its state to stop.
 bool interrupted();
 
-/// Calls `use` for each item, up to `--limit` samples, and saves the state on stopping, also after an error.
+/// Calls `use` for each item, up to `--limit` samples or `--steps` items, and saves the state on stopping,
+/// also after an error.
 template <class T, class Use>
 void run_loader(const PipelineFlags& flags, Loader<T>& loader, Use use) {
   Epoch<T> epoch = loader.epoch(starting_epoch(flags, loader));
@@ -65,7 +72,9 @@ void run_loader(const PipelineFlags& flags, Loader<T>& loader, Use use) {
     if (!flags.save_state.empty()) loader.save_state(flags.save_state);
   };
   try {
-    for (std::uint64_t samples = 0; (!flags.limit || samples < *flags.limit) && !interrupted();) {
+    std::uint64_t samples = 0;
+    for (std::uint64_t step = 0;
+         step != flags.steps && samples < flags.limit.value_or(UINT64_MAX) && !interrupted(); ++step) {
       const std::optional<T> item = epoch.next();
       if (!item) break;
       samples += use(*item);

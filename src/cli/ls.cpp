@@ -128,7 +128,17 @@ std::string as_text(const Description& sample) {
     fields.push_back(text);
   }
   return cat(printable(sample["key"].get<std::string>()), "\t", printable(sample["url"].get<std::string>()),
-             "\t", join(fields, " "), sample.contains("padding") ? "\tpadding" : "");
+             "\t", join(fields, " "), sample.contains("padding") ? "\tpadding" : "",
+             sample.contains("step") ? "\tstep " + sample["step"].dump() : "");
+}
+
+void report_skips(const LoaderBase& loader) {
+  const SkipCounts skipped = loader.skipped();
+  if (skipped.samples + skipped.shards == 0) return;
+  warn(cat("skipped ", skipped.samples, " samples and the rest of ", skipped.shards, " shards",
+           skipped.samples_in_shards > 0
+               ? cat(", with ", skipped.samples_in_shards, " counted samples in them")
+               : ""));
 }
 
 }  // namespace
@@ -145,18 +155,24 @@ int ls(const LsFlags& flags) {
     };
     samples = samples.map(note_sizes).decode(decoders);
   }
-  Loader loader(flags.pipeline.bounded(samples), flags.pipeline.loader_options());
-  run_loader(flags.pipeline, loader, [&](const Sample& sample) {
-    const Description described = describe_sample(sample, decoders);
+  const auto list = [&](const Sample& sample, std::optional<std::uint64_t> step) {
+    Description described = describe_sample(sample, decoders);
+    if (step) described["step"] = *step;
     flags.pipeline.json ? print_json(described) : print(as_text(described));
     return 1;
-  });
-  if (const SkipCounts skipped = loader.skipped(); skipped.samples + skipped.shards > 0) {
-    warn(cat("skipped ", skipped.samples, " samples and the rest of ", skipped.shards, " shards",
-             skipped.samples_in_shards > 0
-                 ? cat(", with ", skipped.samples_in_shards, " counted samples in them")
-                 : ""));
+  };
+  if (!flags.pipeline.global_batch) {
+    Loader loader(flags.pipeline.bounded(samples), flags.pipeline.loader_options());
+    run_loader(flags.pipeline, loader, [&](const Sample& sample) { return list(sample, std::nullopt); });
+    report_skips(loader);
+    return 0;
   }
+  Loader loader(flags.pipeline.in_steps(samples), flags.pipeline.loader_options());
+  run_loader(flags.pipeline, loader, [&](const std::vector<Sample>& batch) {
+    for (const Sample& sample : batch) list(sample, loader.position() - 1);
+    return batch.size();
+  });
+  report_skips(loader);
   return 0;
 }
 

@@ -111,6 +111,17 @@ void add_pipeline(CLI::App& app, PipelineFlags& flags) {
   app.add_option("--save-state", flags.save_state, "Write the loader's state to this file on stopping");
   app.add_option("--resume", flags.resume, "Go on from a saved state; repeat it for several ranks' states")
       ->allow_extra_args(false);
+  app.add_option("--continue-from", flags.continue_from,
+                 "As --resume, but with added shards, or another batch size or epoch length")
+      ->allow_extra_args(false)
+      ->excludes("--resume");
+}
+
+CLI::Option* add_global_batch(CLI::App& app, PipelineFlags& flags) {
+  return add_number(
+             app, "--global-batch", flags.global_batch,
+             "The batch size over all ranks, with which any world size up to --streams gives the same steps")
+      ->needs("--streams");
 }
 
 void add_output(CLI::App& app, OutputFlags& flags) {
@@ -151,6 +162,9 @@ class Commands {
     CLI::App* command =
         add(app, "ls", "Run a pipeline and list the samples in order", [this] { return ls(ls_); });
     add_pipeline(*command, ls_.pipeline);
+    add_number(*command, "--steps", ls_.pipeline.steps, "Stop after N steps")
+        ->needs(add_global_batch(*command, ls_.pipeline))
+        ->excludes("--limit");
     command->add_option("--decode", ls_.decode, "Decode the fields, and images to this spec, such as rgb8");
     command->add_flag("--exif-rotation", ls_.exif_rotation, "Turn images as their EXIF data says");
     command->add_flag("--json", ls_.pipeline.json, "Print one JSON object a line");
@@ -168,7 +182,8 @@ class Commands {
     command = add(app, "plan", "Show each rank's shards, samples and steps, before any training",
                   [this] { return plan(plan_); });
     add_order(*command, plan_.pipeline);
-    add_number(*command, "--batch", plan_.batch, "The batch size on each rank")->required();
+    add_number(*command, "--batch", plan_.batch, "The batch size on each rank")
+        ->excludes(add_global_batch(*command, plan_.pipeline));
     command->add_flag("--json", plan_.pipeline.json, "Print one JSON object");
 
     command = add(app, "check", "Find what is wrong with a dataset, and say how to mend it",

@@ -24,13 +24,15 @@ class Planner {
  public:
   explicit Planner(const PlanFlags& flags)
       : flags_(flags.pipeline),
-        batch_(flags.batch),
+        batch_(batch_in(flags)),
         world_(flags_.loader.world_size ? *flags_.loader.world_size : discover_rank().world_size),
+        facts_(facts_of_run()),
+        streams_(flags_.global_batch ? facts_.partition.streams : 0),
         options_(options_for_rank_zero()),
         engine_(shard_plan(), options_),
         program_(engine_.program()),
         split_(detail::effective_split(flags_.dataset, world_)),
-        workers_(detail::effective_workers(flags_.dataset, world_)) {
+        workers_(streams_ > 0 ? workers_of(0) : detail::effective_workers(flags_.dataset, world_)) {
     for (const Shard& shard : shards()) {
       total_ += shard.count.value_or(0);
       std::error_code unknown;
@@ -40,7 +42,7 @@ class Planner {
       bytes_ = bytes_ && !unknown ? std::optional(*bytes_ + bytes) : std::nullopt;
     }
     if (total_ == 0) throw DataError("the shards hold no samples; check the spec");
-    epoch_samples_ = divide_up(divide_up(total_, world_), batch_) * batch_;
+    epoch_samples_ = divide_up(divide_up(total_, streams_ > 0 ? 1 : world_), batch_) * batch_;
   }
 
   Report report() {
@@ -52,6 +54,12 @@ class Planner {
                   {"world_size", world_},
                   {"workers", workers_},
                   {"batch", batch_}};
+    if (streams_ > 0) report["global_batch"] = batch_;
+    report["streams"] = facts_.partition.streams > 0 ? Report(facts_.partition.streams) : Report();
+    const std::string reason =
+        facts_.partition.streams == 0 ? "it has workers in place of streams" : facts_.fixed_world_size_reason;
+    report["movable"] = reason.empty();
+    if (!reason.empty()) report["fixed_because"] = reason;
     std::set<std::uint64_t> steps;
     Report idle = Report::array();
     for (unsigned rank = 0; rank < world_; ++rank) {
@@ -69,8 +77,26 @@ class Planner {
  private:
   const ShardList& shards() const { return *program_.facts().sources[0]->list; }
 
+  static std::uint64_t batch_in(const PlanFlags& flags) {
+    const std::optional<std::uint64_t> batch = flags.batch ? flags.batch : flags.pipeline.global_batch;
+    if (!batch) throw UsageError("--batch or --global-batch is required");
+    detail::require_positive("--batch", *batch);
+    return *batch;
+  }
+
+  /// It refuses what a run would refuse.
+  detail::Facts facts_of_run() const {
+    const detail::PlanPtr plan = flags_.global_batch
+                                     ? flags_.in_steps(flags_.samples()).plan()
+                                     : flags_.bounded(flags_.samples()).batched(batch_).plan();
+    return detail::check(plan, world_).stages.back().facts;
+  }
+
+  unsigned workers_of(unsigned rank) const {
+    return streams_ > 0 ? detail::StreamShare(streams_, rank, world_).count : workers_;
+  }
+
   LoaderOptions options_for_rank_zero() const {
-    detail::require_positive("--batch", batch_);
     LoaderOptions options = flags_.loader_options();
     options.rank = 0;
     options.world_size = world_;
@@ -78,7 +104,6 @@ class Planner {
   }
 
   detail::PlanPtr shard_plan() const {
-    detail::check(flags_.samples().plan(), world_);  // Refuses what a run would refuse.
     return detail::extend(nullptr, [this](detail::StageList& stages) {
       detail::add_shard_stages(stages, flags_.source.shards(), flags_.dataset);
       stages.specs.front().source->options = {
@@ -93,6 +118,11 @@ class Planner {
     scope.rank = rank;
     scope.worker = worker;
     scope.workers = workers_;
+    if (streams_ > 0) {  // Before a global batch, each stream is read as a rank with one worker.
+      scope.rank = detail::StreamShare(streams_, rank, world_).first + std::exchange(scope.worker, 0);
+      scope.world_size = streams_;
+      scope.workers = 1;
+    }
     detail::Input input(program_.last(), scope);
     for (std::uint64_t start = 0; start < most;) {
       const auto item = input.next(detail::Access::in_order);
@@ -106,6 +136,7 @@ class Planner {
   }
 
   std::uint64_t resampled_share(unsigned worker) const {
+    if (streams_ > 0) return flags_.with_epoch.value_or(epoch_samples_) / streams_;
     return (flags_.with_epoch.value_or(epoch_samples_) + workers_ - 1 - worker) / workers_;
   }
 
@@ -115,7 +146,8 @@ class Planner {
     std::uint64_t samples = 0;
     std::uint64_t padding = 0;
     std::uint64_t buffered = 0;
-    for (unsigned worker = 0; worker < workers_; ++worker) {
+    std::uint64_t longest = 0;
+    for (unsigned worker = 0; worker < workers_of(rank); ++worker) {
       std::uint64_t own = 0;
       walk(rank, worker, flags_.epoch, resamples ? resampled_share(worker) : UINT64_MAX,
            [&](const Shard& shard, std::uint64_t, std::uint64_t count) {
@@ -123,14 +155,18 @@ class Planner {
              (shard.padding ? padding : samples) += count;
              own += count;
            });
+      longest = std::max(longest, own);
       buffered += resamples ? flags_.dataset.shuffle : std::min<std::uint64_t>(own, flags_.dataset.shuffle);
     }
-    const std::uint64_t steps =
-        divide_up(samples + padding > 0 ? flags_.with_epoch.value_or(samples + padding) : 0, batch_);
-    return {
-        {"rank", rank},       {"shards", urls},
-        {"samples", samples}, {"padding", padding},
-        {"steps", steps},     {"buffer_bytes", bytes_ ? Report(buffered * (*bytes_ / total_)) : Report()}};
+    const std::uint64_t pass = streams_ > 0 ? longest * streams_ : samples + padding;
+    const std::uint64_t steps = divide_up(pass > 0 ? flags_.with_epoch.value_or(pass) : 0, batch_);
+    return {{"rank", rank},
+            {"shards", urls},
+            {"samples", samples},
+            {"padding", padding},
+            {"batch", streams_ > 0 ? batch_ / streams_ * workers_of(rank) : batch_},
+            {"steps", steps},
+            {"buffer_bytes", bytes_ ? Report(buffered * (*bytes_ / total_)) : Report()}};
   }
 
   /// The chance that a worker's shuffle gives out its input number `position` within `outputs` outputs.
@@ -152,6 +188,7 @@ class Planner {
     for (std::uint64_t epoch = 0; epoch < epochs; ++epoch) {
       std::unordered_map<const Shard*, std::vector<double>> missed;
       for (unsigned stream = 0; stream < world_ * workers_; ++stream) {
+        if (stream % workers_ >= workers_of(stream / workers_)) continue;
         const std::uint64_t outputs = resampled_share(stream % workers_);
         walk(stream / workers_, stream % workers_, epoch, outputs + flags_.dataset.shuffle,
              [&](const Shard& shard, std::uint64_t start, std::uint64_t) {
@@ -172,6 +209,8 @@ class Planner {
   const PipelineFlags& flags_;
   std::uint64_t batch_;
   unsigned world_;
+  detail::Facts facts_;
+  unsigned streams_;  // Zero without a global batch.
   LoaderOptions options_;
   detail::Engine engine_;
   const detail::Program& program_;
@@ -186,18 +225,20 @@ void print_plan(const Report& plan, bool bounded) {
   const auto number = [](const Report& value) { return value.dump(); };
   print(cat(number(plan["samples"]), " samples in ", number(plan["shards"]), " shards; split ",
             plan["split"].get<std::string>(), "; ", number(plan["world_size"]), " ranks with ",
-            number(plan["workers"]), " workers each; batches of ", number(plan["batch"])));
+            plan.contains("global_batch") ? number(plan["streams"]) + " streams in all; global batches of "
+                                          : number(plan["workers"]) + " workers each; batches of ",
+            number(plan["batch"])));
   const auto print_row = [](const std::vector<std::string>& cells) {
     std::string line;
     for (const std::string& cell : cells)
       line += std::string(10 - std::min<std::size_t>(9, cell.size()), ' ') + cell;
     print(line);
   };
-  print_row({"rank", "shards", "samples", "padding", "steps", "buffers"});
+  print_row({"rank", "shards", "samples", "padding", "batch", "steps", "buffers"});
   for (const Report& rank : plan["ranks"]) {
     print_row(
         {number(rank["rank"]), cat(rank["shards"].size()), number(rank["samples"]), number(rank["padding"]),
-         number(rank["steps"]),
+         number(rank["batch"]), number(rank["steps"]),
          rank["buffer_bytes"].is_null() ? "unknown" : readable_bytes(rank["buffer_bytes"].get<double>())});
   }
   if (bounded && plan["split"] != "resample")
@@ -208,8 +249,18 @@ void print_plan(const Report& plan, bool bounded) {
   if (!plan["idle_ranks"].empty())
     print(
         cat("These ranks would be idle: ", plan["idle_ranks"].dump(), ". Use more shards, or --split even."));
-  print(cat("One dataset's worth is with_epoch(", number(plan["with_epoch"]["samples"]),
-            ") before batched, or with_epoch(", number(plan["with_epoch"]["batches"]), ") after it."));
+  if (plan["movable"] == false) {
+    print(cat("A state resumes only at this world size, because ", plan["fixed_because"].get<std::string>(),
+              ". With --streams and --global-batch it would resume at any."));
+  } else {
+    print(cat("A state resumes at any world size ",
+              plan.contains("global_batch") ? "up to " : "that divides ", number(plan["streams"]), "."));
+  }
+  const std::string after = cat("with_epoch(", number(plan["with_epoch"]["batches"]), ")");
+  print(plan.contains("global_batch")
+            ? cat("One dataset's worth is ", after, " after the batch.")
+            : cat("One dataset's worth is with_epoch(", number(plan["with_epoch"]["samples"]),
+                  ") before batched, or ", after, " after it."));
   if (plan.contains("coverage")) {
     print(cat(bounded ? "The epoch that you gave" : "Such an epoch", " is expected to reach ",
               fixed(100 * plan["coverage"].get<double>(), 0),

@@ -18,7 +18,7 @@ class RandomAccess {
   /// `tolerant` is as in `JoinedReader`.
   RandomAccess(std::shared_ptr<const ShardList> shards, IndexedOptions options, bool tolerant = false);
 
-  std::uint64_t size() const { return ends_.back(); }
+  std::uint64_t size() const { return ends_.empty() ? 0 : ends_.back(); }
 
   /// These throw `Cancelled` once `stop` is set.
   Sample at(std::uint64_t index, const std::stop_token& stop = {});

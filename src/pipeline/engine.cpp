@@ -6,7 +6,10 @@
 #include "core/parallel.hpp"
 #include "core/text.hpp"
 #include "format/shard_relations.hpp"
+#include "pipeline/resume/continuation.hpp"
+#include "pipeline/resume/differences.hpp"
 #include "pipeline/runtime/skip_policy.hpp"
+#include "pipeline/source_reports.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
 
@@ -16,7 +19,9 @@ const Program& Engine::program() {
   leave_parents_threads();
   if (!program_) {
     rank_ = discover_rank(options_.rank, options_.world_size);
-    Program program = optimise(check(plan_, rank_.world_size));
+    CheckedPlan checked = check(plan_, rank_.world_size);
+    if (rank_.rank == 0) std::ranges::for_each(checked.warnings, warn);
+    Program program = optimise(std::move(checked), rank_);
     listed_.clear();
     for (const std::shared_ptr<Source>& source : program.facts().sources) {
       source->options.tolerant = may_skip(options_);
@@ -70,6 +75,7 @@ Scope Engine::probe_scope(std::uint64_t epoch) {
   scope.epoch = epoch;
   scope.seed = options_.seed;
   scope.resources = resources_.get();
+  if (program_->epochs_continue || epoch == progress_.position.epoch) scope.changes = progress_.changes;
   return scope;
 }
 
@@ -90,23 +96,33 @@ std::uint64_t Engine::next_epoch() {
 
 std::uint64_t Engine::start(std::uint64_t epoch) {
   require_own_threads();
-  Scope scope = probe_scope(epoch);
+  const bool keeps_changes =
+      program().epochs_continue && progress_.changes && !progress_.changes->list.empty();
+  if (keeps_changes && epoch < progress_.changes->list.back().epoch) {
+    throw UsageError(cat("the run was changed in epoch ", progress_.changes->list.back().epoch, ", so epoch ",
+                         epoch, " cannot be run again; start the loop at the loader's current_epoch"));
+  }
   running_.reset();
   failure_ = nullptr;
   const Position before = progress_.position;
   const bool goes_on = resumes_in(epoch);
   const bool follows = epoch == before.epoch + 1;
-  if (resumed_ && !goes_on && !(follows && has_given_all())) {
+  const bool follows_whole_epoch = follows && (resumed_ || program_->epochs_continue) && has_given_all();
+  if (resumed_ && !goes_on && !follows_whole_epoch) {
     warn(cat("the loader was resumed in epoch ", before.epoch, ", but epoch ", epoch,
              " is started from its beginning; start the loop at the loader's current_epoch"));
   }
   if (!follows || !before.finished) resources_->drop(Resources::Until::epochs_stop_following);
   resources_->forget_shared();
-  if (!goes_on && !(follows && program_->epochs_continue)) progress_ = {};
+  if (!goes_on && !(follows && program_->epochs_continue) && !keeps_changes) progress_ = {};
+  if (!goes_on && !follows_whole_epoch)
+    progress_.logs_are_complete = epoch == 0 || !program_->epochs_continue;
+  if (!goes_on) progress_.partial_round = {};
   if (!goes_on) progress_.position = {.epoch = epoch};
   if (!goes_on) progress_.skipped = {};
   resumed_ = false;
 
+  Scope scope = probe_scope(epoch);
   Logs saved = progress_.logs;
   saved.by_id.insert(progress_.migrated_logs.by_id.begin(), progress_.migrated_logs.by_id.end());
   scope.saved = std::make_shared<const Logs>(std::move(saved));
@@ -140,6 +156,7 @@ bool Engine::wait_until(std::uint64_t ticket, Clock::time_point deadline) {
 std::optional<Item> Engine::next(std::uint64_t ticket) {
   std::optional<Item> item = run_step(ticket, [&] { return running_ ? running_->next() : std::nullopt; });
   if (item) real_samples_ = item->real_samples;
+  if (item) weight_ = item->row_weight > 0 ? item->row_weight * item->real_samples : 1;
   if (item || !running_) return item;
   running_.reset();
   if (progress_.position.items == 0 && rank_.world_size > 1) {
@@ -174,41 +191,61 @@ ShardIdentity Engine::shard_identity() {
   return agreed_identity_ ? *agreed_identity_ : agreed_identity_.emplace(identify(in_use_));
 }
 
-JobIdentity Engine::job_identity(const ShardLists& lists) {
+ShardLists Engine::described(const ShardLists& lists) const {
   const bool uses_sidecars = std::ranges::all_of(program_->facts().sources, [](const auto& source) {
     return source->shards.uses_sidecars() && !source->options.read.rename;
   });
+  return uses_sidecars ? with_remote_indexes(lists, options_.io) : lists;
+}
+
+JobIdentity Engine::job_identity(const ShardLists& described_lists) const {
   return {cat(options_.seed),  // It is text, since many JSON tools round large numbers.
-          identify(uses_sidecars ? with_remote_indexes(lists, options_.io) : lists),
+          identify(described_lists),
           program_->description,
           program_->facts().fixed_world_size_reason,
           may_skip(options_),
           rank_.rank,
-          rank_.world_size};
+          rank_.world_size,
+          outline_of(*program_, described_lists, rank_.world_size)};
 }
 
 nlohmann::json Engine::state() {
   program();
-  if (!saved_identity_) saved_identity_ = job_identity(in_use_);
+  if (!saved_identity_) saved_identity_ = job_identity(described(in_use_));
   return state_to_json(*saved_identity_, progress_);
 }
 
-void Engine::resume(const nlohmann::json& saved) {
+std::vector<std::string> Engine::resume(const nlohmann::json& saved, bool accepts_changes) {
   std::vector<State> states = states_from_json(saved, program());
+  remove_replicas(states);
   require_own_threads();
   running_.reset();
   ++ticket_;
   resources_->drop(Resources::Until::next_resume);
   resources_->forget_shared();
-  const ShardLists lists = may_skip(options_) ? with_saved_counts(listed_, states[0].job.shards) : listed_;
-  JobIdentity job = job_identity(lists);
-  progress_ = progress_from(std::move(states), job, *program_);
+  const ShardIdentity& old_shards = states[0].job.shards;
+  const bool same_shards = !accepts_changes || identify(listed_).names == old_shards.names;
+  const ShardLists lists =
+      may_skip(options_) && same_shards ? with_saved_counts(listed_, old_shards) : listed_;
+  const ShardLists described_lists = described(lists);
+  JobIdentity job = job_identity(described_lists);
+  for (const State& state : states) require_movable(state.job, job, program_->facts());
+  std::vector<std::string> changes;
+  if (accepts_changes) changes = record_changes(states, job, *program_, described_lists);
+  progress_ = progress_from(std::move(states), job, *program_, described_lists);
   resumed_ = true;
   // Between epochs no position depends on the saved counts, so a shard that has been mended can come back.
   const bool starts_afresh =
       progress_.position.finished && program_->facts().in_lockstep() && !program_->epochs_continue;
   use_shards(starts_afresh ? listed_ : lists);
   if (!starts_afresh) saved_identity_ = std::move(job);
+  return changes;
+}
+
+std::vector<SourceReport> Engine::sources() {
+  Scope scope = probe_scope(progress_.position.epoch);
+  scope.saved = {std::shared_ptr<void>(), &progress_.logs};  // Nothing keeps this pointer.
+  return report_sources(*program_, scope);
 }
 
 LoaderStats Engine::stats() {

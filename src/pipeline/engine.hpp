@@ -35,18 +35,22 @@ class Engine {
   bool has_given_all();
 
   nlohmann::json state();
-  void resume(const nlohmann::json& states);
+  /// With `accepts_changes` it is `continue_from`, and returns what has changed.
+  std::vector<std::string> resume(const nlohmann::json& states, bool accepts_changes = false);
+  std::vector<SourceReport> sources();
   ShardIdentity shard_identity();
   LoaderStats stats();
 
   const EpochProgress& progress() const { return progress_; }
   bool resumes_in(std::uint64_t epoch) const { return resumed_ && epoch == progress_.position.epoch; }
   std::size_t real_samples() const { return real_samples_; }
+  double weight() const { return weight_; }
 
  private:
   template <class Action>
   auto run_step(std::uint64_t ticket, Action action);
-  JobIdentity job_identity(const ShardLists& lists);
+  ShardLists described(const ShardLists& lists) const;
+  JobIdentity job_identity(const ShardLists& described_lists) const;
   void use_shards(ShardLists lists);
   void leave_parents_threads();
   void require_own_threads();
@@ -65,6 +69,7 @@ class Engine {
   std::uint64_t ticket_ = 0;
   std::exception_ptr failure_;
   std::size_t real_samples_ = 0;
+  double weight_ = 1;
   Clock::duration waited_{};
 
   unsigned forks_ = fork_count();

@@ -9,6 +9,7 @@
 
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
+#include "wds/core/warning.hpp"
 
 namespace wds {
 namespace {
@@ -80,20 +81,32 @@ void require_same_facts(Group& group, const std::vector<std::pair<std::string, s
   }
 }
 
-void require_distinct_ranks(Group& group, const RankInfo& own) {
-  std::map<std::int64_t, std::size_t> holders;
+/// Each rank of the loaders must be there, and as often as every other.
+void require_all_ranks(Group& group, const RankInfo& own, unsigned declared) {
   const auto ranks = gather_numbers(group, own.rank);
-  for (std::size_t process = 0; process < ranks.size(); ++process) {
-    if (const auto [holder, fresh] = holders.emplace(ranks[process], process); !fresh) {
-      throw GroupError(cat("processes ", holder->second, " and ", process, " of the group both load as rank ",
-                           holder->first, " of ", own.world_size,
-                           ", and would read the same data; give each loader its own rank"));
-    }
+  const auto replicas = static_cast<unsigned>(std::ranges::max(gather_numbers(group, declared)));
+  std::map<std::int64_t, std::vector<std::size_t>> holders;
+  for (std::size_t process = 0; process < ranks.size(); ++process) holders[ranks[process]].push_back(process);
+  const auto& [rank, most] =
+      *std::ranges::max_element(holders, {}, [](const auto& entry) { return entry.second.size(); });
+  const bool is_even = holders.size() == own.world_size && most.size() * own.world_size == group.size();
+  // A world size of 1 on every process is far more often a launcher's variable that was not found.
+  if (most.size() > 1 && (!is_even || (most.size() != replicas && (replicas > 1 || own.world_size == 1)))) {
+    throw GroupError(cat("processes ", most[0], " and ", most[1], " of the group both load as rank ", rank,
+                         " of ", own.world_size,
+                         ", and would read the same data; give each loader its own rank, or for model "
+                         "parallelism give every rank to as many processes as the option replicas says"));
   }
-  if (own.world_size != group.size()) {
+  if (!is_even) {
     throw GroupError(cat("the loaders split the data for a world size of ", own.world_size,
                          ", but the group has ", group.size(),
                          " ranks, so some would go unread; give the loaders the group's size"));
+  }
+  if (most.size() > replicas && group.rank() == 0) {
+    warn(cat("every rank of the loaders is held by ", most.size(),
+             " processes, which get the same data; if that is "
+             "meant, as in model parallelism, set the loader's option replicas to ",
+             most.size()));
   }
 }
 
@@ -126,12 +139,23 @@ void check_agreement(const LoaderBase& loader, std::uint64_t epoch, Group& group
   group.sum({&failures, 1});
   if (failures > 0) fail_together(group, failure);
   require_same_facts(group, facts);
-  require_distinct_ranks(group, loader.rank());
+  require_all_ranks(group, loader.rank(), loader.replicas());
   require_same_position(group, loader, epoch);
 }
 
 nlohmann::json gather_states(const LoaderBase& loader, Group& group) {
-  return gather_json(group, loader.state());
+  constexpr std::size_t long_listing = 1000;
+  nlohmann::json own = loader.state();
+  // The listing of shards is the same in every state, so one copy of a long one is enough.
+  for (nlohmann::json& source : own["outline"]["sources"]) {
+    if (own["rank"] != 0 && source["listing"].get_ref<const std::string&>().size() > long_listing)
+      source["listing"] = "";
+  }
+  const auto ranks = gather_numbers(group, loader.rank().rank);
+  const bool is_replica = std::ranges::find(ranks, ranks[group.rank()]) - ranks.begin() < group.rank();
+  nlohmann::json states = gather_json(group, is_replica ? nlohmann::json() : own);
+  states.erase(std::remove(states.begin(), states.end(), nullptr), states.end());
+  return states;
 }
 
 Metrics sum_metrics(const Metrics& own, Group& group) {

@@ -10,6 +10,24 @@
 #include "wds/io/files.hpp"
 
 namespace wds {
+namespace {
+
+nlohmann::json states_in(const std::vector<std::filesystem::path>& paths) {
+  nlohmann::json states = nlohmann::json::array();
+  for (const std::filesystem::path& path : paths) {
+    const Bytes text = Bytes::copy_of(Opener({}).read_whole(std::filesystem::absolute(path)));
+    try {
+      const nlohmann::json saved = decode_json(text, {}).json();
+      for (const nlohmann::json& state : saved.is_array() ? saved : nlohmann::json::array({saved}))
+        states.push_back(state);
+    } catch (const DataError& error) {
+      throw DataError(cat(printable(path.string()), ": not a loader state: ", error.what()));
+    }
+  }
+  return states;
+}
+
+}  // namespace
 
 EpochBase::EpochBase(std::shared_ptr<detail::Engine> engine, std::uint64_t epoch)
     : engine_(std::move(engine)), ticket_(engine_->start(epoch)) {}
@@ -61,18 +79,21 @@ void LoaderBase::save_state(const std::filesystem::path& path) const {
 
 void LoaderBase::resume(const nlohmann::json& state) { engine_->resume(state); }
 
-void LoaderBase::resume_from(const std::vector<std::filesystem::path>& paths) {
-  nlohmann::json states = nlohmann::json::array();
-  for (const std::filesystem::path& path : paths) {
-    const Bytes text = Bytes::copy_of(Opener({}).read_whole(std::filesystem::absolute(path)));
-    try {
-      states.push_back(decode_json(text, {}).json());
-    } catch (const DataError& error) {
-      throw DataError(cat(printable(path.string()), ": not a loader state: ", error.what()));
-    }
-  }
-  resume(states);
+void LoaderBase::resume_from(const std::vector<std::filesystem::path>& paths) { resume(states_in(paths)); }
+
+std::vector<std::string> LoaderBase::continue_from(const nlohmann::json& state) {
+  return engine_->resume(state, true);
 }
+
+std::vector<std::string> LoaderBase::continue_from_files(const std::vector<std::filesystem::path>& paths) {
+  return continue_from(states_in(paths));
+}
+
+std::vector<SourceReport> LoaderBase::sources() const { return engine_->sources(); }
+
+double LoaderBase::weight() const { return engine_->weight(); }
+
+unsigned LoaderBase::replicas() const { return engine_->options().replicas; }
 
 std::vector<std::pair<std::string, std::string>> LoaderBase::identity() const {
   const detail::Program& program = engine_->program();

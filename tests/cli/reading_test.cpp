@@ -147,3 +147,42 @@ TEST_CASE("show draws the pictures that the trainer would get") {
       image::decode_resized(Bytes::copy_of(read_file(folder / "sheet.png")), {8, 8, 224, 224}, 224, 224);
   CHECK(psnr(first_cell, (*loader.begin())["jpg"].array()) == 100);
 }
+
+TEST_CASE("ls and plan take a global batch, and go on at another size with more shards") {
+  const Dataset data({40, 33, 21, 30});
+  const Keys order{"--streams=8", "--shuffle=5"};
+  std::map<int, Keys> steps;
+  const auto run_ranks = [&](unsigned ranks, std::ptrdiff_t shards, const Keys& flags) {
+    Keys saved;
+    for (unsigned rank = 0; rank < ranks; ++rank) {
+      saved.push_back(data.folder / cat(ranks, "-", rank, ".json"));
+      const Keys own{cat("--rank=", rank), cat("--world-size=", ranks), "--save-state", saved.back()};
+      for (const auto& row : tool_json(Keys{"ls"} + Keys(data.paths.begin(), data.paths.begin() + shards) +
+                                       order + own + flags)) {
+        if (!row.contains("padding")) steps[row["step"]] = sorted(steps[row["step"]] + Keys{row["key"]});
+      }
+    }
+    return saved;
+  };
+  const auto each = [](const char* flag, Keys files) {
+    for (std::string& file : files) file.insert(0, flag);
+    return files;
+  };
+  run_ranks(1, 3, {"--global-batch=16", "--steps=4"});
+  const auto alone = std::exchange(steps, {});
+  const Keys first = run_ranks(4, 3, {"--global-batch=16", "--steps=1"});
+  const Keys second = run_ranks(3, 3, Keys{"--global-batch=16", "--steps=3"} + each("--resume=", first));
+  CHECK(steps == alone);
+  run_ranks(5, 4, Keys{"--global-batch=8"} + each("--continue-from=", second));
+  Keys all;
+  for (const auto& [step, keys] : steps) all = all + keys;
+  CHECK(sorted(all) == sorted(data.keys));
+
+  const auto plan = tool_json(Keys{"plan", "--world-size=3", "--global-batch=16"} + order + data.paths)[0];
+  CHECK(plan["movable"] == true);
+  for (const int rank : {0, 1, 2})
+    CHECK(cat(plan["ranks"][rank]["batch"].dump(), " ", plan["ranks"][rank]["steps"].dump()) ==
+          (rank < 2 ? "6 8" : "4 8"));
+  CHECK(tool(Keys{"plan", "--world-size=2", "--batch=4"} + data.paths).out ==
+        Mentions("only at this world size"));
+}

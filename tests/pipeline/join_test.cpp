@@ -130,3 +130,27 @@ TEST_CASE("every rank gets the states of all") {
           return states[0]["rank"].dump() + states[1]["rank"].dump();
         }) == Keys{"01", "01"});
 }
+
+TEST_CASE("processes of one model-parallel group may load as the same rank") {
+  const Dataset data({9, 7});
+  const auto agree = [&](std::vector<unsigned> ranks, unsigned world_size, unsigned replicas) {
+    return on_ranks(4, [&](Group& group) {
+      LoaderOptions options = as_rank(ranks[group.rank()], world_size);
+      options.replicas = replicas;
+      Loader loader(dataset(data.paths).batched(2), options);
+      check_agreement(loader, 0, group);
+      const nlohmann::json states = gather_states(loader, group);
+      loader.resume(states);
+      return cat(states.size(), " states");
+    })[3];
+  };
+  Warnings warnings;
+  CHECK(agree({0, 0, 1, 1}, 2, 2) == "2 states");
+  CHECK(agree({0, 0, 0, 0}, 1, 4) == "1 states");
+  CHECK(warnings.text().empty());
+  CHECK(agree({0, 1, 0, 1}, 2, 1) == "2 states");
+  CHECK(warnings.text() == Mentions("held by 2 processes"));
+  CHECK(agree({0, 0, 0, 1}, 2, 2) == Mentions("both load as rank 0 of 2"));
+  CHECK(agree({0, 0, 1, 1}, 2, 4) == Mentions("both load as rank 0 of 2"));
+  CHECK(agree({0, 0, 0, 0}, 1, 1) == Mentions("both load as rank 0 of 1"));
+}

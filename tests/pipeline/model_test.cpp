@@ -318,6 +318,73 @@ Verdict resume_at_other_size(std::uint64_t seed, ShardFiles& files) {
   return Verdict::agrees;
 }
 
+/// The sorted real samples of each step, where a step takes `each` items from every stream.
+std::vector<Keys> global_steps(const std::vector<model::Next>& streams, std::size_t each, std::size_t most) {
+  std::vector<Keys> steps;
+  while (steps.size() < most) {
+    Keys step;
+    for (const model::Next& stream : streams) {
+      for (const model::Item& item : model::take(stream, each)) step.push_back(item.key());
+    }
+    if (step.empty()) break;
+    steps.push_back(sorted(without_padding(step)));
+  }
+  return steps;
+}
+
+/// A run with a global batch changes its world size after every few steps.
+Verdict run_at_any_size(std::uint64_t seed, ShardFiles& files) {
+  Random random(Random::key(seed, 3));
+  World world{files.sizes, files.indexed};
+  world.refuses_samples = random.chance(0.3);
+  files.make_like(world);
+  const auto streams = static_cast<unsigned>(1 + random.below(5));
+  const std::size_t each = 1 + random.below(3);
+  const auto length = random.chance(0.6) ? std::optional(1 + random.below(15)) : std::nullopt;
+  const Warnings quiet;
+  const auto pipeline =
+      model::RandomPipeline(seed, files.data.paths, 1, world).build_global(streams, each, length);
+
+  // With a length, and unless shards are resampled, epoch 1 goes on where epoch 0 would have stopped.
+  const bool goes_on = length && !pipeline.afresh;
+  std::vector<model::Next> inputs;
+  for (unsigned stream = 0; stream < streams; ++stream)
+    inputs.push_back(model::open(pipeline.model, {&world, seed, stream, streams, goes_on ? 0U : 1U}));
+  if (goes_on) global_steps(inputs, each, *length);
+  const std::vector<Keys> expected = global_steps(inputs, each, length.value_or(SIZE_MAX));
+
+  std::vector<Keys> found;
+  nlohmann::json states;
+  const std::string error = error_of([&] {
+    for (bool finished = false; !finished;) {
+      const auto ranks = static_cast<unsigned>(1 + random.below(streams));
+      const std::size_t steps = random.chance(0.2) ? SIZE_MAX : random.below(6);
+      const nlohmann::json from = std::exchange(states, {});
+      finished = true;
+      for (unsigned rank = 0; rank < ranks; ++rank) {
+        Loader loader(pipeline.real.uneven_steps(),
+                      random_options(random, rank, ranks, seed, world.refuses_samples));
+        if (!from.is_null()) loader.resume(from);
+        Epoch<Batch> epoch = loader.epoch(1);
+        std::optional<Batch> batch;
+        for (std::size_t step = 0; step < steps && (batch = epoch.next()); ++step) {
+          found.resize(std::max<std::size_t>(found.size(), loader.position()));
+          Keys& keys = found[loader.position() - 1];
+          keys = sorted(keys + without_padding(words({line_of(*batch)})));
+          std::erase(keys, "");
+        }
+        finished = finished && loader.finished();
+        states.push_back(loader.state());
+      }
+    }
+  });
+  if (error == Mentions("every sample was skipped")) return Verdict::undetermined;
+  CAPTURE(states, streams, each);
+  REQUIRE(error == "(nothing was thrown)");
+  REQUIRE(found == expected);
+  return Verdict::agrees;
+}
+
 /// Runs the cases, and returns the share of them that the model decided and the loader did not refuse.
 double share_that_agrees(const char* name,
                          const std::function<Verdict(std::uint64_t, ShardFiles&)>& run_case) {
@@ -349,4 +416,8 @@ TEST_CASE("a rank gets what the model says, whatever fails or recovers between r
 
 TEST_CASE("at another world size, a state is refused or the ranks get the rest of what the model says") {
   CHECK(share_that_agrees("resizes", resume_at_other_size) > 0.25);
+}
+
+TEST_CASE("with a global batch, each step is what the model says, while the world size changes") {
+  CHECK(share_that_agrees("global batches", run_at_any_size) > 0.6);
 }

@@ -94,6 +94,23 @@ class RandomPipeline {
     return batches.endless ? with_epoch(batches, between(1, 20)) : batches;
   }
 
+  /// For a global batch of `each` samples from each stream. The model is that of one stream, opened as a
+  /// rank.
+  Both<Batch> build_global(unsigned streams, std::size_t each, std::optional<std::size_t> steps) {
+    global_streams_ = streams;
+    Samples samples = random_.chance(0.3) ? mixture([&] { return merged(some_stages(source())); })
+                                          : merged(some_stages(source()));
+    if (!steps && samples.endless) throw Undetermined();
+    if (steps && !samples.endless) samples.model = repeat(samples.model, {});
+    is_past_merge_ = true;
+    samples.endless = samples.endless || steps;
+    samples = some_stages(samples);
+    samples.real = samples.real.with_length(0);  // It keeps the maps that can fail inside the streams.
+    samples = stamped(samples);
+    const auto batches = with_tokens(samples.real).batched(global_batch(streams * each), Padding{{"t"}});
+    return after(samples, steps ? batches.with_epoch(*steps) : batches, samples.model);
+  }
+
   Traits traits;
 
  private:
@@ -148,6 +165,7 @@ class RandomPipeline {
   }
 
   Samples merged(const Samples& in) const {
+    if (global_streams_ > 0) return after(in, in.real.streams(global_streams_), in.model);
     Samples out =
         after(in, traits.has_streams ? in.real.streams(workers_ * ranks_) : in.real.workers(workers_),
               workers(in.model, workers_));
@@ -156,7 +174,7 @@ class RandomPipeline {
   }
 
   Samples mixture(const std::function<Samples()>& make_branch) {
-    const std::size_t order = random_.below(3);
+    const std::size_t order = random_.below(global_streams_ > 0 ? 2 : 3);
     const auto rule = order == 2 ? WhenExhausted::drop : static_cast<WhenExhausted>(random_.below(3));
     std::vector<Pipeline<Sample>> real;
     std::vector<Stage> stages;
@@ -355,7 +373,9 @@ class RandomPipeline {
   }
 
   Samples one_stage(const Samples& in) {
-    switch (random_.below(16)) {
+    const std::uint64_t kind = random_.below(16);
+    if (global_streams_ > 0 && (kind == 10 || (is_past_merge_ && (kind == 7 || kind == 11)))) return in;
+    switch (kind) {
       case 0:
       case 1:
         return filtered(in);
@@ -415,6 +435,8 @@ class RandomPipeline {
   unsigned ranks_;
   const World& world_;
   unsigned workers_ = 1;
+  unsigned global_streams_ = 0;
+  bool is_past_merge_ = false;
   std::map<std::string, std::uint64_t> ordinals_;
 };
 

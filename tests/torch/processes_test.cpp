@@ -64,6 +64,25 @@ TEST_CASE("under Join, uneven ranks end identical, and as one process on the sam
     CHECK(std::abs(joined["numbers"][i].get<double>() - alone["numbers"][i].get<double>()) < 1e-5);
 }
 
+TEST_CASE("training on 4, then 3, then 5 ranks ends at one process's parameters") {
+  const Dataset data({23, 6, 19, 17, 21, 15});
+  const auto train = [&](unsigned ranks, const char* file, const char* last_step) {
+    const std::string output =
+        Ranks(ranks, Keys{program("torch_rank"), "moving", data.folder / file, last_step} + data.paths)
+            .outputs()[0];
+    data.folder.write(file, output);
+    return nlohmann::json::parse(output)["numbers"].get<std::vector<double>>();
+  };
+  const std::vector<double> early = train(4, "moved.json", "3");
+  train(3, "moved.json", "5");
+  const std::vector<double> moved = train(5, "moved.json", "8");
+  const std::vector<double> alone = train(1, "alone.json", "8");
+  for (std::size_t i = 0; i < 3; ++i) {
+    CHECK(std::abs(moved[i] - alone[i]) < 1e-6);
+    CHECK(std::abs(early[i] - alone[i]) > 1e-3);
+  }
+}
+
 TEST_CASE("when a rank dies or hangs, the other fails with a message") {
   const Dataset data({9, 9});
   Ranks ranks(2, Keys{program("torch_rank"), GENERATE("die", "hang")} + data.paths);

@@ -6,6 +6,7 @@
 #include <torch/utils.h>
 
 #include <csignal>
+#include <fstream>
 #include <iostream>
 
 #include "wds/torch.hpp"
@@ -93,6 +94,41 @@ nlohmann::json train_alone(const std::vector<std::string>& shards) {
   return {{"numbers", numbers_of(model, optimizer)}};
 }
 
+/// Some steps with a global batch: rank moving CHECKPOINT STEPS SHARD... It goes on from the file if that
+/// exists.
+nlohmann::json train_moving(const std::vector<std::string>& arguments) {
+  wds::TorchGroup group = wds::gloo_group();
+  torch::manual_seed(0);
+  Model model;
+  torch::optim::SGD optimizer(model.parameters(), 0.01);
+  const wds::Shards shards(std::vector(arguments.begin() + 2, arguments.end()));
+  wds::Loader loader(wds::dataset(shards, {.shuffle = 4, .streams = 7})
+                         .fields({"cls"})
+                         .decode()
+                         .batched(wds::global_batch(14)));
+  if (std::ifstream file(arguments[0]); file) {
+    const nlohmann::json saved = nlohmann::json::parse(file);
+    const torch::NoGradGuard no_grad;
+    const torch::Tensor numbers = torch::tensor(saved["numbers"].get<std::vector<float>>());
+    model.used->weight.copy_(numbers.slice(0, 0, 2));
+    model.used->bias.copy_(numbers.slice(0, 2));
+    loader.resume(saved["loader"]);
+  }
+  wds::DataParallel parallel(model, group);
+  wds::check_agreement(loader, 0, group);
+  for (const wds::Batch& batch : loader.epoch(0)) {
+    optimizer.zero_grad();
+    if (batch.real_size() > 0)
+      model.loss(wds::to_tensor(batch["cls"]).masked_select(wds::mask_tensor(batch))).backward();
+    parallel.reduce_gradients(batch.real_size());
+    optimizer.step();
+    if (loader.position() == std::stoull(arguments[1])) break;
+  }
+  const torch::Tensor all = torch::cat({model.used->weight.flatten(), model.used->bias}).detach();
+  return {{"numbers", std::vector(all.data_ptr<float>(), all.data_ptr<float>() + all.numel())},
+          {"loader", wds::gather_states(loader, group)}};
+}
+
 nlohmann::json share_memory(const std::vector<std::string>& shards) {
   torch::Tensor labels;
   bool shared = false;
@@ -129,10 +165,11 @@ nlohmann::json through_torch_data(const std::vector<std::string>& shards) {
 int main(int argc, char** argv) try {
   const std::string mode = argv[1];
   const std::vector<std::string> shards(argv + 2, argv + argc);
-  std::cout << (mode == "alone"   ? train_alone(shards)
-                : mode == "share" ? share_memory(shards)
-                : mode == "data"  ? through_torch_data(shards)
-                                  : train_joined(mode, shards));
+  std::cout << (mode == "alone"    ? train_alone(shards)
+                : mode == "moving" ? train_moving(shards)
+                : mode == "share"  ? share_memory(shards)
+                : mode == "data"   ? through_torch_data(shards)
+                                   : train_joined(mode, shards));
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";
   return 1;

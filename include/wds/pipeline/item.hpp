@@ -28,7 +28,8 @@ struct Item {
     present,
     failed,    ///< It holds its error, until the next filter has dealt with it.
     rejected,  ///< A `select` did not want it, and the next filter removes it.
-    gap        ///< It was skipped, but keeps its position.
+    gap,       ///< It was skipped, but keeps its position.
+    absent     ///< It holds the place of a stream that has ended, until the global batch leaves it out.
   };
 
   std::shared_ptr<void> value{};
@@ -40,6 +41,7 @@ struct Item {
   bool wraps_other = false;
   /// Set where gaps have taken a part of the item. For a batch, it lists the rows that they would have had.
   std::shared_ptr<const std::vector<std::size_t>> missing_rows{};
+  double row_weight = 0;  ///< In a global batch, what each real row adds to `Batch::weight`. Otherwise zero.
 
   template <class T>
   T& as() const {

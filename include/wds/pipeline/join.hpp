@@ -20,11 +20,14 @@ class Group {
   virtual void sum(std::span<std::int64_t> values) = 0;
 };
 
-/// Checks that all ranks have the same seed, epoch, position, shards and pipeline, and distinct ranks. All
-/// ranks must call it. If they differ, all get a `GroupError` that names the difference.
+/// Checks that all ranks have the same seed, epoch, position, shards and pipeline, and that the
+/// loaders' ranks cover the world size equally. All ranks must call it. If they differ, all get a
+/// `GroupError` that names the difference. Several processes may load as one rank, as
+/// `LoaderOptions::replicas` says.
 void check_agreement(const LoaderBase& loader, std::uint64_t epoch, Group& group);
 
-/// Every rank's loader state, on every rank, as an array for `resume`. All ranks must call it.
+/// Every rank's loader state, on every rank, as an array for `resume`. All ranks must call it. Processes that
+/// load as one rank give one state.
 nlohmann::json gather_states(const LoaderBase& loader, Group& group);
 
 /// Sums of named numbers, such as the loss and the right answers.

@@ -116,6 +116,9 @@ class LoaderBase {
   /// How many real samples the last item held: 0 for padding. It serves items that have no mask of their own.
   std::size_t real_samples() const;
 
+  /// The last item's `Batch::weight`. It serves items of other types.
+  double weight() const;
+
   /// The position and the losses before it, as small, versioned JSON. It does not pause the prefetching.
   nlohmann::json state() const;
 
@@ -128,6 +131,21 @@ class LoaderBase {
 
   /// As `resume`, from files that `save_state` wrote.
   void resume_from(const std::vector<std::filesystem::path>& paths);
+
+  /// As `resume`, but the mixture's weights, its named sources, the batch size and the epoch's length may
+  /// have changed, and shards may have been added. Within each source's current pass, no sample comes again
+  /// and none is left out. Returns a sentence for each change that it found.
+  std::vector<std::string> continue_from(const nlohmann::json& state);
+
+  /// As `continue_from`, from files that `save_state` wrote.
+  std::vector<std::string> continue_from_files(const std::vector<std::filesystem::path>& paths);
+
+  /// What each source of the pipeline's mixtures has given since the mixture began. That is the start of the
+  /// run where epochs go on from each other, and otherwise the start of the epoch or pass.
+  std::vector<SourceReport> sources() const;
+
+  /// The `LoaderOptions::replicas`.
+  unsigned replicas() const;
 
   /// What all ranks must agree on, as pairs of a name and a value.
   std::vector<std::pair<std::string, std::string>> identity() const;

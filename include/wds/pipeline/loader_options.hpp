@@ -41,6 +41,16 @@ struct SkipCounts {
   std::uint64_t samples_in_shards = 0;
 };
 
+/// What one source of a mixture has given to this rank, up to the last item that the trainer was handed.
+struct SourceReport {
+  std::string name;          ///< As given to `named`, or else its number among the unnamed sources.
+  std::uint64_t items = 0;   ///< Padding included.
+  std::uint64_t amount = 0;  ///< What `mix_by_amount` has counted, or else the same as `items`.
+  /// How often it has been read through, as a mean over this rank's streams. A pass that is under way counts
+  /// by its share, where its length is known or an earlier pass has shown it.
+  double passes = 0;
+};
+
 struct LoaderOptions {
   /// The same on all ranks; each rank's own randomness is derived from it.
   std::uint64_t seed = 0;
@@ -66,6 +76,9 @@ struct LoaderOptions {
   /// Of what the user's functions throw, only a `DataError` or an `IoError` can be skipped. This says which
   /// other exceptions also mean bad data. Called from several threads at once.
   std::function<bool(const std::exception&)> skip_exceptions{};
+  /// How many processes load as each rank, as those of one tensor- or pipeline-parallel group do. It only
+  /// tells `check_agreement` that they are meant to get the same batches.
+  unsigned replicas = 1;
 };
 
 /// Where a loader's time went, since it was made.

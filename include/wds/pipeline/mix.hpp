@@ -19,11 +19,16 @@ namespace detail {
 
 /// How a branch is chosen for each item.
 struct Mixing {
-  enum class Order { random, in_turn, one_after_another };
+  enum class Order { random, in_turn, one_after_another, by_amount };
   Order order;
   WhenExhausted rule;
   std::vector<double> weights{};
+  std::function<std::uint64_t(const Item&)> amount_of{};
+  std::vector<std::string> names{};  ///< Of the branches. The checker sets them.
 };
+
+/// The length of a sample's array or list, or the bytes of its text.
+std::uint64_t amount_in(const Sample& sample, const std::string& field);
 
 Step mix_step(std::vector<PlanPtr> branches, Mixing mixing);
 
@@ -48,6 +53,32 @@ template <class T>
 Pipeline<T> mix(std::initializer_list<Pipeline<T>> branches, std::vector<double> weights = {},
                 WhenExhausted rule = WhenExhausted::stop) {
   return mix(std::vector(branches), std::move(weights), rule);
+}
+
+/// As `mix`, but the weights share out an amount, such as tokens, rather than items: the next item comes from
+/// the branch that is furthest behind its share. `amount` is a function that gives an item's size, or the
+/// name of a field, whose length is then taken.
+template <class T, class Amount>
+Pipeline<T> mix_by_amount(const std::vector<Pipeline<T>>& branches, std::vector<double> weights,
+                          const Amount& amount, WhenExhausted rule = WhenExhausted::stop) {
+  if (weights.empty()) weights.assign(branches.size(), 1);
+  detail::Mixing mixing{detail::Mixing::Order::by_amount, rule, std::move(weights)};
+  if constexpr (std::is_convertible_v<Amount, std::string>) {
+    static_assert(std::is_same_v<T, Sample>, "wds: only samples are measured by a field; give a function");
+    mixing.amount_of = [field = std::string(amount)](const detail::Item& item) {
+      return detail::amount_in(item.as<Sample>(), field);
+    };
+  } else {
+    mixing.amount_of = [size_of = std::function<std::uint64_t(const T&)>(amount)](const detail::Item& item) {
+      return size_of(item.as<T>());
+    };
+  }
+  return detail::mixed(branches, std::move(mixing));
+}
+template <class T, class Amount>
+Pipeline<T> mix_by_amount(std::initializer_list<Pipeline<T>> branches, std::vector<double> weights,
+                          const Amount& amount, WhenExhausted rule = WhenExhausted::stop) {
+  return mix_by_amount(std::vector(branches), std::move(weights), amount, rule);
 }
 
 /// Takes one item from each branch in turn.

@@ -59,13 +59,17 @@ class Pipeline {
     return then(detail::workers_step(count));
   }
 
-  /// As `workers`, but `count` is the total over all ranks. A job then sees the same global batches, and
-  /// resumes, at every world size that divides it.
+  /// As `workers`, but `count` is the total over all ranks. With a `global_batch`, a job then sees the same
+  /// steps, and resumes, at every world size up to `count`. Without one, the world size must divide `count`.
   Pipeline streams(unsigned count) const {
     static_assert(!of_shards,
                   "wds: streams() merges what the workers have read; put it after read_samples()");
     return then(detail::streams_step(count));
   }
+
+  /// Names this pipeline as a source of a mixture. Reports use the name, and `continue_from` finds the source
+  /// by it when others have been added or removed.
+  Pipeline named(std::string name) const { return then(detail::named_step(std::move(name))); }
 
   // Reading and shuffling.
 
@@ -137,12 +141,16 @@ class Pipeline {
     }
   }
 
-  /// As `map`, with a function that returns a `std::vector` of any number of items.
+  /// As `map`, with a function that returns a `std::vector` of any number of items. If it always
+  /// returns the same number, give that as `ratio`: lengths and equal steps then survive it.
   template <class Function>
-  auto flat_map(Function function) const {
+  auto flat_map(Function function, std::optional<std::size_t> ratio = {}) const {
     if constexpr (requires { requires detail::is_vector<detail::MapResult<Function, T>>; }) {
       using Part = typename detail::MapResult<Function, T>::value_type;
-      return map(detail::parts_function<T>(std::move(function))).template flattened<Part>("flat_map");
+      const auto lists = map(detail::parts_function<T>(std::move(function)));
+      if (!ratio) return lists.template flattened<Part>("flat_map");
+      return lists.template then<Part>(
+          detail::fixed_ratio_step(detail::unit_of<Part>, detail::scatter_vector<Part>, *ratio));
     } else {
       static_assert(!std::is_same_v<Function, Function>,
                     "wds: flat_map() needs a function of this pipeline's item that returns a std::vector");
@@ -226,7 +234,8 @@ class Pipeline {
   Pipeline rsample(double probability) const { return then(detail::rsample_step(probability)); }
 
   /// Keeps that share of the samples, by a hash of their keys and `salt`: the same ones in every epoch, under
-  /// any seed. `not_held_out` keeps all the others.
+  /// any seed. `not_held_out` keeps all the others. With salt 0, the fold of indexed shards has a length and
+  /// equal steps.
   Pipeline held_out(double share, std::uint64_t salt = 0) const { return by_key(share, salt, true); }
   Pipeline not_held_out(double share, std::uint64_t salt = 0) const { return by_key(share, salt, false); }
 
@@ -240,13 +249,13 @@ class Pipeline {
 
   // Batches.
 
-  /// Collates `size` samples into a `Batch`.
-  Pipeline<Batch> batched(std::size_t size, LastBatch last = LastBatch::keep) const {
+  /// Collates `size` samples into a `Batch`. The size is for one rank, unless it is a `global_batch(n)`.
+  Pipeline<Batch> batched(BatchSize size, LastBatch last = LastBatch::keep) const {
     return batched(size, Padding(), last);
   }
 
   /// The same, with arrays of different sizes padded, as in `batched(32, Padding{{"tokens"}})`.
-  Pipeline<Batch> batched(std::size_t size, Padding padding, LastBatch last = LastBatch::keep) const {
+  Pipeline<Batch> batched(BatchSize size, Padding padding, LastBatch last = LastBatch::keep) const {
     static_assert(
         of_samples,
         "wds: batched(n) takes samples; put it after read_samples() and before to_tuple(), or give it a "
@@ -256,15 +265,16 @@ class Pipeline {
 
   /// Hands `size` items at a time to `collate`, which takes a `std::vector<T>`.
   template <std::invocable<std::vector<T>> Collate>
-  auto batched(std::size_t size, Collate collate, LastBatch last = LastBatch::keep) const {
+  auto batched(BatchSize size, Collate collate, LastBatch last = LastBatch::keep) const {
     using Result = std::decay_t<std::invoke_result_t<Collate, std::vector<T>>>;
     return then<Result>(detail::group_step(size, last, detail::unit_of<Result>,
                                            detail::gather_with<T>(std::move(collate)), false));
   }
 
   /// Batches samples of the same bucket, such as `by_length(...)`. At the end, each bucket gives what it has
-  /// left.
-  Pipeline<Batch> bucketed(BucketOf bucket_of, std::size_t size, Padding padding = {},
+  /// left. With a `global_batch`, each stream instead sorts 64 steps' samples by bucket, so all batches are
+  /// full, but some hold neighbouring buckets.
+  Pipeline<Batch> bucketed(BucketOf bucket_of, BatchSize size, Padding padding = {},
                            LastBatch last = LastBatch::keep) const {
     static_assert(of_samples, "wds: bucketed() takes samples; use it in place of batched()");
     return then<Batch>(detail::bucketed_step(std::move(bucket_of), size, std::move(padding), last));
@@ -280,14 +290,15 @@ class Pipeline {
 
   /// Lays the one-dimensional arrays in `field` end to end, and cuts them into rows of `length`. A row is a
   /// sample with that field and "<field>.segment", which numbers its documents from 1 and is 0 for filling.
+  /// It also has the `aligned` fields. Other fields are left out, with a warning if they hold sequences.
   Pipeline packed(std::string field, std::size_t length, PackOptions options = {}) const {
     static_assert(of_samples,
                   "wds: packed() takes samples; put it after the map that tokenizes, and before batched()");
-    return then(detail::packed_step(std::move(field), length, options));
+    return then(detail::packed_step(std::move(field), length, std::move(options)));
   }
 
   /// Groups `size` items, without collating them.
-  Pipeline<std::vector<T>> listed(std::size_t size, LastBatch last = LastBatch::keep) const {
+  Pipeline<std::vector<T>> listed(BatchSize size, LastBatch last = LastBatch::keep) const {
     const auto gather = detail::gather_with<T>([](std::vector<T> items) { return items; });
     return then<std::vector<T>>(detail::group_step(size, last, detail::Unit::other, gather, true));
   }

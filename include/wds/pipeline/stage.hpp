@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -11,7 +12,7 @@
 
 namespace wds {
 
-/// Where a stage is opened.
+/// Where a stage is opened. Before a `global_batch`, each stream counts as a rank with one worker.
 struct Context {
   unsigned rank = 0;
   unsigned world_size = 1;
@@ -64,6 +65,24 @@ enum class Remainder {
   keep   ///< Every sample exactly once. Ranks may differ by one step, so train under `Join`.
 };
 
+/// The size of a batch: a number of items on each rank, or the result of `global_batch`.
+struct BatchSize {
+  template <std::convertible_to<std::size_t> Number>
+  BatchSize(const Number& number) : items(static_cast<std::size_t>(number)) {}
+
+  std::size_t items;
+  bool global = false;
+};
+
+/// A batch size for the whole job, which must be a multiple of the number of `streams`. Each rank takes whole
+/// streams, and the stages before the batch run inside each stream. So every step holds the same samples on
+/// any number of ranks up to the number of streams, and a state resumes on any of them.
+inline BatchSize global_batch(std::size_t items) {
+  BatchSize size = items;
+  size.global = true;
+  return size;
+}
+
 /// What becomes of a last batch that is not full.
 enum class LastBatch { keep, drop };
 
@@ -89,10 +108,18 @@ struct TokenBatchOptions {
   std::optional<std::size_t> axis{};
 };
 
+/// A field with one value for each token, such as labels or a loss mask, that is packed along with them.
+struct AlignedField {
+  std::string name;
+  double fill = 0;                    ///< The value that fills a last row.
+  std::optional<double> separator{};  ///< The value beside each separator token; by default `fill`.
+};
+
 struct PackOptions {
   std::optional<double> separator{};  ///< A token to put after each document.
   double fill = 0;                    ///< The token that fills a last row.
   LastBatch last = LastBatch::keep;   ///< What becomes of a last row that is not full.
+  std::vector<AlignedField> aligned{};
 };
 
 }  // namespace wds

@@ -69,13 +69,15 @@ Step slice_step(std::uint64_t start, std::optional<std::uint64_t> stop, std::uin
 Step rsample_step(double probability);
 Step held_out_step(double share, std::uint64_t salt, bool held);
 Step cached_step(Unshare unshare);
-Step group_step(std::size_t size, LastBatch last, Unit output, Gather gather, bool keeps_rows);
-Step batched_step(std::size_t size, Padding padding, LastBatch last);
-Step bucketed_step(BucketOf bucket_of, std::size_t size, Padding padding, LastBatch last);
+Step group_step(BatchSize size, LastBatch last, Unit output, Gather gather, bool keeps_rows);
+Step batched_step(BatchSize size, Padding padding, LastBatch last);
+Step bucketed_step(BucketOf bucket_of, BatchSize size, Padding padding, LastBatch last);
 Step token_batches_step(std::string field, std::size_t tokens, TokenBatchOptions options);
 Step packed_step(std::string field, std::size_t length, PackOptions options);
 Step flatten_step(const std::string& name, Unit output, Scatter scatter);
+Step fixed_ratio_step(Unit output, Scatter scatter, std::size_t ratio);
 Step unbatched_step();
+Step named_step(std::string name);
 Step repeat_step(std::optional<std::uint64_t> times);
 Step with_epoch_step(std::uint64_t items);
 Step with_length_step(std::uint64_t length);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "pipeline/plan/stage_spec.hpp"
 
 namespace wds::detail {
@@ -19,6 +21,7 @@ struct Partition {
   Workers workers = Workers::same;
   Method method = Method::other;
   unsigned streams = 0;  ///< The total that `streams` gave, if any.
+  bool global = false;   ///< Whether the ranks take whole streams for a global batch.
 
   bool by_rank() const { return ranks == Ranks::split; }
   bool by_worker() const { return workers != Workers::same; }
@@ -75,11 +78,18 @@ struct CheckedStage {
 
 struct CheckedPlan {
   std::vector<CheckedStage> stages;
-  std::string description;
+  std::string description{};
+  /// For the pipeline and each named source, by its path: its stages, without what `continue_from` may
+  /// change.
+  std::map<std::string, std::string> outlines{};
+  std::vector<std::string> warnings{};
 };
 
 /// Derives the facts after each stage, and refuses a pipeline that would hang, lose data or duplicate it.
 CheckedPlan check(const PlanPtr& plan, unsigned world_size);
+
+/// What to write instead of a pipeline that cannot resume at another world size.
+std::string advice_on_fixed_world_size(const Facts& facts);
 
 /// The facts after mixing branches that end in `inputs`.
 Facts facts_of_mixture(const std::vector<Facts>& inputs, const Mixing& mixing);

@@ -35,6 +35,7 @@ Facts facts_of_mixture(const std::vector<Facts>& inputs, const Mixing& mixing) {
     facts.repeated = facts.repeated || own.repeated;
     facts.pads_gaps = facts.pads_gaps || own.pads_gaps;
     facts.uneven_steps_accepted = facts.uneven_steps_accepted || own.uneven_steps_accepted;
+    partition.global = partition.global || own.partition.global;
     partition.streams = std::max(partition.streams, own.partition.streams);
     if (own.steps == Steps::broken && facts.steps_broken_by.empty())
       facts.steps_broken_by = own.steps_broken_by;
@@ -58,6 +59,9 @@ Facts facts_of_mixture(const std::vector<Facts>& inputs, const Mixing& mixing) {
   const bool in_lockstep = all([](const Facts& own) { return own.in_lockstep(); });
   if (stops ? all(is_endless) : any(is_endless)) {
     facts.steps = Steps::endless;
+  } else if (in_lockstep && stops && mixing.order == Mixing::Order::by_amount) {
+    facts.steps = Steps::broken;
+    facts.steps_broken_by = "mix_by_amount with the rule stop";
   } else if (in_lockstep && (facts.unit != Unit::shard || !stops)) {
     facts.steps = Steps::equal;
   } else if (!facts.steps_broken_by.empty()) {

@@ -3,6 +3,7 @@
 
 #include "core/text.hpp"
 #include "pipeline/plan/program.hpp"
+#include "pipeline/runtime/fold_members.hpp"
 
 namespace wds::detail {
 namespace {
@@ -37,18 +38,31 @@ class NodeBuilder {
 
   Node* add(StageSpec spec, const Facts& facts, std::vector<Node*> inputs) {
     Node& node = program_.nodes.emplace_back();
-    node.salt = hash_of(spec.kind, ordinals_[spec.kind]++);
-    const std::string& log_kind = spec.log_kind.empty() ? spec.kind : spec.log_kind;
+    if (spec.path.empty() && spec.branches.empty() && !inputs.empty()) spec.path = inputs[0]->spec.path;
+    node.salt = salt_of(spec, "");
+    const std::string log_kind = spec.path + (spec.log_kind.empty() ? spec.kind : spec.log_kind);
     const std::uint64_t number = ++ordinals_["log " + log_kind];
     node.counts.name = number == 1 ? log_kind : cat(log_kind, "#", number);
-    node.labels.name = node.counts.name + " labels";
+    node.labels.name = node.name() + " labels";
+    node.progress.name = node.name() + " progress";
+    if (spec.role == Role::repeat) end_pass(*inputs[0], node.name());
     node.spec = std::move(spec);
     node.facts = facts;
     node.inputs = std::move(inputs);
     return &node;
   }
 
+  static void end_pass(Node& last, const std::string& repeat) {
+    last.ends_pass_of = repeat;
+    last.parts.name = repeat.empty() ? "parts" : repeat + " parts";
+  }
+
  private:
+  /// A named source numbers its own stages, so its random numbers do not depend on the other sources.
+  std::uint64_t salt_of(const StageSpec& spec, const std::string& group) {
+    return hash_of(spec.path + spec.kind, ordinals_[group + spec.path + spec.kind]++);
+  }
+
   Node* add_map(Node* last, CheckedStage& stage) {
     const Map& map = stage.spec.map.value();
     const Unit input = last->facts.unit;
@@ -57,8 +71,7 @@ class NodeBuilder {
       last = add(maps_spec(), stage.facts, {last});
     last->facts = stage.facts;
     last->spec.prefetches = last->spec.prefetches || (!map.light && input != Unit::shard);
-    last->maps.push_back(
-        {stage.spec, input, hash_of(stage.spec.kind, ordinals_["map " + stage.spec.kind]++)});
+    last->maps.push_back({stage.spec, input, salt_of(stage.spec, "map ")});
     return last;
   }
 
@@ -67,8 +80,21 @@ class NodeBuilder {
     if (!std::exchange(can_fail_, false) && !can_reject_) return last;
     StageSpec filter = filter_spec(can_reject_);
     if (last->facts.pads_gaps && !can_reject_) filter.log_kind = "gaps";
-    can_reject_ = false;
-    return add(std::move(filter), last->facts, {last});
+    Node* added = add(std::move(filter), last->facts, {last});
+    if (std::exchange(can_reject_, false)) added->members = folds_among(last->maps);
+    return added;
+  }
+
+  /// The folds, if nothing else among the maps rejects samples or changes their keys before them.
+  static std::shared_ptr<FoldMembers> folds_among(const std::vector<FusedMap>& maps) {
+    std::vector<Fold> folds;
+    bool has_old_keys = true;
+    for (const FusedMap& map : maps) {
+      if (map.spec.can_reject && !(map.spec.fold && has_old_keys)) return nullptr;
+      if (map.spec.fold) folds.push_back(map.spec.fold.value());
+      has_old_keys = has_old_keys && (map.spec.fold || keeps_samples(map.spec));
+    }
+    return std::make_shared<FoldMembers>(std::move(folds));
   }
 
   Program& program_;
@@ -84,48 +110,56 @@ struct Demand {
   Rereads rereads = Rereads::nothing;
   bool rereads_old_passes = false;
   bool read_to_end = true;
-  unsigned workers = 1;
+  bool has_workers = false;
+  bool inside_streams = false;  ///< It comes before the merge of a global batch.
 };
 
-Demand demand_on_inputs(const Node& node, Demand demand) {
+Demand demand_on_inputs(const Node& node, Demand demand, const RankInfo& rank) {
   const StageSpec& spec = node.spec;
   const Preserves& preserves = spec.preserves;
   const bool one_for_one = preserves.count == Preserves::Count::same;
   if (!preserves.values) demand.wanted_fields.clear();
   if (!node.maps.empty()) demand.wanted_fields = node.maps.front().spec.map.value().wanted_fields;
   if (!(preserves.values && preserves.order && one_for_one)) demand.batch_size = 0;
-  if (spec.role == Role::batch) demand.batch_size = spec.number.value_or(0);
+  if (spec.role == Role::batch)
+    demand.batch_size = own_batch_size(node, spec.number.value_or(0), rank.rank, rank.world_size);
   // The last item of a stage that is not one for one may have been made from many.
   if (demand.rereads == Rereads::last_item && !one_for_one) demand.rereads = Rereads::many;
   if (spec.role == Role::repeat && demand.rereads == Rereads::many) demand.rereads_old_passes = true;
   demand.rereads = std::min(demand.rereads, preserves.rereads);
   demand.read_to_end = demand.read_to_end && preserves.reads_to_end;
-  if (spec.role == Role::merge) demand.workers = static_cast<unsigned>(spec.number.value_or(1));
+  demand.has_workers = demand.has_workers || (spec.role == Role::merge && spec.number > 1);
+  demand.inside_streams = demand.inside_streams || (spec.role == Role::merge && spec.global);
   return demand;
 }
 
 /// Goes backwards through the nodes.
-void push_down(Node& node, const Demand& demand) {
+void push_down(Node& node, const Demand& demand, const RankInfo& rank) {
   constexpr std::size_t long_history = 1024;
   constexpr std::size_t most_labels = 4096;
   node.wanted_fields = demand.wanted_fields;
   node.batch_size = demand.batch_size;
   node.reread_later = demand.rereads == Rereads::many;
   node.read_to_end = demand.read_to_end;
-  for (LogSpec* log : {&node.counts, &node.labels}) {
+  for (LogSpec* log : {&node.counts, &node.labels, &node.progress, &node.parts}) {
     if (node.reread_later) log->history.runs = long_history;
     log->history.old_checkpoints = demand.rereads != Rereads::nothing;
     log->rereads_old_passes = demand.rereads_old_passes;
     log->merged = node.facts.partition.merged();
-    log->streams_per_rank = node.facts.partition.by_rank() ? demand.workers : 0;
+    // Streams that read the same samples may part ways at another world size, so each keeps its own logs.
+    log->by_rank =
+        node.facts.partition.by_rank() || (demand.inside_streams && node.facts.unit != Unit::shard);
+    log->shared_by_workers =
+        !node.facts.partition.by_worker() && !demand.inside_streams && demand.has_workers;
   }
   node.labels.history.runs += std::min(node.spec.exact_labels, most_labels);
+  node.progress.history.runs += std::min(node.spec.exact_labels, most_labels);
   node.counts.counts_shards = node.spec.role == Role::read;
   node.counts.splits_shards = std::ranges::any_of(node.facts.sources, [](const auto& source) {
     return source->options.need != Need::names || source->shards.listed() != nullptr;
   });
   node.counts.outputs_per_item = node.spec.role == Role::transform ? node.spec.number.value_or(1) : 1;
-  for (Node* input : node.inputs) push_down(*input, demand_on_inputs(node, demand));
+  for (Node* input : node.inputs) push_down(*input, demand_on_inputs(node, demand, rank), rank);
 }
 
 /// Whether a thread other than the trainer's does all the work up to here.
@@ -138,13 +172,22 @@ bool is_prefetched(const Node& node) {
 
 }  // namespace
 
-Program optimise(CheckedPlan plan) {
-  Program program{.nodes = {}, .description = std::move(plan.description)};
+std::size_t own_batch_size(const Node& batch, std::uint64_t size, unsigned rank, unsigned world_size) {
+  if (!batch.spec.global) return size;
+  const unsigned streams = batch.facts.partition.streams;
+  return size / streams * StreamShare(streams, rank, world_size).count;
+}
+
+Program optimise(CheckedPlan plan, const RankInfo& rank) {
+  Program program{.description = std::move(plan.description), .outlines = std::move(plan.outlines)};
   NodeBuilder builder(program);
   Node* last = builder.build(plan.stages);
   if (last->facts.unit != Unit::shard && !is_prefetched(*last))
     last = builder.add(prefetch_spec(), last->facts, {last});
-  push_down(*last, {});
+  NodeBuilder::end_pass(*last, "");
+  push_down(*last, {}, rank);
+  for (Node& node : program.nodes)
+    node.number_is_shared_out = node.spec.grows_with_streams && program.facts().partition.streams > 0;
   program.epochs_continue = std::any_of(program.nodes.begin(), program.nodes.end(), [](const Node& node) {
     return node.spec.role == Role::with_epoch && node.facts.partition.method != Partition::Method::resampled;
   });

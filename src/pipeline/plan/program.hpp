@@ -5,6 +5,7 @@
 
 #include "pipeline/plan/check.hpp"
 #include "pipeline/resume/logs.hpp"
+#include "wds/pipeline/rank.hpp"
 
 namespace wds::detail {
 
@@ -37,8 +38,14 @@ struct Node {
   std::vector<Node*> inputs;
   std::uint64_t salt = 0;  ///< Tells its random numbers from those of the other stages.
   std::vector<FusedMap> maps;
-  LogSpec counts;  ///< The log of how many outputs each input gave.
-  LogSpec labels;  ///< The log of what it measured of each input.
+  LogSpec counts;    ///< The log of how many outputs each input gave.
+  LogSpec labels;    ///< The log of what it measured of each input.
+  LogSpec progress;  ///< The log of how far it has come, if `continue_from` may change it.
+  LogSpec parts;     ///< The log of the parts of a pass, if it ends one.
+  std::shared_ptr<FoldMembers> members;  ///< For a filter that rejects only what lies outside some folds.
+  /// If its input is one pass: the name of the repeat that follows, or an empty name for the last node.
+  std::optional<std::string> ends_pass_of;
+  bool number_is_shared_out = false;  ///< Its number is a total over all ranks, divided by the world size.
 
   // What the optimiser has learnt from the stages that follow.
   std::vector<std::string> wanted_fields;  ///< If any are named, the others need not be read.
@@ -50,19 +57,31 @@ struct Node {
   mutable QueueStats queue_stats;
 
   const Facts& input_facts() const { return inputs.empty() ? facts : inputs[0]->facts; }
+  const std::string& name() const { return counts.name; }
 };
 
 /// A checked pipeline, ready to be opened.
 struct Program {
-  std::deque<Node> nodes;  ///< Each comes after its inputs.
-  std::string description;
+  std::deque<Node> nodes{};  ///< Each comes after its inputs.
+  std::string description{};
+  std::map<std::string, std::string> outlines{};  ///< As in `CheckedPlan`.
+  /// For the logs of sources that have been removed. A state keeps those, in case the sources come back.
+  mutable std::map<std::string, LogSpec> retired_logs{};
   bool epochs_continue = false;  ///< Some stage goes on where the epoch before it stopped.
 
   const Node& last() const { return nodes.back(); }
   const Facts& facts() const { return last().facts; }
 };
 
+/// The number that a repeat gives to one of its passes. No two epochs share one.
+inline std::uint64_t number_of_pass(const Node& repeat, std::uint64_t epoch, std::uint64_t index) {
+  return (repeat.spec.number ? epoch * *repeat.spec.number : epoch << 32U) + index;
+}
+
+/// How many items a rank puts into each batch, where `batch` has the size `size`.
+std::size_t own_batch_size(const Node& batch, std::uint64_t size, unsigned rank, unsigned world_size);
+
 /// Fuses maps, adds the filters and the last queue, and tells each stage what the later ones need of it.
-Program optimise(CheckedPlan plan);
+Program optimise(CheckedPlan plan, const RankInfo& rank);
 
 }  // namespace wds::detail

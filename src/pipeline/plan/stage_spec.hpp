@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -13,6 +14,7 @@
 namespace wds::detail {
 
 class Cursor;
+class FoldMembers;
 struct MapContext;
 struct Node;
 struct Scope;
@@ -35,6 +37,7 @@ struct Preserves {
   bool rows = false;      ///< A batch still holds the samples that were put into it, in their places.
   bool reads_to_end = false;
   Rereads rereads = Rereads::many;
+  bool keys = false;  ///< A sample keeps its key, though its values may change.
 
   static Preserves everything() { return {Count::same, true, true, true, true, true, Rereads::nothing}; }
 
@@ -44,6 +47,13 @@ struct Preserves {
   /// What a function of one item preserves.
   static Preserves all_but_values() {
     return {Count::same, true, true, false, false, true, Rereads::nothing};
+  }
+
+  /// What a function of a sample's fields preserves.
+  static Preserves all_but_fields() {
+    Preserves preserves = all_but_values();
+    preserves.keys = true;
+    return preserves;
   }
 };
 
@@ -57,6 +67,7 @@ enum class Role {
   resample,
   replicated,
   uneven_steps,
+  name,
   read,
   merge,
   repeat,
@@ -65,6 +76,7 @@ enum class Role {
   cache,
   batch,
   unbatch,
+  multiply,  ///< Each input gives `number` outputs.
   mix
 };
 
@@ -74,6 +86,15 @@ struct Source {
   CatalogOptions options{};
   std::shared_ptr<const ShardList> list{};  ///< Set by the loader, before any stage is opened.
   bool draws = false;                       ///< Whether a YAML spec makes each pass take only some shards.
+  std::string name{};                       ///< Unique in its pipeline. The checker sets it.
+};
+
+/// The samples that `held_out` or `not_held_out` keeps, where the hashes in an index tell which they are.
+struct Fold {
+  double share = 0;
+  bool held = true;
+
+  bool keeps(std::uint64_t key_hash) const { return Random(key_hash).chance(share) == held; }
 };
 
 /// Work on one item at a time. The optimiser joins neighbouring maps into one task.
@@ -91,6 +112,8 @@ struct StageSpec {
 
   std::string kind{};         ///< Names it in messages and states, and seeds its random numbers.
   std::string description{};  ///< With its settings. States and ranks are compared by these texts.
+  std::string outline{};      ///< If `continue_from` may change its settings, the description without them.
+  std::string path{};         ///< The named sources that it lies in, as in "web/". The checker sets it.
   Role role = Role::transform;
   Preserves preserves{};
   std::optional<Unit> output{};  ///< By default, the type of its input.
@@ -110,7 +133,11 @@ struct StageSpec {
   // The settings that the checker's rules read.
   std::optional<std::uint64_t> number{};  ///< Its batch size, workers, passes, epoch length or last item.
   bool describes_number = false;          ///< Whether `number` is appended to the description.
-  bool over_all_ranks = false;            ///< Whether `number` counts streams rather than workers.
+  bool grows_with_streams = false;        ///< Under `streams`, `number` is a total divided by the world size.
+  bool global = false;                    ///< It is a global batch, or the merge or the sorting before one.
+  unsigned streams = 0;                   ///< For a merge, the total over all ranks, if that was given.
+  std::optional<Fold> fold{};
+  std::shared_ptr<FoldMembers> members{};  ///< For an even split: the only samples that it is to count.
   Remainder remainder = Remainder::pad;
   LastBatch last = LastBatch::keep;
   ReadOptions read{};
@@ -118,6 +145,13 @@ struct StageSpec {
   std::vector<PlanPtr> branches{};
   Mixing mixing{Mixing::Order::random, WhenExhausted::stop};
 };
+
+/// Whether a stage hands on each sample once, under its old key.
+inline bool keeps_samples(const StageSpec& spec) {
+  const Preserves& preserves = spec.preserves;
+  return spec.role == Role::merge ||
+         (preserves.count == Preserves::Count::same && (preserves.values || preserves.keys));
+}
 
 /// What a `Step` adds its stages to.
 class StageList {
@@ -146,10 +180,28 @@ StageSpec::Open open_with(Arguments... arguments) {
 /// Throws a `UsageError` unless `number` is positive.
 void require_positive(const char* stage, std::uint64_t number);
 
+/// The streams of one rank. The first ranks take one more than the others.
+struct StreamShare {
+  StreamShare(unsigned streams, unsigned rank, unsigned world_size)
+      : first(rank * (streams / world_size) + std::min(rank, streams % world_size)),
+        count(streams / world_size + (rank < streams % world_size ? 1 : 0)) {}
+
+  bool contains(unsigned stream) const { return stream >= first && stream - first < count; }
+
+  unsigned first;
+  unsigned count;
+};
+
 // The checker and the optimiser add these stages on their own.
 StageSpec repeat_spec(std::optional<std::uint64_t> times);
+StageSpec rounds_spec(unsigned streams);
+StageSpec fold_spec(std::shared_ptr<FoldMembers> members, const std::string& description);
 StageSpec maps_spec();
 StageSpec filter_spec(bool rejects);
 StageSpec prefetch_spec();
+
+/// What `bucketed` does in each stream before a global batch: it sorts the samples of so many steps.
+inline constexpr std::size_t sorted_steps = 64;
+StageSpec sort_by_bucket_spec(BucketOf bucket_of, std::size_t global_size);
 
 }  // namespace wds::detail

@@ -15,8 +15,9 @@ struct LogSpec {
   bool rereads_old_passes = false;  ///< A later buffer may hold items from passes that are long over.
   bool counts_shards = false;       ///< Its inputs are shards, and its outputs their samples.
   bool splits_shards = false;       ///< Those shards may be pieces of files.
-  bool merged = false;            ///< It comes after the merge, so it belongs to a rank and not to a stream.
-  unsigned streams_per_rank = 0;  ///< Zero where all ranks see the same items.
+  bool merged = false;             ///< It comes after the merge, so it belongs to a rank and not to a stream.
+  bool by_rank = true;             ///< False where all ranks see the same items.
+  bool shared_by_workers = false;  ///< They write to it from passes that may lie far apart.
   std::uint64_t outputs_per_item = 1;  ///< The row length, where the outputs that it counts are tokens.
 };
 
@@ -24,11 +25,12 @@ struct LogId {
   const LogSpec* stage = nullptr;
   unsigned stream = 0;
   std::uint64_t pass = 0;
+  std::uint64_t part = 0;  ///< Above zero for the shards that a change has added to that pass.
 
   bool operator==(const LogId&) const = default;
   bool operator<(const LogId& other) const {
     if (stage != other.stage) return std::less()(stage, other.stage);
-    return std::tie(stream, pass) < std::tie(other.stream, other.pass);
+    return std::tie(stream, pass, part) < std::tie(other.stream, other.pass, other.part);
   }
 };
 
@@ -41,7 +43,7 @@ class Logs {
     static const CheckpointLog forgotten = CheckpointLog::forgotten();
     const auto found = by_id.lower_bound(id);
     if (found == by_id.end() || !same_stream(found->first, id)) return empty;
-    if (found->first.pass == id.pass) return found->second;
+    if (found->first == id) return found->second;
     return id.stage->rereads_old_passes && !found->second.migrated ? forgotten : empty;
   }
 
@@ -49,11 +51,20 @@ class Logs {
   CheckpointLog& open(const LogId& id) {
     if (const auto found = by_id.find(id); found != by_id.end()) return found->second;
     const auto added = by_id.emplace(id, find(id)).first;
-    auto old = by_id.lower_bound({id.stage, id.stream, 0});
+    auto old = by_id.lower_bound({id.stage, id.stream});
     const bool rereads = id.stage->rereads_old_passes;
-    for (auto surplus = std::distance(old, added) - (rereads ? 32 : 1); surplus > 0; --surplus)
+    for (auto surplus = std::distance(old, added) - (rereads || id.stage->shared_by_workers ? 32 : 1);
+         surplus > 0; --surplus)
       old = rereads && old->second.has_losses() ? std::next(old) : by_id.erase(old);
     return added->second;
+  }
+
+  /// For each stream, the newest of a stage's logs.
+  std::map<unsigned, std::pair<LogId, const CheckpointLog*>> newest_of(const LogSpec& stage) const {
+    std::map<unsigned, std::pair<LogId, const CheckpointLog*>> newest;
+    for (auto own = by_id.lower_bound({&stage}); own != by_id.end() && own->first.stage == &stage; ++own)
+      newest[own->first.stream] = {own->first, &own->second};
+    return newest;
   }
 
   std::map<LogId, CheckpointLog> by_id;

@@ -28,15 +28,21 @@ std::uint64_t whole_number(const json& state, const char* name) {
   return number.get<std::uint64_t>();
 }
 
-std::optional<LogId> log_id_of(const json& entry, const Program& program) {
+const LogSpec* stage_named(const std::string& name, const Program& program) {
   for (const Node& node : program.nodes) {
-    for (const LogSpec* stage : {&node.counts, &node.labels}) {
-      if (entry.at("stage") == stage->name)
-        return LogId{stage, static_cast<unsigned>(whole_number(entry, "stream")),
-                     whole_number(entry, "pass")};
+    for (const LogSpec* stage : {&node.counts, &node.labels, &node.progress, &node.parts}) {
+      if (!name.empty() && name == stage->name) return stage;
     }
   }
-  return std::nullopt;
+  const bool is_of_named_source = name.find('/') != std::string::npos;
+  return is_of_named_source ? &program.retired_logs.try_emplace(name, LogSpec{name}).first->second : nullptr;
+}
+
+std::optional<LogId> log_id_of(const json& entry, const Program& program) {
+  const LogSpec* stage = stage_named(entry.at("stage"), program);
+  if (stage == nullptr) return std::nullopt;
+  return LogId{stage, static_cast<unsigned>(whole_number(entry, "stream")), whole_number(entry, "pass"),
+               entry.contains("part") ? whole_number(entry, "part") : 0};
 }
 
 /// A landmark of version 1 is an output's number, followed by numbers whose meaning depends on the stage.
@@ -101,12 +107,19 @@ State state_from_json(const json& saved, const Program& program) {
                 .items = whole_number(saved, "position"),
                 .finished = saved.at("finished")}}};
   EpochProgress& progress = state.progress;
+  progress.logs_are_complete = saved.value("logs_complete", false);
   if (version == 1) {
     progress.migrated_logs = logs_from_landmarks(saved, program);
     return state;
   }
   progress.position.gaps = whole_number(saved, "gaps");
   progress.skipped = saved.at("skipped");
+  state.job.outline = saved.value("outline", Outline());
+  if (saved.contains("changes"))
+    progress.changes = std::make_shared<const Changes>(saved["changes"].get<Changes>());
+  if (saved.contains("partial_round"))
+    progress.partial_round = {whole_number(saved["partial_round"], "number"),
+                              saved["partial_round"].at("streams")};
   for (const json& entry : saved.at("logs")) {
     CheckpointLog log = CheckpointLog::from_json(entry);
     Logs& logs = log.migrated ? progress.migrated_logs : progress.logs;
@@ -119,40 +132,51 @@ State state_from_json(const json& saved, const Program& program) {
 
 json state_to_json(const JobIdentity& job, const EpochProgress& progress) {
   // The logs are sorted by name, so that equal states are equal text.
-  std::map<std::tuple<std::string, unsigned, std::uint64_t>, json> by_name;
+  std::map<std::tuple<std::string, unsigned, std::uint64_t, std::uint64_t>, json> by_name;
   for (const Logs* logs : {&progress.logs, &progress.migrated_logs}) {
     for (const auto& [id, log] : logs->by_id) {
-      json& entry = by_name[{id.stage->name, id.stream, id.pass}];
+      json& entry = by_name[{id.stage->name, id.stream, id.pass, id.part}];
       entry = log.to_json();
       entry.update({{"stage", id.stage->name}, {"stream", id.stream}, {"pass", id.pass}});
+      if (id.part > 0) entry["part"] = id.part;
     }
   }
   json logs = json::array();
   for (auto& [name, entry] : by_name) logs.push_back(std::move(entry));
   const ShardIdentity& shards = job.shards;
-  return {{"wds_state_version", state_version},
-          {"seed", job.seed},
-          {"shards",
-           {{"names", shards.names},
-            {"places", shards.places},
-            {"counts", shards.counts},
-            {"sizes", shards.sizes},
-            {"contents", shards.contents},
-            {"sources", shards.sources},
-            {"each_count", shards.each_count},
-            {"each_size", shards.each_size},
-            {"damaged", shards.damaged}}},
-          {"pipeline", job.pipeline},
-          {"rigid", job.fixed_world_size_reason},
-          {"skips", job.skips},
-          {"rank", job.rank},
-          {"world_size", job.world_size},
-          {"epoch", progress.position.epoch},
-          {"position", progress.position.items},
-          {"gaps", progress.position.gaps},
-          {"finished", progress.position.finished},
-          {"skipped", progress.skipped},
-          {"logs", std::move(logs)}};
+  json saved{{"wds_state_version", state_version},
+             {"seed", job.seed},
+             {"shards",
+              {{"names", shards.names},
+               {"places", shards.places},
+               {"counts", shards.counts},
+               {"sizes", shards.sizes},
+               {"contents", shards.contents},
+               {"sources", shards.sources},
+               {"each_count", shards.each_count},
+               {"each_size", shards.each_size},
+               {"damaged", shards.damaged}}},
+             {"pipeline", job.pipeline},
+             {"rigid", job.fixed_world_size_reason},
+             {"skips", job.skips},
+             {"rank", job.rank},
+             {"world_size", job.world_size},
+             {"epoch", progress.position.epoch},
+             {"position", progress.position.items},
+             {"gaps", progress.position.gaps},
+             {"finished", progress.position.finished},
+             {"skipped", progress.skipped},
+             {"outline", job.outline},
+             {"logs_complete", progress.logs_are_complete},
+             {"logs", std::move(logs)}};
+  if (const PartialRound& round = progress.partial_round; !round.streams.empty())
+    saved["partial_round"] = {{"number", round.number}, {"streams", round.streams}};
+  if (!progress.changes) return saved;
+  saved["changes"] = *progress.changes;
+  for (const Change& change : progress.changes->list) {
+    if (!change.fixed_world_size_reason.empty()) saved["rigid"] = change.fixed_world_size_reason;
+  }
+  return saved;
 }
 
 std::vector<State> states_from_json(const json& saved, const Program& program) {

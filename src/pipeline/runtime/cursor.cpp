@@ -2,6 +2,7 @@
 
 #include "core/cancel.hpp"
 #include "pipeline/runtime/padding.hpp"
+#include "pipeline/runtime/parts.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
@@ -25,13 +26,17 @@ Input::Input(const Node& node, Scope scope)
   scope_.stream =
       (partition.by_rank() ? scope_.rank * scope_.workers : 0) + (partition.by_worker() ? scope_.worker : 0);
   scope_.key = Random::key(scope_.seed, scope_.epoch, scope_.stream, node.salt);
+  if (scope_.rank_is_stream && node.counts.by_rank) scope_.stream = scope_.rank;
   open();
 }
 
 void Input::open() {
   cursor_.reset();
   const bool from_spares = scope_.spares != nullptr && node_->facts.unit != Unit::other;
-  cursor_ = from_spares ? scope_.spares->open(*node_, scope_) : node_->spec.open(*node_, scope_);
+  if (scope_.changes && node_->ends_pass_of && scope_.opens_parts_of != node_)
+    cursor_ = open_parts(*node_, scope_);
+  if (!cursor_)
+    cursor_ = from_spares ? scope_.spares->open(*node_, scope_) : node_->spec.open(*node_, scope_);
   ended_ = false;
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "pipeline/plan/program.hpp"
+#include "pipeline/resume/changes.hpp"
 #include "pipeline/runtime/journal.hpp"
 #include "pipeline/runtime/meter.hpp"
 
@@ -20,6 +21,12 @@ struct Scope : Context {
   Journal* journal = nullptr;         ///< Null in a look on the side, which must leave no trace.
   std::uint64_t passed_outputs = 0;   ///< For a reader: how many of its outputs the saved run had passed.
   SpareItems* spares = nullptr;       ///< Set while padding is being made.
+  bool rank_is_stream = false;        ///< Before a global batch, each stream is opened as a rank.
+
+  std::shared_ptr<const Changes> changes;  ///< What `continue_from` has changed, if anything.
+  std::size_t known_changes = SIZE_MAX;    ///< The shards that later changes have added are left out.
+  std::uint64_t part = 0;  ///< Above zero, only the shards that change `part - 1` added are read.
+  const Node* opens_parts_of = nullptr;  ///< Set while that node is opened for one part.
 
   bool is_probe() const { return journal == nullptr; }
 };

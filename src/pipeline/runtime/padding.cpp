@@ -42,12 +42,19 @@ void reconcile_padding(Item& item, Unit unit) {
   } else if (unit == Unit::batch && item.as<Batch>().size() > 0) {
     item.real_samples = static_cast<std::uint32_t>(item.as<Batch>().real_size());
   }
+  set_weight(item, unit);
+}
+
+void set_weight(Item& item, Unit unit) {
+  if (unit == Unit::batch && item.row_weight > 0)
+    item.as<Batch>().weight = item.row_weight * item.real_samples;
 }
 
 void mark_padding(Item& item, Unit unit) {
   item.real_samples = 0;
   if (unit == Unit::sample) item.as<Sample>().padding = true;
   if (unit == Unit::batch) item.as<Batch>().mask.assign(item.as<Batch>().size(), false);
+  set_weight(item, unit);
 }
 
 class SpareItems::Copies final : public Cursor {
@@ -94,6 +101,8 @@ Item GapFiller::make_padding() {
   Scope probe = scope_;
   probe.journal = nullptr;
   probe.saved = nullptr;
+  probe.changes = nullptr;  // The gap may be all that is left of a source that has been removed.
+  probe.part = 0;
   probe.spares = &spares_;
   const unsigned streams = scope_.world_size * scope_.workers;
   for (; empty_streams_ < streams; ++empty_streams_) {
@@ -116,6 +125,7 @@ void GapFiller::fill(Item& gap, const Item* neighbour) {
   const Item padding = can_copy ? padding_like(*neighbour, unit) : make_padding();
   gap.value = padding.value;
   gap.wraps_other = padding.wraps_other;
+  gap.row_weight = padding.row_weight;
   gap.status = Item::Status::present;
   gap.real_samples = 0;
   gap.missing_rows = nullptr;

@@ -9,6 +9,9 @@ namespace wds::detail {
 /// Makes `item.real_samples` and the value's own padding marks agree. Padding never turns real.
 void reconcile_padding(Item& item, Unit unit);
 
+/// Gives a batch the weight that its real rows make up, if it is part of a global batch.
+void set_weight(Item& item, Unit unit);
+
 /// Marks all of an item as padding.
 void mark_padding(Item& item, Unit unit);
 

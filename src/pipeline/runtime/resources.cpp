@@ -11,14 +11,15 @@ std::shared_ptr<void> Resources::share(const Node& node, const Scope& scope,
                                        const std::function<std::shared_ptr<void>(const Scope&)>& make) {
   const Partition& partition = node.input_facts().partition;
   if (partition.by_rank() || partition.by_worker()) return make(scope);
+  const std::array<std::uint64_t, 3> pass{scope.epoch, scope.part, scope.known_changes};
   const std::pair key(&node, scope.is_probe());
   std::unique_lock lock(mutex_);
   std::shared_ptr<const Shared> found = shared_[key];
-  if (found && found->pass != scope.epoch) shared_.erase(key);
+  if (found && found->pass != pass) shared_.erase(key);
   lock.unlock();
 
-  if (!found || found->pass != scope.epoch) {
-    const auto made = std::make_shared<Shared>(Shared{scope.epoch});
+  if (!found || found->pass != pass) {
+    const auto made = std::make_shared<Shared>(Shared{pass});
     found = made;
     Scope own = scope;
     if (!scope.is_probe()) own.journal = &made->journal;
@@ -40,12 +41,12 @@ void Resources::forget_shared() {
 void Resources::keep(const Node& node, const Scope& scope, Until until, std::shared_ptr<void> value) {
   Kept kept{until, std::move(value)};
   const std::scoped_lock lock(mutex_);
-  std::swap(kept_[{&node, scope.worker}], kept);
+  std::swap(kept_[{&node, scope.rank, scope.worker}], kept);
 }
 
 std::shared_ptr<void> Resources::take(const Node& node, const Scope& scope) {
   const std::scoped_lock lock(mutex_);
-  return std::move(kept_[{&node, scope.worker}].value);
+  return std::move(kept_[{&node, scope.rank, scope.worker}].value);
 }
 
 // The threads of a kept input may keep further things until they are stopped.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <mutex>
 #include <set>
@@ -47,7 +48,7 @@ class Resources {
 
  private:
   struct Shared {
-    std::uint64_t pass = 0;
+    std::array<std::uint64_t, 3> pass{};  ///< With its part and its known changes.
     std::shared_ptr<void> value{};
     Journal journal{};  ///< What was logged while it was made. Each user's items depend on that.
   };
@@ -60,7 +61,7 @@ class Resources {
 
   std::mutex mutex_;
   std::map<std::pair<const Node*, bool>, std::shared_ptr<const Shared>> shared_;  // Probes have their own.
-  std::map<std::pair<const Node*, unsigned>, Kept> kept_;
+  std::map<std::tuple<const Node*, unsigned, unsigned>, Kept> kept_;              // By rank and worker.
   std::set<std::string> topics_;
 };
 

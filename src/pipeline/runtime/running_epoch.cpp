@@ -12,6 +12,7 @@ RunningEpoch::RunningEpoch(const Program& program, Scope scope, EpochProgress& p
       scope_(std::move(scope)),
       progress_(progress),
       start_(progress.position.items + progress.position.gaps),
+      round_(progress.partial_round),
       queue_({.source = [this](Access) { return produce(); },
               .journal = &journal_,
               .least_items = program.facts().batched ? 1U : 2U,
@@ -31,18 +32,42 @@ RunningEpoch::RunningEpoch(const Program& program, Scope scope, EpochProgress& p
 void RunningEpoch::open() {
   Input& input = input_.emplace(program_.last(), scope_);
   filler_.emplace(program_.last(), scope_);
-  const Steps steps = program_.facts().steps;
-  if (steps == Steps::equal || steps == Steps::nearly_equal) promised_ = input.length().known();
-  // Where streams differ by an item, a position from another world size may lie a round past this rank's end.
-  const unsigned slack = steps == Steps::nearly_equal ? program_.facts().partition.streams : 0;
-  if (const std::uint64_t reached = input.seek(start_, Access::prefetch); reached + slack < start_) {
+  const Facts& facts = program_.facts();
+  if (facts.steps == Steps::equal || facts.steps == Steps::nearly_equal) promised_ = input.length().known();
+  // Where streams differ in length, a position from another world size may lie past this rank's end.
+  const std::uint64_t slack = facts.partition.global && !facts.in_lockstep() ? never
+                              : facts.steps == Steps::nearly_equal           ? facts.partition.streams
+                                                                             : 0;
+  const unsigned streams = std::max(1U, facts.partition.streams / scope_.world_size);
+  const bool is_partial = !round_.streams.empty() && round_.number == start_ / streams;
+  const std::uint64_t first = is_partial ? round_.number * streams : start_;
+  if (const std::uint64_t reached = input.seek(first, Access::prefetch); reached + slack < first) {
     throw DataError(cat("the state was saved after ", start_, " items, but the epoch has only ", reached,
                         "; restore the data that it was saved with, or start the epoch afresh"));
   }
+  if (is_partial) take_partial_round(first, streams);
+}
+
+void RunningEpoch::take_partial_round(std::uint64_t first, unsigned streams) {
+  for (unsigned stream = scope_.rank * streams; stream < (scope_.rank + 1) * streams; ++stream) {
+    std::optional<Item> item = read();
+    if (!item) fail_on_second_reading();
+    const bool was_given = round_.streams.contains(stream);
+    if (was_given) mark_padding(*item, program_.facts().unit);
+    partial_round_.insert(was_given ? partial_round_.begin() : partial_round_.end(), std::move(*item));
+  }
+  for (; first < start_; ++first) partial_round_.pop_front();
 }
 
 std::optional<Item> RunningEpoch::produce() {
   if (!input_) open();
+  if (partial_round_.empty()) return read();
+  Item item = std::move(partial_round_.front());
+  partial_round_.pop_front();
+  return item;
+}
+
+std::optional<Item> RunningEpoch::read() {
   std::optional<Item> item = input_->next(Access::prefetch);
   if (promised_ && (item ? input_->position() > *promised_ : input_->position() < *promised_)) {
     throw UsageError(
@@ -68,6 +93,7 @@ std::optional<Item> RunningEpoch::next() {
   std::optional<Item> item = queue_.next(Access::prefetch);
   for (; item && item->status == Item::Status::gap; item = queue_.next(Access::prefetch)) pass_gap();
   commit();
+  if (item || !program_.epochs_continue) progress_.logs_are_complete = true;
   if (item) ++progress_.position.items;
   if (!item) progress_.position.finished = true;
   return item;

@@ -20,8 +20,10 @@ class RunningEpoch {
 
  private:
   std::optional<Item> produce();
+  std::optional<Item> read();
   void pass_gap();
   void open();
+  void take_partial_round(std::uint64_t first, unsigned streams);
   void accept_losses();
   void commit();
 
@@ -29,6 +31,7 @@ class RunningEpoch {
   Scope scope_;
   EpochProgress& progress_;
   const std::uint64_t start_;
+  const PartialRound round_;
   Journal journal_;                    // What reaches the trainer's thread.
   std::vector<JournalEntry> pending_;  // What waits there for its item to be delivered.
   QueueStats unreported_;
@@ -38,6 +41,7 @@ class RunningEpoch {
   std::optional<Input> input_;
   std::optional<GapFiller> filler_;
   std::optional<std::uint64_t> promised_;
+  std::deque<Item> partial_round_;
 };
 
 }  // namespace wds::detail

@@ -8,7 +8,7 @@ namespace wds::detail {
 StageLog::StageLog(const Node& node, const LogSpec& spec, const Scope& scope,
                    std::optional<std::uint64_t> outputs)
     : node_(node),
-      id_{&spec, scope.stream, scope.epoch},
+      id_{&spec, scope.stream, scope.epoch, scope.part},
       journal_(scope.journal),
       all_saved_(scope.saved ? scope.saved : std::make_shared<const Logs>()),
       saved_(all_saved_->find(id_)),

@@ -18,6 +18,14 @@ class StageLog {
   /// The log of a number that the stage measures for each input, such as its bucket.
   static StageLog of_labels(const Node& node, const Scope& scope) { return {node, node.labels, scope, {}}; }
 
+  /// The log that `ProgressLog` describes.
+  static StageLog of_progress(const Node& node, const Scope& scope) {
+    return {node, node.progress, scope, {}};
+  }
+
+  /// The log of how many items each part of a pass had.
+  static StageLog of_parts(const Node& node, const Scope& scope) { return {node, node.parts, scope, 0}; }
+
   const CheckpointLog& saved() const { return saved_; }
   bool has_passed(std::uint64_t input) const { return input < saved_.passed(); }
 

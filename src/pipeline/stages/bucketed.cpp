@@ -4,6 +4,7 @@
 #include "core/text.hpp"
 #include "pipeline/runtime/map_context.hpp"
 #include "pipeline/runtime/padding.hpp"
+#include "pipeline/runtime/periods.hpp"
 #include "pipeline/runtime/stage_log.hpp"
 #include "wds/core/error.hpp"
 
@@ -22,23 +23,30 @@ struct BucketCheckpoint {
 /// Gives a bucket's samples whenever it is full, and at the end what is left in each.
 class BucketCursor final : public Stage {
  public:
-  BucketCursor(const Node& own, const Scope& where, BucketOf bucket_of, std::size_t size)
+  BucketCursor(const Node& own, const Scope& where, BucketOf bucket_of)
       : Stage(own, where),
         checkpoints_(node, scope),
         labels_(StageLog::of_labels(node, scope)),
         filler_(*node.inputs[0], scope),
         bucket_of_(std::move(bucket_of)),
-        size_(size) {}
+        periods_(node, scope),
+        progress_(node, scope) {}
 
   std::optional<Item> next(Access access) override {
+    const std::size_t size = number_in(periods_.at(position()).settings, node, scope.world_size);
+    for (const auto& [label, items] : buckets_) {
+      if (items.size() >= size) return give(label, size);  // The size has been lowered.
+    }
     while (std::optional<Item> item = input.next(access)) {
       const std::uint64_t number = input.position() - 1;
       const bool is_gap = labels_.is_lost(number, *item);
       const std::uint64_t label = labels_.settle(number, is_gap, label_of(*item));
-      if (label != left_out && hold(number, label, std::move(*item), is_gap) == size_) return give(label);
+      if (label != left_out && hold(number, label, std::move(*item), is_gap) == size)
+        return give(label, size);
     }
-    if (buckets_.empty() || node.spec.last == LastBatch::drop) return std::nullopt;
-    return give(buckets_.begin()->first);
+    if (!buckets_.empty() && node.spec.last == LastBatch::keep) return give(buckets_.begin()->first, size);
+    progress_.ended(position());
+    return std::nullopt;
   }
 
   std::uint64_t seek(std::uint64_t target, Access access) override {
@@ -48,6 +56,7 @@ class BucketCursor final : public Stage {
     checkpoints_.saved().migrated ? reread_buckets(checkpoint) : fetch_buckets(checkpoint);
     input.return_to(checkpoint.next_input, access);
     record_checkpoint(output);
+    progress_.sought(output, output);
     return discard(output, target, access);
   }
 
@@ -72,10 +81,13 @@ class BucketCursor final : public Stage {
     return buckets_[label].size();
   }
 
-  Item give(std::uint64_t label) {
+  Item give(std::uint64_t label, std::size_t most) {
     std::vector<Item> parts;
-    for (auto& [number, item] : buckets_[label]) parts.push_back(std::move(item));
-    buckets_.erase(label);
+    auto& items = buckets_[label];
+    while (!items.empty() && parts.size() < most)
+      parts.push_back(std::move(items.extract(items.begin()).mapped()));
+    if (items.empty()) buckets_.erase(label);
+    progress_.gave(position());
     record_checkpoint(position() + 1);
     return filler_.group(std::move(parts));
   }
@@ -117,24 +129,31 @@ class BucketCursor final : public Stage {
   StageLog labels_;
   GapFiller filler_;
   BucketOf bucket_of_;
-  std::size_t size_;
+  Periods periods_;
+  ProgressLog progress_;
   std::map<std::uint64_t, std::map<std::uint64_t, Item>>
       buckets_;  // Each one's items, by their input numbers.
 };
 
 }  // namespace
 
-Step bucketed_step(BucketOf bucket_of, std::size_t size, Padding padding, LastBatch last) {
-  require_positive("bucketed", size);
+Step bucketed_step(BucketOf bucket_of, BatchSize size, Padding padding, LastBatch last) {
+  require_positive("bucketed", size.items);
+  const char* name = last == LastBatch::keep ? "bucketed" : "bucketed_dropping_last";
   return [=, bucket_of = std::move(bucket_of), padding = std::move(padding)](StageList& stages) {
-    stages.add(
-        {.kind = "bucketed",
-         .description = cat(last == LastBatch::keep ? "bucketed(" : "bucketed_dropping_last(", size, ")"),
-         .preserves = {.reads_to_end = true},
-         .output = Unit::other,
-         .open = open_with<BucketCursor>(bucket_of, size),
-         .makes_batches = true,
-         .last = last});
+    if (size.global) {
+      stages.add(sort_by_bucket_spec(bucket_of, size.items));
+      return batched_step(size, padding, last)(stages);
+    }
+    stages.add({.kind = "bucketed",
+                .description = cat(name, "(", size.items, ")"),
+                .outline = name,
+                .preserves = {.reads_to_end = true},
+                .output = Unit::other,
+                .open = open_with<BucketCursor>(bucket_of),
+                .makes_batches = true,
+                .number = size.items,
+                .last = last});
     stages.add(collate_samples_spec(padding));
   };
 }

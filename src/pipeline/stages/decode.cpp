@@ -15,7 +15,7 @@ Step decode_step(std::vector<Decoder> decoders) {
   };
   return step_of({.kind = "decode",
                   .description = cat("decode(", join(names), ")"),
-                  .preserves = Preserves::all_but_values(),
+                  .preserves = Preserves::all_but_fields(),
                   .map = Map{std::move(work)},
                   .can_fail = true});
 }

@@ -67,7 +67,7 @@ Step fields_step(std::vector<std::string> fields) {
   std::string description = cat("fields(", printable(join(fields)), ")");
   return step_of({.kind = "fields",
                   .description = std::move(description),
-                  .preserves = Preserves::all_but_values(),
+                  .preserves = Preserves::all_but_fields(),
                   .map = Map{.work = std::move(work), .light = true, .wanted_fields = std::move(fields)},
                   .can_fail = true});
 }

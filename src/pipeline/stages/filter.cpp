@@ -1,6 +1,7 @@
 // Follows each reader and each run of maps, and decides what becomes of the items that they have marked.
 
 #include "core/text.hpp"
+#include "pipeline/runtime/fold_members.hpp"
 #include "pipeline/runtime/map_context.hpp"
 #include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/skip_policy.hpp"
@@ -42,7 +43,9 @@ class FilterCursor final : public Stage {
   }
 
   Length length() override {
-    if (rejects_) return {};
+    // A skipped sample's key is not looked at, so a fold's length is only a guide.
+    if (rejects_)
+      return {node.members && scope.is_probe() ? node.members->count_before(node, scope) : std::nullopt};
     Length length = input.length();
     length.exact = length.exact && !removes_;
     return length;

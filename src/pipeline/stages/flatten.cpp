@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include "core/text.hpp"
 #include "pipeline/runtime/padding.hpp"
 #include "pipeline/runtime/stage_log.hpp"
+#include "wds/core/error.hpp"
 
 namespace wds::detail {
 namespace {
@@ -16,12 +18,17 @@ class FlattenCursor final : public Stage {
     while (used_ == parts_.size()) {
       std::optional<Item> whole = input.next(access);
       if (!whole) return std::nullopt;
-      take_apart(input.position() - 1, *whole);
+      node.spec.number ? take_apart(*whole, *node.spec.number) : take_apart(input.position() - 1, *whole);
     }
     return std::move(parts_[used_++]);
   }
 
   std::uint64_t seek(std::uint64_t target, Access access) override {
+    if (const std::uint64_t ratio = node.spec.number.value_or(0);
+        ratio > 0 && target / ratio > input.position()) {
+      used_ = parts_.size();
+      return discard(input.seek(target / ratio, access) * ratio, target, access);
+    }
     const std::optional<Boundary> shortcut = log_.take_shortcut(input, target, access);
     if (shortcut) used_ = parts_.size();
     return discard(shortcut ? shortcut->output : position(), target, access);
@@ -29,7 +36,8 @@ class FlattenCursor final : public Stage {
 
   Length length() override {
     const Length wholes = input.length();
-    return {wholes.rows, wholes.exact};
+    if (!node.spec.number) return {wholes.rows, wholes.exact};
+    return wholes.count ? Length{*wholes.count * *node.spec.number, wholes.exact} : Length();
   }
 
  private:
@@ -51,6 +59,21 @@ class FlattenCursor final : public Stage {
     used_ = 0;
   }
 
+  /// With a fixed ratio, positions follow by arithmetic and need no log.
+  void take_apart(const Item& whole, std::uint64_t ratio) {
+    const bool is_gap = whole.status == Item::Status::gap;
+    parts_ = is_gap ? std::vector(ratio, Item{.status = Item::Status::gap}) : scatter_(whole);
+    if (parts_.size() != ratio) {
+      throw UsageError(cat("flat_map has the ratio ", ratio, ", but its function returned ", parts_.size(),
+                           " items; return that many each time, or leave the ratio out"));
+    }
+    for (std::size_t i = 0; i < ratio; ++i) {
+      if (!is_gap) finish_part(parts_[i], whole);
+      parts_[i].seed = Random::key(whole.seed, i);
+    }
+    used_ = 0;
+  }
+
   void finish_part(Item& part, const Item& whole) const {
     part.real_samples = whole.real_samples > 0 ? 1 : 0;
     reconcile_padding(part, node.facts.unit);
@@ -68,20 +91,32 @@ class FlattenCursor final : public Stage {
   std::size_t used_ = 0;
 };
 
+StageSpec flatten_spec(const std::string& name, Unit output, Scatter scatter) {
+  // Whether the ratio is really known depends on the rows, which the checker's rule looks at.
+  return {.kind = name,
+          .description = name,
+          .role = Role::unbatch,
+          .preserves = {.count = Preserves::Count::ratio,
+                        .order = true,
+                        .reads_to_end = true,
+                        .rereads = Preserves::Rereads::last_item},
+          .output = output,
+          .open = open_with<FlattenCursor>(std::move(scatter)),
+          .log_kind = "flatten"};
+}
+
 }  // namespace
 
 Step flatten_step(const std::string& name, Unit output, Scatter scatter) {
-  // Whether the ratio is really known depends on the rows, which the checker's rule looks at.
-  return step_of({.kind = name,
-                  .description = name,
-                  .role = Role::unbatch,
-                  .preserves = {.count = Preserves::Count::ratio,
-                                .order = true,
-                                .reads_to_end = true,
-                                .rereads = Preserves::Rereads::last_item},
-                  .output = output,
-                  .open = open_with<FlattenCursor>(std::move(scatter)),
-                  .log_kind = "flatten"});
+  return step_of(flatten_spec(name, output, std::move(scatter)));
+}
+
+Step fixed_ratio_step(Unit output, Scatter scatter, std::size_t ratio) {
+  require_positive("flat_map with the ratio ", ratio);
+  StageSpec spec = flatten_spec(cat("flat_map(", ratio, ")"), output, std::move(scatter));
+  spec.role = Role::multiply;
+  spec.number = ratio;
+  return step_of(std::move(spec));
 }
 
 Step unbatched_step() {

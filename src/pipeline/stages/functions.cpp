@@ -18,6 +18,14 @@ StageSpec user_function_spec(const std::string& name, std::optional<Unit> output
   });
 }
 
+StageSpec select_spec(const std::string& name, Work work) {
+  StageSpec spec = user_function_spec(name, std::nullopt, std::move(work));
+  spec.preserves.count = Preserves::Count::unknown;
+  spec.preserves.rows = true;
+  spec.can_reject = true;
+  return spec;
+}
+
 }  // namespace
 
 StageSpec function_spec(const std::string& name, std::optional<Unit> output,
@@ -54,13 +62,7 @@ Step map_step(const std::string& name, Unit output, Work work) {
   return step_of(user_function_spec(name, output, std::move(work)));
 }
 
-Step select_step(const std::string& name, Work work) {
-  StageSpec spec = user_function_spec(name, std::nullopt, std::move(work));
-  spec.preserves.count = Preserves::Count::unknown;
-  spec.preserves.rows = true;
-  spec.can_reject = true;
-  return step_of(std::move(spec));
-}
+Step select_step(const std::string& name, Work work) { return step_of(select_spec(name, std::move(work))); }
 
 Step rsample_step(double probability) {
   require_share("rsample", probability);
@@ -71,10 +73,13 @@ Step rsample_step(double probability) {
 
 Step held_out_step(double share, std::uint64_t salt, bool held) {
   require_share("held_out", share);
-  return select_step(cat(held ? "" : "not_", "held_out(", share, ", ", salt, ")"), [=](Item& item, Random&) {
-    if (Random(hash_of(item.as<Sample>().key, salt)).chance(share) != held)
-      item.status = Item::Status::rejected;
-  });
+  const Fold fold{share, held};
+  StageSpec spec =
+      select_spec(cat(held ? "" : "not_", "held_out(", share, ", ", salt, ")"), [=](Item& item, Random&) {
+        if (!fold.keeps(hash_of(item.as<Sample>().key, salt))) item.status = Item::Status::rejected;
+      });
+  if (salt == 0) spec.fold = fold;  // An index holds only these hashes.
+  return step_of(std::move(spec));
 }
 
 }  // namespace wds::detail

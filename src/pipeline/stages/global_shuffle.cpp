@@ -2,6 +2,7 @@
 #include "core/text.hpp"
 #include "format/random_access.hpp"
 #include "pipeline/runtime/padding.hpp"
+#include "pipeline/runtime/parts.hpp"
 #include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/shard_items.hpp"
 #include "pipeline/runtime/skip_policy.hpp"
@@ -15,15 +16,17 @@ namespace {
 class GlobalShuffleCursor final : public Cursor {
  public:
   GlobalShuffleCursor(const Node& node, const Scope& scope, const GlobalShuffleOptions& options)
-      : source_(*node.facts.sources.at(0)),
+      : shards_(shards_in(node, scope)),
         scope_(scope),
         log_(node, scope),
-        samples_(source_.list,
-                 {options.read, open_shards_in_all / scope.workers + 1, scope.resources->options.io},
-                 may_skip(scope.resources->options)),
+        samples_(
+            shards_,
+            {options.read, open_shards_in_all / (scope.rank_is_stream ? scope.world_size : scope.workers) + 1,
+             scope.resources->options.io},
+            may_skip(scope.resources->options)),
         share_(even_share(samples_.size(), options.remainder, scope)),
         order_(Random::key(scope.seed, scope.epoch, node.salt)) {
-    if (source_.draws)
+    if (node.facts.sources.at(0)->draws)
       throw UsageError(
           "global_shuffle() takes all shards, so a YAML spec cannot choose or resample them; use dataset()");
   }
@@ -54,13 +57,13 @@ class GlobalShuffleCursor final : public Cursor {
 
   /// The samples after the damage that a scan met were never counted, so no read would report them.
   void report_damaged_shards() {
-    for (std::size_t i = 0; i < source_.list->size(); ++i) {
-      if (const std::exception_ptr error = scan_failure_of((*source_.list)[i]))
+    for (std::size_t i = 0; i < shards_->size(); ++i) {
+      if (const std::exception_ptr error = scan_failure_of((*shards_)[i]))
         log_.record_loss(i, {Loss::Kind::shard}, {error});
     }
   }
 
-  const Source& source_;
+  std::shared_ptr<const ShardList> shards_;
   Scope scope_;
   StageLog log_;
   RandomAccess samples_;

@@ -3,21 +3,11 @@
 
 #include "core/cancel.hpp"
 #include "core/text.hpp"
-#include "pipeline/runtime/stage_log.hpp"
+#include "pipeline/runtime/mix_schedule.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
 namespace {
-
-/// How far the mixing has come.
-struct MixCheckpoint {
-  std::uint64_t turn = 0;                 ///< The branch that a round robin tries first.
-  std::vector<std::uint64_t> branches{};  ///< Two numbers for each, which the functions below name.
-
-  std::uint64_t& taken(std::size_t branch) { return branches[2 * branch]; }
-  std::uint64_t& has_ended(std::size_t branch) { return branches[2 * branch + 1]; }
-  auto members() { return std::tie(turn, branches); }
-};
 
 class MixCursor final : public Cursor {
  public:
@@ -29,92 +19,149 @@ class MixCursor final : public Cursor {
                  : scope.key),
         stop_(scope.stop),
         log_(node, scope),
-        state_{0, std::vector<std::uint64_t>(2 * node.inputs.size())},
-        lengths_(node.inputs.size(), std::numeric_limits<std::uint64_t>::max()) {
-    inputs_.reserve(node.inputs.size());
-    for (const Node* branch : node.inputs) inputs_.emplace_back(*branch, scope);
+        labels_(StageLog::of_progress(node, scope)),
+        schedule_(node, scope),
+        state_(schedule_.start()),
+        inputs_(schedule_.slots()),
+        lengths_(schedule_.slots(), std::numeric_limits<std::uint64_t>::max()) {
+    for (std::size_t i = 0; i < node.inputs.size(); ++i)
+      inputs_[schedule_.current_branches()[i].slot].emplace(*node.inputs[i], scope);
+    if (inputs_.size() == node.inputs.size()) return;
+    MixCheckpoint latest = schedule_.latest(scope);
+    for (std::size_t slot = 0; slot < inputs_.size(); ++slot) {
+      if (!inputs_[slot]) lengths_[slot] = latest.taken(slot);
+    }
   }
 
   std::optional<Item> next(Access access) override {
-    if (position() % 64 == 0) log_.record_checkpoint(position(), state_);
+    if (position() % MixSchedule::outputs_between_checkpoints == 0)
+      log_.record_checkpoint(position(), state_);
     std::optional<Item> item;
-    advance(position(), [&](std::size_t branch) {
-      item = inputs_[branch].next(access);
+    const std::optional<std::size_t> branch = find_branch(position(), [&](std::size_t slot) {
+      // A later buffer may still hold an item of a source that has been removed.
+      if (!inputs_[slot] && has_more(slot)) item = {.status = Item::Status::gap};
+      if (inputs_[slot]) item = inputs_[slot]->next(access);
       return item.has_value();
     });
+    if (branch && item) schedule_.apply(state_, position(), record(*branch, *item));
+    if (!branch) labels_.record(position(), 0);
     return item;
   }
 
   // Each branch is taken to be long enough. If one proves shorter, the choices are worked out again.
   std::uint64_t seek(std::uint64_t target, Access access) override {
-    auto start = log_.checkpoint_before<MixCheckpoint>(target, access);
-    if (!start || start->first <= position() || start->second.branches.size() != state_.branches.size())
-      start = {position(), state_};
-    const auto has_more = [&](std::size_t branch) { return state_.taken(branch) < lengths_[branch]; };
+    auto start = schedule_.checkpoint_before(log_, target, access);
+    if (start.first <= position()) start = {position(), state_};
     std::uint64_t reached = 0;
     do {
-      std::tie(reached, state_) = *start;
-      for (; reached < target && advance(reached, has_more); ++reached) throw_if_stopped(stop_);
+      std::tie(reached, state_) = start;
+      reached =
+          by_amount() ? schedule_.replay(state_, labels_.saved(), reached, target) : draw(reached, target);
     } while (!move_branches(access));
     log_.record_checkpoint(reached, state_);
-    return reached;
+    labels_.record(reached, 0, 0);
+    return discard(reached, target, access);
   }
 
   Length length() override {
+    if (!schedule_.uses_current_branches()) return {};
     Length sum{0, true, 0};
     std::vector<std::uint64_t> counts;
-    for (std::size_t i = 0; i < inputs_.size(); ++i) {
-      const bool unused = mixing_.order == Mixing::Order::random && mixing_.weights[i] == 0;
-      const Length own = unused ? Length{0, true, 0} : inputs_[i].length();
+    for (const auto& [slot, weight] : schedule_.current_branches()) {
+      const Length own = weight == 0 ? Length{0, true, 0} : inputs_[slot].value().length();
       sum = sum.plus(own);
       counts.push_back(own.count.value_or(0));
     }
     if (!sum.count || mixing_.rule != WhenExhausted::stop) return sum;
-    if (mixing_.order == Mixing::Order::random) return {};
+    if (!mixing_.weights.empty() || &schedule_.branches_at(0) != &schedule_.current_branches()) return {};
     const auto shortest = std::min_element(counts.begin(), counts.end());
     return {*shortest * counts.size() + (shortest - counts.begin()), sum.exact};
   }
 
  private:
-  /// Chooses the branch for an output, and has `take(branch)` say whether it gave an item. False at the end.
-  template <class Take>
-  bool advance(std::uint64_t output, Take take) {
-    Random random(Random::key(key_, output));
-    while (const std::optional<std::size_t> branch = choose(random)) {
-      if (take(*branch)) {
-        ++state_.taken(*branch);
-        if (mixing_.order == Mixing::Order::in_turn) state_.turn = *branch + 1;
-        return true;
-      }
-      if (mixing_.rule == WhenExhausted::stop) break;
-      state_.has_ended(*branch) = 1;
-    }
-    return false;
+  using Branches = std::vector<MixSchedule::Branch>;
+
+  bool by_amount() const { return mixing_.order == Mixing::Order::by_amount; }
+  bool has_more(std::size_t slot) { return state_.taken(slot) < lengths_[slot]; }
+  bool is_open(const MixSchedule::Branch& branch) {
+    return state_.has_ended(branch.slot) == 0 && branch.weight > 0;
   }
 
-  std::optional<std::size_t> choose(Random& random) {
+  /// Logs and returns an output's label. An item that has been lost since a save keeps its amount.
+  std::uint64_t record(std::size_t branch, const Item& item) {
+    constexpr std::uint64_t largest = std::uint64_t{1} << 40U;
+    const bool counts = by_amount() && item.status == Item::Status::present && item.real_samples > 0;
+    const std::uint64_t amount = counts ? std::min(mixing_.amount_of(item), largest) : 0;
+    const std::uint64_t label = schedule_.label_of(position(), branch, amount);
+    if (by_amount()) return labels_.settle(position(), labels_.is_lost(position(), item), label);
+    labels_.record(position(), label);
+    return label;
+  }
+
+  /// Makes the choices up to `target` without reading, and returns the position reached.
+  std::uint64_t draw(std::uint64_t output, std::uint64_t target) {
+    for (; output < target; ++output) {
+      throw_if_stopped(stop_);
+      const auto branch = find_branch(output, [&](std::size_t slot) { return has_more(slot); });
+      if (!branch) break;
+      schedule_.apply(state_, output, schedule_.label_of(output, *branch, 0));
+    }
+    return output;
+  }
+
+  /// Chooses branches for an output until `take(slot)` says that one gave an item. Nothing at the end.
+  template <class Take>
+  std::optional<std::size_t> find_branch(std::uint64_t output, Take take) {
+    schedule_.begin(state_, output);
+    const Branches& branches = schedule_.branches_at(output);
+    Random random(Random::key(key_, output));
+    while (const auto branch = by_amount() ? furthest_behind(branches, output) : choose(branches, random)) {
+      if (take(branches[*branch].slot)) return branch;
+      if (mixing_.rule == WhenExhausted::stop) break;
+      state_.has_ended(branches[*branch].slot) = 1;
+    }
+    return std::nullopt;
+  }
+
+  std::optional<std::size_t> choose(const Branches& branches, Random& random) {
     const bool at_random = mixing_.order == Mixing::Order::random;
     double left = 0;
-    for (std::size_t i = 0; at_random && i < inputs_.size(); ++i)
-      left += state_.has_ended(i) != 0 ? 0 : mixing_.weights[i];
+    for (std::size_t i = 0; at_random && i < branches.size(); ++i)
+      left += is_open(branches[i]) ? branches[i].weight : 0;
     left *= random.uniform();
     std::optional<std::size_t> chosen;
-    for (std::size_t i = 0; i < inputs_.size(); ++i) {
-      const std::size_t branch = (state_.turn + i) % inputs_.size();
-      if (state_.has_ended(branch) != 0 || (at_random && mixing_.weights[branch] == 0)) continue;
+    for (std::size_t i = 0; i < branches.size(); ++i) {
+      const std::size_t branch = (state_.turn + i) % branches.size();
+      if (!is_open(branches[branch])) continue;
       chosen = branch;
       if (!at_random) break;
-      left -= mixing_.weights[branch];
+      left -= branches[branch].weight;
       if (left < 0) break;
     }
     return chosen;
   }
 
+  /// A tie goes to a random branch, so that the streams do not all begin with the same source. The choice
+  /// must not depend on when a branch was found to have ended, since the labels do not tell that.
+  std::optional<std::size_t> furthest_behind(const Branches& branches, std::uint64_t output) {
+    const auto share = [&](std::size_t branch) {
+      return static_cast<double>(state_.amount_in_period(branches[branch].slot)) / branches[branch].weight;
+    };
+    std::optional<std::size_t> chosen;
+    const std::size_t first = Random(Random::key(key_, output)).below(branches.size());
+    for (std::size_t i = 0; i < branches.size(); ++i) {
+      const std::size_t branch = (first + i) % branches.size();
+      if (is_open(branches[branch]) && (!chosen || share(branch) < share(*chosen))) chosen = branch;
+    }
+    return chosen;
+  }
+
   bool move_branches(Access access) {
-    for (std::size_t i = 0; i < inputs_.size(); ++i) {
-      if (inputs_[i].seek(state_.taken(i), access) == state_.taken(i)) continue;
-      if (lengths_[i] == inputs_[i].position()) fail_on_second_reading();
-      lengths_[i] = inputs_[i].position();
+    for (std::size_t slot = 0; slot < inputs_.size(); ++slot) {
+      std::optional<Input>& input = inputs_[slot];
+      if (!input || input->seek(state_.taken(slot), access) == state_.taken(slot)) continue;
+      if (lengths_[slot] == input->position()) fail_on_second_reading();
+      lengths_[slot] = input->position();
       return false;
     }
     return true;
@@ -124,14 +171,16 @@ class MixCursor final : public Cursor {
   std::uint64_t key_;
   std::stop_token stop_;
   StageLog log_;
-  std::vector<Input> inputs_;
+  StageLog labels_;
+  MixSchedule schedule_;
   MixCheckpoint state_;
-  std::vector<std::uint64_t> lengths_;  // Of the branches whose end a seek has met.
+  std::vector<std::optional<Input>> inputs_;  // By slot. A source that has been removed has none.
+  std::vector<std::uint64_t> lengths_;        // Of the sources whose end is known.
 };
 
 void check_mixing(std::size_t branches, const Mixing& mixing) {
   if (branches == 0) throw UsageError("there is nothing to mix; give at least one pipeline");
-  if (mixing.order != Mixing::Order::random) return;
+  if (mixing.order != Mixing::Order::random && mixing.order != Mixing::Order::by_amount) return;
   const auto& weights = mixing.weights;
   if (weights.size() != branches)
     throw UsageError(
@@ -144,27 +193,40 @@ void check_mixing(std::size_t branches, const Mixing& mixing) {
   }
 }
 
-std::string description_of(const Mixing& mixing) {
-  constexpr std::array names{"mix", "round_robin", "concat"};
+std::string description_of(const Mixing& mixing, const std::string& weights) {
+  constexpr std::array names{"mix", "round_robin", "concat", "mix_by_amount"};
   constexpr std::array rules{"stop", "drop", "repeat"};
   return cat(names.at(static_cast<std::size_t>(mixing.order)), "(",
-             rules.at(static_cast<std::size_t>(mixing.rule)), mixing.weights.empty() ? "" : ": ",
-             join(mixing.weights), ")");
+             rules.at(static_cast<std::size_t>(mixing.rule)), weights.empty() ? "" : ": ", weights, ")");
 }
 
 }  // namespace
 
+std::uint64_t amount_in(const Sample& sample, const std::string& field) {
+  const Value* value = sample.fields.find(field);
+  const std::optional<Value::Kind> kind = value != nullptr ? std::optional(value->kind()) : std::nullopt;
+  if (kind == Value::Kind::bytes) return value->bytes().size();
+  if (kind == Value::Kind::text) return value->text().size();
+  if (kind == Value::Kind::list) return value->list().size();
+  if (kind == Value::Kind::array) return length_of(sample, field);
+  throw UsageError(cat(sample.place(), ": mix_by_amount needs an array, a list or a text in ", quote(field),
+                       ", and the sample has the fields ", printable(join(sample.fields.names())),
+                       "; make that field in each source, before the mixture"));
+}
+
 Step mix_step(std::vector<PlanPtr> branches, Mixing mixing) {
   check_mixing(branches.size(), mixing);
   StageSpec spec{.kind = "mix",
-                 .description = description_of(mixing),
+                 .description = description_of(mixing, join(mixing.weights)),
+                 .outline = description_of(mixing, ""),
                  .role = Role::mix,
                  .preserves = {.identity = true,
-                               .values = true,
+                               .values = !mixing.amount_of,
                                .rows = true,
                                .reads_to_end = mixing.rule != WhenExhausted::stop,
                                .rereads = Preserves::Rereads::nothing},
                  .open = open_with<MixCursor>(),
+                 .exact_labels = MixSchedule::outputs_between_checkpoints,
                  .branches = std::move(branches)};
   spec.mixing = std::move(mixing);
   return step_of(std::move(spec));

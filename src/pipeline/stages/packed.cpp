@@ -1,6 +1,10 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
 #include "core/elements.hpp"
 #include "core/text.hpp"
 #include "pipeline/runtime/map_context.hpp"
+#include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/stage_log.hpp"
 #include "wds/core/error.hpp"
 
@@ -11,8 +15,13 @@ namespace {
 /// that is lost during a resume keep their places, which hold filling.
 class PackCursor final : public Stage {
  public:
-  PackCursor(const Node& own, const Scope& where, std::string field, std::size_t length, PackOptions options)
-      : Stage(own, where), log_(node, scope), field_(std::move(field)), length_(length), options_(options) {}
+  /// The first of `fields` holds the tokens.
+  PackCursor(const Node& own, const Scope& where, std::vector<AlignedField> fields, std::size_t length)
+      : Stage(own, where),
+        log_(node, scope),
+        fields_(std::move(fields)),
+        segments_(fields_[0].name + ".segment"),
+        length_(length) {}
 
   std::optional<Item> next(Access access) override {
     Item item{.seed = Random::key(scope.key, position())};
@@ -48,10 +57,10 @@ class PackCursor final : public Stage {
 
  private:
   std::uint64_t rows_in(std::uint64_t tokens) const {
-    return (tokens + (options_.last == LastBatch::keep ? length_ - 1 : 0)) / length_;
+    return (tokens + (node.spec.last == LastBatch::keep ? length_ - 1 : 0)) / length_;
   }
 
-  const Array& tokens() const { return document_.as<Sample>()[field_].array(); }
+  const Array& tokens() const { return document_.as<Sample>()[fields_[0].name].array(); }
 
   /// Goes on to a document with tokens left. Padding and skipped samples add none.
   bool has_tokens(Access access) {
@@ -65,71 +74,109 @@ class PackCursor final : public Stage {
       const std::uint64_t number = input.position() - 1;
       const bool is_empty = document_.status == Item::Status::gap || document_.real_samples == 0;
       end_ += log_.settle(number, log_.is_lost(number, document_), is_empty ? 0 : tokens().size());
+      if (!is_empty && !scope.is_probe()) warn_of_lost_sequences();
     }
     return true;
+  }
+
+  /// Texts and numbers describe a whole document, so only what may belong to its tokens is worth a warning.
+  void warn_of_lost_sequences() {
+    for (const auto& [name, value] : document_.as<Sample>().fields) {
+      const Value::Kind kind = value.kind();
+      const bool is_sequence = kind == Value::Kind::array || kind == Value::Kind::list ||
+                               kind == Value::Kind::object ||
+                               (kind == Value::Kind::json && value.json().is_array());
+      if (!is_sequence || std::ranges::count(fields_, name, &AlignedField::name) > 0 ||
+          !warned_of_.insert(name).second)
+        continue;
+      scope.resources->warn_once(
+          cat(node.name(), name),
+          cat("packed() leaves out the field ", quote(name),
+              "; name it as aligned to pack it too, or remove it before with fields()"));
+    }
   }
 
   Sample empty_row() const {
     const auto& first = document_.as<Sample>();
     const Shape shape{static_cast<std::int64_t>(length_)};
-    return {.key = first.key,
-            .fields = {{field_, filled_array(tokens().dtype(), shape, options_.fill)},
-                       {field_ + ".segment", filled_array(DType::int32, shape, 0)}},
-            .url = first.url,
-            .offset = first.offset};
+    Sample row{.key = first.key, .url = first.url, .offset = first.offset};
+    for (const AlignedField& field : fields_)
+      row.fields.set(field.name, filled_array(first[field.name].array().dtype(), shape, field.fill));
+    row.fields.set(segments_, filled_array(DType::int32, shape, 0));
+    return row;
   }
 
   void copy_tokens(const Sample& row, std::size_t place, std::size_t count, std::int32_t segment) const {
-    const Array& from = tokens();
-    const Array& to = row[field_].array();
-    if (from.dtype() != to.dtype()) {
-      throw DataError(cat(document_.as<Sample>().place(), ": its tokens are ", name_of(from.dtype()),
-                          " and those before it ", name_of(to.dtype()),
-                          "; convert them to one type in a map"));
+    const auto& document = document_.as<Sample>();
+    for (const AlignedField& field : fields_) {
+      const Array& from = document[field.name].array();
+      const Array& to = row[field.name].array();
+      if (from.dtype() != to.dtype()) {
+        throw DataError(cat(document.place(), ": its tokens in ", quote(field.name), " are ",
+                            name_of(from.dtype()), " and those before it ", name_of(to.dtype()),
+                            "; convert them to one type in a map"));
+      }
+      const std::size_t width = size_of(to.dtype());
+      const std::size_t used = from.size() - (end_ - at_);
+      std::copy_n(from.bytes().data() + used * width, count * width, to.bytes().data() + place * width);
     }
-    const std::size_t width = size_of(to.dtype());
-    const std::size_t used = from.size() - (end_ - at_);
-    std::copy_n(from.bytes().data() + used * width, count * width, to.bytes().data() + place * width);
-    std::fill_n(row[field_ + ".segment"].array().values<std::int32_t>().data() + place, count, segment);
+    std::fill_n(row[segments_].array().values<std::int32_t>().data() + place, count, segment);
   }
 
   StageLog log_;
-  std::string field_;
+  std::vector<AlignedField> fields_;
+  std::string segments_;
   std::size_t length_;
-  PackOptions options_;
+  std::set<std::string> warned_of_;
   Item document_;
   std::uint64_t at_ = 0;   // The number of the next token, counted over all documents.
   std::uint64_t end_ = 0;  // The number of the first token after the current document.
 };
 
 /// Checks a document on the pool, where a bad one can be skipped, and ends it with the separator.
-void prepare_document(Sample& sample, const std::string& field, std::optional<double> separator) {
-  const Array tokens = sample[field].array();
-  if (tokens.shape().size() != 1)
-    throw DataError(
-        cat("field ", quote(field), " is ", tokens.describe(), "; make it one-dimensional in a map"));
-  if (!separator) return;
-  const Array ended = filled_array(tokens.dtype(), {tokens.shape()[0] + 1}, *separator);
-  std::copy_n(tokens.bytes().data(), tokens.bytes().size(), ended.bytes().data());
-  sample.fields.set(field, ended);
+void prepare_document(Sample& sample, const std::vector<AlignedField>& fields) {
+  const std::size_t count = sample[fields[0].name].array().size();
+  for (const AlignedField& field : fields) {
+    const Array values = sample[field.name].array();
+    if (values.shape().size() != 1)
+      throw DataError(
+          cat("field ", quote(field.name), " is ", values.describe(), "; make it one-dimensional in a map"));
+    if (values.size() != count) {
+      throw DataError(cat("field ", quote(field.name), " has ", values.size(), " values and ",
+                          quote(fields[0].name), " has ", count, "; give it one for each token"));
+    }
+    if (!fields[0].separator) continue;
+    const Array ended =
+        filled_array(values.dtype(), {values.shape()[0] + 1}, field.separator.value_or(field.fill));
+    std::copy_n(values.bytes().data(), values.bytes().size(), ended.bytes().data());
+    sample.fields.set(field.name, ended);
+  }
 }
 
 }  // namespace
 
 Step packed_step(std::string field, std::size_t length, PackOptions options) {
   require_positive("packed", length);
-  return [=, field = std::move(field)](StageList& stages) {
-    stages.add(function_spec("documents", Unit::sample, [field, options](Item& item, MapContext&) {
-      prepare_document(item.as<Sample>(), field, options.separator);
+  std::vector<AlignedField> fields{{std::move(field), options.fill, options.separator}};
+  for (AlignedField& aligned : options.aligned) {
+    if (std::ranges::count(fields, aligned.name, &AlignedField::name) > 0)
+      throw UsageError(cat("packed() is given the field ", quote(aligned.name), " twice; name it once"));
+    fields.push_back(std::move(aligned));
+  }
+  const std::string description =
+      cat("packed(", length, options.separator ? cat(", separator ", *options.separator) : "",
+          options.last == LastBatch::drop ? ", dropping the last)" : ")");
+  return [=, last = options.last](StageList& stages) {
+    stages.add(function_spec("documents", Unit::sample, [fields](Item& item, MapContext&) {
+      prepare_document(item.as<Sample>(), fields);
     }));
     stages.add({.kind = "packed",
-                .description =
-                    cat("packed(", length, options.separator ? cat(", separator ", *options.separator) : "",
-                        options.last == LastBatch::drop ? ", dropping the last)" : ")"),
+                .description = description,
                 .preserves = {.order = true, .reads_to_end = true, .rereads = Preserves::Rereads::last_item},
-                .open = open_with<PackCursor>(field, length, options),
+                .open = open_with<PackCursor>(fields, length),
                 .timed_as = "packed",
-                .number = length});
+                .number = length,
+                .last = last});
   };
 }
 

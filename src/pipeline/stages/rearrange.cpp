@@ -25,6 +25,7 @@ Step fields_map_step(const std::string& name, Unit unit, std::function<void(Fiel
     change(unit == Unit::sample ? item.as<Sample>().fields : item.as<Batch>().fields);
   });
   spec.preserves.rows = true;
+  spec.preserves.keys = true;
   return step_of(std::move(spec));
 }
 
@@ -41,6 +42,7 @@ Value pick(const Batch& batch, const std::string& names) {
   if (names == "__key__") return list_of(batch.keys);
   if (names == "__url__") return list_of(batch.urls);
   if (names == "__mask__") return Array::of(batch.mask);
+  if (names == "__weight__") return batch.weight;
   return first_present(batch.fields, names);
 }
 

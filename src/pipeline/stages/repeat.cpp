@@ -46,19 +46,23 @@ class RepeatCursor final : public Cursor {
   }
 
  private:
-  // No two epochs share a pass number.
   Input open(std::uint64_t pass, Scope scope) const {
-    scope.epoch = (times_ ? scope_.epoch * *times_ : scope_.epoch << 32U) + pass;
+    scope.epoch = number_of_pass(node_, scope_.epoch, pass);
     return {*node_.inputs.at(0), scope};
   }
 
-  Input& current() { return current_ ? *current_ : current_.emplace(open(pass_, scope_)); }
+  Input& current() {
+    if (current_) return *current_;
+    log_.record(pass_, 0, 0);  // Added shards must know that this pass has begun.
+    return current_.emplace(open(pass_, scope_));
+  }
 
   void end_pass() {
     const std::uint64_t items = current().position();
     if (items == 0 && !times_) {
-      throw UsageError(cat(scope_.workers > 1 ? cat("worker ", scope_.worker, " of ") : "", "rank ",
-                           scope_.rank, " has nothing to read, so it cannot fill an epoch; ",
+      throw UsageError(cat(scope_.workers > 1 ? cat("worker ", scope_.worker, " of ") : "",
+                           scope_.rank_is_stream ? "stream " : "rank ", scope_.rank,
+                           " has nothing to read, so it cannot fill an epoch; ",
                            scope_.workers > 1
                                ? "put with_epoch() or repeat() after workers(), use fewer workers, or "
                                : "check the data, or ",

@@ -3,6 +3,7 @@
 
 #include "core/text.hpp"
 #include "io/url.hpp"
+#include "pipeline/runtime/periods.hpp"
 #include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/shard_items.hpp"
 #include "wds/core/error.hpp"
@@ -36,13 +37,19 @@ WeightedShards weigh_shards(const Node& node, const Scope& scope, const ShardWei
 
 class ResampleCursor final : public Cursor {
  public:
-  ResampleCursor(const Node& node, const Scope& scope, const ShardWeight& weight)
-      : all_(scope.resources->shared(node, scope,
-                                     [&](const Scope& own) { return weigh_shards(node, own, weight); })),
-        context_(scope) {}
+  ResampleCursor(const Node& node, const Scope& scope, ShardWeight weight)
+      : node_(node),
+        scope_(scope),
+        weight_(std::move(weight)),
+        periods_(node, scope),
+        progress_(node, scope) {
+    use_shards_of(periods_.all().back());
+  }
 
   std::optional<Item> next(Access /*access*/) override {
-    Random random = context_.random(position());
+    use_shards_of(periods_.at(position()));
+    progress_.gave(position());
+    Random random = scope_.random(position());
     const std::vector<double>& weights = all_->cumulative_weights;
     std::size_t drawn = 0;
     if (weights.empty()) {
@@ -57,11 +64,25 @@ class ResampleCursor final : public Cursor {
     return item;
   }
 
-  std::uint64_t seek(std::uint64_t target, Access /*access*/) override { return target; }
+  std::uint64_t seek(std::uint64_t target, Access /*access*/) override {
+    return progress_.sought(target, target);
+  }
 
  private:
+  /// The draws from before shards were added stay as they were.
+  void use_shards_of(const Period& period) {
+    if (all_ && scope_.known_changes == period.ended_by) return;
+    scope_.known_changes = period.ended_by;
+    all_ = scope_.resources->shared(node_, scope_,
+                                    [&](const Scope& own) { return weigh_shards(node_, own, weight_); });
+  }
+
+  const Node& node_;
+  Scope scope_;
+  ShardWeight weight_;
+  Periods periods_;
+  ProgressLog progress_;
   std::shared_ptr<const WeightedShards> all_;
-  Context context_;
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "format/shard_relations.hpp"
+#include "pipeline/runtime/parts.hpp"
 #include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/shard_items.hpp"
 
@@ -49,10 +50,10 @@ std::vector<Item> draw_shards(const std::shared_ptr<const ShardList>& list, Rand
 }
 
 std::unique_ptr<Cursor> open_shard_list(const Node& node, const Scope& scope) {
-  const Source& source = *node.spec.source;
-  if (!source.draws) return std::make_unique<ShardListCursor>(source.list, scope.key);
+  const std::shared_ptr<const ShardList> list = shards_in(node, scope);
+  if (!node.spec.source->draws) return std::make_unique<ShardListCursor>(list, scope.key);
   return std::make_unique<ListCursor>(scope.resources->shared(
-      node, scope, [&](const Scope& own) { return draw_shards(source.list, Random(own.key)); }));
+      node, scope, [&](const Scope& own) { return draw_shards(list, Random(own.key)); }));
 }
 
 std::unique_ptr<Cursor> open_shuffled_shards(const Node& node, const Scope& scope) {

@@ -1,4 +1,6 @@
+#include "core/text.hpp"
 #include "pipeline/runtime/cursor.hpp"
+#include "wds/core/error.hpp"
 
 namespace wds::detail {
 namespace {
@@ -47,6 +49,18 @@ Step split_by_node_step() { return split_step("split_by_node", Role::split_by_no
 Step split_by_worker_step() { return split_step("split_by_worker", Role::split_by_worker); }
 
 Step replicated_step() { return step_of({.role = Role::replicated, .preserves = Preserves::everything()}); }
+
+Step named_step(std::string name) {
+  if (name.empty() || name.find('/') != std::string::npos || printable(name) != name ||
+      parse_number<std::uint64_t>(name))
+    throw UsageError(
+        cat("a source cannot be named ", quote(name), "; use plain text with no slash, and no mere number"));
+  std::string description = cat("named(", name, ")");
+  return step_of({.kind = std::move(name),
+                  .description = std::move(description),
+                  .role = Role::name,
+                  .preserves = Preserves::everything()});
+}
 
 Step uneven_steps_step() {
   return step_of({.role = Role::uneven_steps, .preserves = Preserves::everything()});

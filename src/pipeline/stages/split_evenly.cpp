@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include "core/parallel.hpp"
 #include "core/text.hpp"
 #include "io/url.hpp"
+#include "pipeline/runtime/fold_members.hpp"
 #include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/shard_items.hpp"
 #include "wds/core/error.hpp"
@@ -18,13 +20,22 @@ struct Layout {
 
 Layout lay_out(const Node& node, const Scope& scope, Remainder remainder) {
   Layout layout{collect_shards(node, scope)};
+  FoldMembers* const members = node.spec.members.get();
+  constexpr std::size_t readers = 16;  // Fetching a shard's hashes is mostly waiting.
+  if (members != nullptr && !members->has_fetched.exchange(true)) {
+    parallel_for(layout.shards.size(), readers,
+                 [&](std::size_t i) { members->count_in(layout.shards[i].as<Shard>(), scope); });
+  }
   layout.starts.reserve(layout.shards.size() + 1);
   for (const Item& item : layout.shards) {
     const Shard& shard = item.as<Shard>();
     if (!shard.count)
       throw UsageError(shown(shard.url) +
                        ": split_evenly needs this shard's count; set it where the shard is made");
-    layout.starts.push_back(layout.starts.back() + shard.end.value_or(*shard.count) - shard.begin);
+    const std::optional<std::uint64_t> count =
+        members != nullptr ? members->count_in(shard, scope) : shard.end.value_or(*shard.count) - shard.begin;
+    if (!count) FoldMembers::fail_without_hashes(shard);
+    layout.starts.push_back(layout.starts.back() + *count);
   }
   // Otherwise the samples that are dropped would always be some shard's last ones.
   if (remainder == Remainder::drop && node.facts.shuffled && layout.starts.back() > 0) {
@@ -34,8 +45,8 @@ Layout lay_out(const Node& node, const Scope& scope, Remainder remainder) {
 }
 
 /// Appends the pieces of shards that cover `count` samples from `first`.
-void cut_pieces(const Layout& layout, std::uint64_t first, std::uint64_t count, bool padding,
-                std::vector<Item>& pieces) {
+void cut_pieces(const Node& node, const Scope& scope, const Layout& layout, std::uint64_t first,
+                std::uint64_t count, bool padding, std::vector<Item>& pieces) {
   const std::uint64_t total = layout.starts.back();
   while (count > 0) {
     first %= total;
@@ -44,8 +55,15 @@ void cut_pieces(const Layout& layout, std::uint64_t first, std::uint64_t count, 
     const std::uint64_t taken = std::min(count, *after - first);
     Item& piece = pieces.emplace_back(layout.shards[number]);
     Shard shard = piece.as<Shard>();
-    shard.begin += first - layout.starts[number];
-    shard.end = shard.begin + taken;
+    const std::uint64_t skipped = first - layout.starts[number];
+    if (node.spec.members) {
+      const std::vector<std::uint64_t> members = node.spec.members->list_in(shard, scope);
+      shard.begin = members[skipped];
+      shard.end = members[skipped + taken - 1] + 1;
+    } else {
+      shard.begin += skipped;
+      shard.end = shard.begin + taken;
+    }
     shard.padding = padding;
     piece.put(std::move(shard));
     first += taken;
@@ -65,8 +83,8 @@ std::unique_ptr<Cursor> open_even_split(const Node& node, const Scope& scope) {
       scope.resources->shared(node, scope, [&](const Scope& own) { return lay_out(node, own, remainder); });
   const EvenShare share = even_share(layout->starts.back(), remainder, scope);
   auto pieces = std::make_shared<std::vector<Item>>();
-  cut_pieces(*layout, layout->rotation + share.first, share.real, false, *pieces);
-  cut_pieces(*layout, share.first + share.real, share.padding, true, *pieces);
+  cut_pieces(node, scope, *layout, layout->rotation + share.first, share.real, false, *pieces);
+  cut_pieces(node, scope, *layout, share.first + share.real, share.padding, true, *pieces);
   if (layout->starts.back() == 0 && scope.stream == 0) *pieces = layout->shards;
   return std::make_unique<ListCursor>(pieces);
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/cancel.hpp"
+#include "pipeline/runtime/periods.hpp"
 #include "pipeline/runtime/resources.hpp"
 
 namespace wds::detail {
@@ -23,6 +24,41 @@ struct EndlessInput {
   Input items;
 };
 
+/// The items of the endless input that an epoch takes.
+struct EpochRange {
+  std::uint64_t first = 0;
+  std::uint64_t size = 0;
+};
+
+/// A new length holds from the epoch in which it was set. That epoch keeps the items that it had given, and
+/// stays as it was if it had ended.
+EpochRange range_of_epoch(const Node& node, const Scope& scope, std::uint64_t epoch) {
+  std::uint64_t current = 0;
+  std::uint64_t first = 0;  // These two and the next are of the current epoch.
+  std::uint64_t given = 0;
+  bool has_ended = false;
+  const auto move_to = [&](std::uint64_t later, const Settings& settings) {
+    const std::uint64_t size = items_per_worker(number_in(settings, node, scope.world_size), node, scope);
+    if (later > current) {
+      first += (has_ended ? given : std::max(size, given)) + (later - current - 1) * size;
+      std::tie(current, given, has_ended) = std::tuple(later, 0, false);
+    }
+    return has_ended ? given : std::max(size, given);
+  };
+  for (std::size_t number = 0; scope.changes && number < scope.changes->list.size(); ++number) {
+    const Change& change = scope.changes->list[number];
+    const auto own = change.stages.find(node.name());
+    if (own == change.stages.end()) continue;
+    const std::uint64_t old_size = move_to(change.epoch, own->second.before);
+    const auto point = own->second.points.find(scope.stream);
+    if (point == own->second.points.end() || point->second.pass != current) continue;
+    has_ended = has_ended || point->second.position == never;
+    given = has_ended ? old_size : point->second.position;
+  }
+  const std::uint64_t size = move_to(epoch, settings_of(node, scope.world_size));
+  return {first, size};
+}
+
 /// After resampling, each epoch draws afresh. Otherwise epoch e takes the items from e times its size on.
 class EpochCursor final : public Cursor {
  public:
@@ -30,17 +66,24 @@ class EpochCursor final : public Cursor {
       : node_(node),
         scope_(scope),
         afresh_(node.facts.partition.method == Partition::Method::resampled),
-        size_(items_per_worker(node.spec.number.value_or(0), node, scope)),
         // A later endless repeat puts the loader's epoch into the upper half of the number. Each such epoch
         // has an input of its own, since none could go on where an endless one stopped.
         pass_(afresh_ ? scope.epoch : scope.epoch >> 32U),
-        first_(afresh_ ? 0 : (scope.epoch & 0xffffffffU) * size_) {}
+        progress_(node, scope) {
+    const EpochRange range = range_of_epoch(node, scope, afresh_ ? scope.epoch : scope.epoch & 0xffffffffU);
+    first_ = afresh_ ? 0 : range.first;
+    size_ = range.size;
+  }
 
   std::optional<Item> next(Access access) override {
-    if (position() == size_) return std::nullopt;
+    if (position() == size_) {
+      progress_.ended(size_);
+      return std::nullopt;
+    }
     std::optional<Item> item = input_at(position(), access).next(access);
     if (!item) fail_on_second_reading();
     forward_entries();
+    progress_.gave(position());
     if (position() + 1 == size_) finish();
     return item;
   }
@@ -49,7 +92,7 @@ class EpochCursor final : public Cursor {
     finished_a_shard_ = true;  // It is unknown, so nothing is said.
     if (target < size_) input_at(target, access);
     forward_entries();
-    return std::min(target, size_);
+    return progress_.sought(target, std::min(target, size_));
   }
 
   Length length() override { return Length::exactly(size_); }
@@ -105,9 +148,10 @@ class EpochCursor final : public Cursor {
   const Node& node_;
   Scope scope_;
   bool afresh_;
-  std::uint64_t size_;
   std::uint64_t pass_;
-  std::uint64_t first_;
+  ProgressLog progress_;
+  std::uint64_t first_ = 0;
+  std::uint64_t size_ = 0;
   std::shared_ptr<EndlessInput> input_;
   std::optional<StopLink> link_;
   bool finished_a_shard_ = false;
@@ -119,6 +163,7 @@ Step with_epoch_step(std::uint64_t items) {
   require_positive("with_epoch", items);
   return step_of({.kind = "with_epoch",
                   .description = "with_epoch",
+                  .outline = "with_epoch",
                   .role = Role::with_epoch,
                   .preserves = Preserves::all_but_count(),
                   .open = open_with<EpochCursor>(),

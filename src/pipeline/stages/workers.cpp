@@ -104,7 +104,7 @@ class WorkersCursor final : public Cursor {
   bool started_ = false;
 };
 
-StageSpec workers_spec(const std::string& description, unsigned count, bool over_all_ranks) {
+StageSpec workers_spec(const std::string& description, unsigned count, unsigned streams) {
   constexpr unsigned most = 4096;
   if (count > most)
     throw UsageError(cat(count, " workers on one rank are past the limit of ", most, "; use fewer"));
@@ -116,26 +116,22 @@ StageSpec workers_spec(const std::string& description, unsigned count, bool over
           .open = count > 1 ? open_with<WorkersCursor>(count) : open_with<Relay>(),
           .prefetches = count > 1,
           .number = count,
-          .over_all_ranks = over_all_ranks};
+          .streams = streams};
 }
 
 }  // namespace
 
 Step workers_step(unsigned workers) {
   require_positive("workers", workers);
-  return [workers](StageList& stages) {
-    stages.add(workers_spec(cat("workers(", workers, ")"), workers, false));
-  };
+  return
+      [workers](StageList& stages) { stages.add(workers_spec(cat("workers(", workers, ")"), workers, 0)); };
 }
 
 Step streams_step(unsigned streams) {
   require_positive("streams", streams);
   return [streams](StageList& stages) {
-    if (streams % stages.world_size != 0) {
-      throw UsageError(cat(streams, " streams cannot be shared equally by ", stages.world_size,
-                           " ranks; use a world size that divides them"));
-    }
-    stages.add(workers_spec(cat("streams(", streams, ")"), streams / stages.world_size, true));
+    const unsigned most = StreamShare(streams, 0, stages.world_size).count;
+    stages.add(workers_spec(cat("streams(", streams, ")"), most, streams));
   };
 }
 

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <vector>
+
+/// What `continue_from` has changed in a run.
+///
+/// A changed stage keeps its old settings for the outputs that it had already given. So no position moves,
+/// and the later stages resume as usual, with all that their buffers held.
+namespace wds::detail {
+
+/// A position that is never reached. JSON tools keep a number of this size exact.
+inline constexpr std::uint64_t never = (std::uint64_t{1} << 53U) - 1;
+
+/// What may be changed about a stage.
+struct Settings {
+  std::uint64_t number = 0;          ///< A batch size or an epoch's length.
+  std::vector<std::string> names{};  ///< Of a mixture's sources.
+  std::vector<double> weights{};
+
+  bool operator==(const Settings&) const = default;
+};
+
+/// The shards of one source. The digests are as in `ShardIdentity`.
+struct SourceOutline {
+  std::string names;
+  std::string places;
+  std::string counts;
+  std::string sizes;
+  std::string contents;
+  std::string listing;  ///< Finds these shards in a longer list.
+};
+
+/// A pipeline, with what may change set apart from what may not.
+struct Outline {
+  std::map<std::string, std::string> chains{};  ///< As `CheckedPlan::outlines`.
+  std::map<std::string, Settings> stages{};     ///< By the names of their logs.
+  std::map<std::string, SourceOutline> sources{};
+};
+
+/// The first output of a stage in one stream that has the new settings.
+struct Point {
+  std::uint64_t pass = 0;
+  std::uint64_t part = 0;
+  std::uint64_t position = 0;  ///< It is `never` if later stages had seen the end of that pass.
+
+  auto operator<=>(const Point&) const = default;
+};
+
+struct StageChange {
+  Settings before;
+  std::map<unsigned, Point> points{};  ///< By stream. One that had given nothing has none.
+};
+
+/// Shards that were added to a source. They are read as a further part of its current pass.
+struct ShardChange {
+  std::vector<std::uint64_t> runs;  ///< The new list has so many old shards, then so many added, and so on.
+  std::string pass_of{};            ///< As `Node::ends_pass_of`.
+  std::uint64_t pass = never;       ///< The pass that they are added to, if any had begun.
+};
+
+struct Change {
+  std::uint64_t epoch = 0;
+  std::map<std::string, StageChange> stages{};
+  std::map<std::string, ShardChange> sources{};
+  std::string fixed_world_size_reason{};  ///< Why the run can no longer resume at another world size.
+};
+
+struct Changes {
+  std::vector<Change> list;  ///< The oldest comes first.
+  Outline retired;           ///< The sources that have been removed.
+};
+
+// docs/formats.md describes their JSON.
+void to_json(nlohmann::json& saved, const Outline& outline);
+void from_json(const nlohmann::json& saved, Outline& outline);
+void to_json(nlohmann::json& saved, const Changes& changes);
+void from_json(const nlohmann::json& saved, Changes& changes);
+
+}  // namespace wds::detail
