@@ -29,7 +29,7 @@ def test_a_killed_run_ends_with_the_parameters_of_an_undisturbed_one(photos, tmp
     assert 0 < resumed[0] < undisturbed[0] and resumed[1] == undisturbed[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/from-python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/from-python.md", "docs/long-runs.md"])
 def test_the_manuals_examples_run(page, tmp_path):
     """The blocks of a page run as one script on one rank, in a folder with a few shards."""
     blocks = re.findall(r"^```python\n(.*?)^```$", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)

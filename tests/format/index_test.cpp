@@ -219,3 +219,17 @@ TEST_CASE("the loader states of version 2 still resume") {
     CHECK(labels(loader.epoch(3)) == Keys(whole.begin() + 15, whole.end()));
   }
 }
+
+TEST_CASE("a state of version 2 from a run that was changed still resumes, in the same order") {
+  const std::string folder = WDS_SOURCE_DIR "/testdata/";
+  const auto source = [&](const char* shards) {
+    return dataset(folder + shards, {.shuffle = 3, .streams = 2});
+  };
+  const auto sources = {source("v1/words-{0..1}.tar").named("a"), source("v1/words-2.tar").named("b")};
+  Loader loader(
+      mix_by_amount(sources, {3, 1}, "txt", WhenExhausted::repeat).batched(global_batch(4)).with_epoch(8),
+      {.seed = 7});
+  loader.resume_from({folder + "v2/state-after-a-change.json"});
+  CHECK(labels(loader.epoch(0)) ==
+        Keys{"w00 w07 w09 w12", "w10 w15 w17 w22", "w11 w14 w08 w13", "w01 w08 w16 w23"});
+}

@@ -158,6 +158,9 @@ void push_down(Node& node, const Demand& demand, const RankInfo& rank) {
   node.counts.splits_shards = std::ranges::any_of(node.facts.sources, [](const auto& source) {
     return source->options.need != Need::names || source->shards.listed() != nullptr;
   });
+  // The even split knows every shard's count, so its reader needs no history to find an old sample.
+  if (node.counts.counts_shards && node.facts.partition.method == Partition::Method::even)
+    node.counts.history.runs = CheckpointLog::History().runs;
   node.counts.outputs_per_item = node.spec.role == Role::transform ? node.spec.number.value_or(1) : 1;
   for (Node* input : node.inputs) push_down(*input, demand_on_inputs(node, demand, rank), rank);
 }

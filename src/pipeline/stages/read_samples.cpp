@@ -162,7 +162,8 @@ class ReadCursor final : public Stage {
         sample.offset >= last_->offset + bytes_apart) {
       last_ = {open.number, open.index, sample.offset, hash_of(sample.key) & 0xffffffffU,
                reader.stored_size().value_or(0)};
-      log_.record_checkpoint(at, *last_);
+      // An index knows every offset, so there the checkpoints would only make the state larger.
+      if (open.shard().offsets_id == 0 || !open.shard().bytes) log_.record_checkpoint(at, *last_);
       open.nears_end = reader.nears_end(sample.offset);
     }
     empty_shards_ = 0;
