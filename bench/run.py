@@ -8,6 +8,7 @@ import sys
 
 import costs
 import fidelity
+import media
 import network
 import python_package
 import race
@@ -21,6 +22,8 @@ WITH_PHOTOS = {
     "switch": switch.run,
     "writing": writing.run,
     "costs": costs.run,
+    "clips": media.race_clips,
+    "peak": media.predict_peaks,
     "network": network.run,
     "fidelity": fidelity.run,
 }

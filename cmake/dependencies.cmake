@@ -1,4 +1,5 @@
-# Finds what the library stands on, and sets WDS_HAS_OPENCV, WDS_HAS_IMAGE, WDS_HAS_AUDIO and WDS_HAS_TORCH.
+# Finds what the library stands on, and sets WDS_HAS_OPENCV, WDS_HAS_IMAGE, WDS_HAS_AUDIO, WDS_HAS_VIDEO and
+# WDS_HAS_TORCH.
 
 include(${CMAKE_CURRENT_LIST_DIR}/wds-find.cmake)
 
@@ -21,3 +22,39 @@ foreach(part opencv image audio torch)
     endif()
   endif()
 endforeach()
+
+# Defines wds_loads::<name> for libraries that are loaded at run time, if `header` is there and holds `marker`.
+# It gives their headers, and each one's file name as WDS_SONAME_<library>.
+function(wds_find_loadable name header marker)
+  find_path(WDS_${name}_INCLUDE ${header})
+  set(found "")
+  if(WDS_${name}_INCLUDE)
+    file(STRINGS ${WDS_${name}_INCLUDE}/${header} found REGEX ${marker})
+  endif()
+  set(definitions "")
+  foreach(library IN LISTS ARGN)
+    find_library(WDS_${library}_LIBRARY ${library})
+    file(REAL_PATH ${WDS_${library}_LIBRARY} path)
+    if(NOT found OR NOT path MATCHES "(lib${library}\\.so\\.[0-9]+)")
+      message(STATUS "Leaving out the formats that need ${name}")
+      return()
+    endif()
+    list(APPEND definitions WDS_SONAME_${library}="${CMAKE_MATCH_1}")
+  endforeach()
+  add_library(wds_loads::${name} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(wds_loads::${name} SYSTEM INTERFACE ${WDS_${name}_INCLUDE})
+  target_compile_definitions(wds_loads::${name} INTERFACE ${definitions})
+endfunction()
+
+wds_find_loadable(libtiff tiffio.h TIFFClientOpenExt tiff)
+wds_find_loadable(libavif avif/avif.h AVIF_STRICT_DISABLED avif)
+if(WDS_FFMPEG)
+  wds_find_loadable(FFmpeg libswresample/swresample.h swr_alloc_set_opts2 avutil swresample swscale avcodec avformat)
+  if(NOT TARGET wds_loads::FFmpeg AND NOT WDS_FFMPEG STREQUAL "AUTO")
+    message(FATAL_ERROR "WDS_FFMPEG needs the development files of FFmpeg 5.1 or later. `./dev packages` lists them.")
+  endif()
+endif()
+set(WDS_HAS_VIDEO OFF)
+if(TARGET wds_loads::FFmpeg AND WDS_HAS_IMAGE AND WDS_HAS_AUDIO)
+  set(WDS_HAS_VIDEO ON)
+endif()

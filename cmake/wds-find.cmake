@@ -58,6 +58,16 @@ endmacro()
 macro(wds_find_audio)
   set(WDS_MISSING "")
   wds_find_library(libsndfile sndfile.h sndfile)
+  wds_find_library(libmpg123 mpg123.h mpg123)
+  wds_find_library(soxr soxr.h soxr)
+endmacro()
+
+# FFmpeg is loaded at run time, so the users of wds::video link only the parts that it stands on.
+macro(wds_find_video)
+  wds_find_image()
+  set(wds_missing_for_image ${WDS_MISSING})
+  wds_find_audio()
+  list(APPEND WDS_MISSING ${wds_missing_for_image})
 endmacro()
 
 macro(wds_find_torch)

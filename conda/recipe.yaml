@@ -31,16 +31,21 @@ requirements:
     - cli11
     - nlohmann_json
     - utfcpp
+    - ffmpeg * lgpl*
     - giflib
     - isa-l
     - libarchive
+    - libavif
     - libcurl
     - libhwy
     - libjpeg-turbo
     - libpng
     - libsndfile
+    - libtiff
     - libwebp-base
+    - mpg123
     - pugixml
+    - soxr
     - xxhash
     - yaml-cpp
     - zlib

@@ -36,15 +36,23 @@ def make_loader(flags: argparse.Namespace) -> wds.Loader:
     return wds.torch.Loader(rows.batched(wds.global_batch(flags.batch)).with_epoch(flags.steps), seed=42)
 
 
-def mean_loss(model: nn.Module, tokens: torch.Tensor) -> torch.Tensor:
-    return nn.functional.cross_entropy(model(tokens[:, :-1]).flatten(0, 1), tokens[:, 1:].flatten())
+def mean_loss(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:
+    """The mean over the real rows. Padding and filling, which stand for lost documents, have a loss of zero."""
+    tokens: torch.Tensor = batch["tokens"]
+    losses = nn.functional.cross_entropy(model(tokens[:, :-1]).transpose(1, 2), tokens[:, 1:], reduction="none")
+    is_real = batch["__mask__"][:, None] & (batch["tokens.segment"][:, 1:] > 0)
+    loss: torch.Tensor = (losses * is_real).mean(1).sum() / batch["__mask__"].sum().clamp(min=1)
+    return loss
 
 
 def report(loader: wds.Loader, loss: float) -> None:
     sources = loader.sources()
     totals = wds.sum_metrics({"/loss": loss} | {name: source.amount for name, source in sources.items()})
     if dist.get_rank() == 0:
-        given = [f"{name} {totals[name]:.0f} tokens ({source.passes:.2f} passes)" for name, source in sources.items()]
+        given = [
+            f"{name} {totals[name]:.0f} tokens ({source.passes:.2f} passes on rank 0)"
+            for name, source in sources.items()
+        ]
         print(f"step {loader.position}: loss {totals['/loss']:.6f}, {', '.join(given)}", flush=True)
 
 
@@ -70,12 +78,9 @@ def train(flags: argparse.Namespace) -> None:
     parallel = nn.parallel.DistributedDataParallel(model)
 
     wds.check_agreement(loader, 0)
-    # This stops at the last step without asking for another, so that a later run can make the epoch longer.
-    batches = loader.epoch(0)
-    while loader.position < flags.steps:
-        batch = next(batches)
+    for batch in loader.epoch(0):
         optimizer.zero_grad()
-        loss = mean_loss(parallel, batch["tokens"]) * batch["__weight__"]  # The ranks' batches may differ in size.
+        loss = mean_loss(parallel, batch) * batch["__weight__"]  # The ranks' batches may differ in size.
         torch.autograd.backward(loss)
         optimizer.step()
         if loader.position % flags.save_every == 0 or loader.position == flags.steps:

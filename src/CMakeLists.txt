@@ -18,12 +18,13 @@ target_include_directories(wds PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/in
 target_link_libraries(wds
   PUBLIC wds_needs::nlohmann_json Threads::Threads
   PRIVATE wds_needs::libarchive wds_needs::libcurl wds_needs::isa-l wds_needs::xxhash wds_needs::utfcpp
-          wds_needs::pugixml wds_needs::yaml-cpp)
+          wds_needs::pugixml wds_needs::yaml-cpp ${CMAKE_DL_LIBS})
 
 if(WDS_HAS_IMAGE)
   wds_add_library(wds_image image image)
   target_link_libraries(wds_image
-    PUBLIC wds PRIVATE wds_needs::libjpeg-turbo wds_needs::libpng wds_needs::giflib wds_needs::Highway)
+    PUBLIC wds PRIVATE wds_needs::libjpeg-turbo wds_needs::libpng wds_needs::giflib wds_needs::Highway
+    $<BUILD_INTERFACE:$<TARGET_NAME_IF_EXISTS:wds_loads::libtiff>> $<BUILD_INTERFACE:$<TARGET_NAME_IF_EXISTS:wds_loads::libavif>>)
   get_target_property(sources wds_image SOURCES)
   if(WDS_HAS_OPENCV)
     list(FILTER sources EXCLUDE REGEX "/webp\\.cpp$")
@@ -38,8 +39,18 @@ if(WDS_HAS_IMAGE)
 endif()
 
 if(WDS_HAS_AUDIO)
-  wds_add_library(wds_audio audio audio)
-  target_link_libraries(wds_audio PUBLIC wds PRIVATE wds_needs::libsndfile)
+  if(TARGET wds_loads::FFmpeg)
+    wds_add_library(wds_audio audio audio ffmpeg)
+    target_link_libraries(wds_audio PRIVATE $<BUILD_INTERFACE:wds_loads::FFmpeg>)
+  else()
+    wds_add_library(wds_audio audio audio)
+  endif()
+  target_link_libraries(wds_audio PUBLIC wds PRIVATE wds_needs::libsndfile wds_needs::libmpg123 wds_needs::soxr)
+endif()
+
+if(WDS_HAS_VIDEO)
+  wds_add_library(wds_video video video)
+  target_link_libraries(wds_video PUBLIC wds_image wds_audio PRIVATE $<BUILD_INTERFACE:wds_loads::FFmpeg>)
 endif()
 
 if(WDS_HAS_TORCH)
@@ -61,9 +72,11 @@ if(WDS_TOOL)
   set_target_properties(wds_tool PROPERTIES OUTPUT_NAME wds)
   target_include_directories(wds_tool PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(wds_tool PRIVATE wds wds_needs::libarchive wds_needs::utfcpp CLI11::CLI11
-                        $<TARGET_NAME_IF_EXISTS:wds_image> $<TARGET_NAME_IF_EXISTS:wds_audio>)
+                        $<TARGET_NAME_IF_EXISTS:wds_image> $<TARGET_NAME_IF_EXISTS:wds_audio>
+                        $<TARGET_NAME_IF_EXISTS:wds_video>)
   target_compile_definitions(wds_tool PRIVATE WDS_VERSION="${PROJECT_VERSION}"
-                             $<$<BOOL:${WDS_HAS_IMAGE}>:WDS_HAS_IMAGE> $<$<BOOL:${WDS_HAS_AUDIO}>:WDS_HAS_AUDIO>)
+                             $<$<BOOL:${WDS_HAS_IMAGE}>:WDS_HAS_IMAGE> $<$<BOOL:${WDS_HAS_AUDIO}>:WDS_HAS_AUDIO>
+                             $<$<BOOL:${WDS_HAS_VIDEO}>:WDS_HAS_VIDEO>)
   wds_find_library(libcsv csv.h csv)
   if(TARGET wds_needs::libcsv)
     target_link_libraries(wds_tool PRIVATE wds_needs::libcsv)

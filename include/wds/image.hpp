@@ -4,12 +4,14 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "wds/codec/decoder.hpp"
 #include "wds/codec/encoder.hpp"
 
 /// Image decoding and cropping. Link `wds::image`. The content of a field decides its format, not its name:
-/// JPEG, PNG, GIF (the first frame) or WebP, and in a build with OpenCV also BMP, TIFF, JPEG 2000 or PNM.
+/// JPEG, PNG, GIF (the first frame), WebP or AVIF, and in a build with OpenCV also BMP, TIFF, JPEG 2000 or
+/// PNM.
 namespace wds::image {
 
 /// The form of a decoded image. As a `Decoder`, it applies to every field with an image's extension.
@@ -18,9 +20,10 @@ struct Format {
   bool floating = false;        ///< float32 from 0 to 1 rather than uint8.
   bool channels_first = false;  ///< CHW rather than HWC.
   bool exif_rotation = false;   ///< Whether to turn a JPEG or PNG as its EXIF data says.
+  bool as_stored = false;  ///< Keeps the file's own type and channels, in place of the first three settings.
 
   /// The same format, with EXIF rotation.
-  constexpr Format upright() const { return {channels, floating, channels_first, true}; }
+  constexpr Format upright() const { return {channels, floating, channels_first, true, as_stored}; }
 
   /// WebDataset's name, such as "rgb8".
   std::string name() const;
@@ -33,6 +36,23 @@ inline constexpr Format l8{1}, rgb8{3}, rgba8{4};
 inline constexpr Format l{1, true}, rgb{3, true}, rgba{4, true};
 inline constexpr Format torchl8{1, false, true}, torchrgb8{3, false, true}, torchrgba8{4, false, true};
 inline constexpr Format torchl{1, true, true}, torchrgb{3, true, true}, torchrgba{4, true, true};
+
+/// For pixels that are data: 16 bits and floats stay as they are, a TIFF may have any number of bands, and a
+/// palette gives its indices. The shape is HW or HWC. Crops take the nearest pixel, and blend nothing.
+inline constexpr Format stored{.as_stored = true};
+
+/// A width and a height. One number stands for a square.
+struct Size {
+  constexpr Size(int side) : width(side), height(side) {}
+  constexpr Size(int columns, int rows) : width(columns), height(rows) {}
+  bool operator==(const Size&) const = default;
+
+  int width;
+  int height;
+};
+
+/// Reads an image's size from its header. With `upright`, it is the size after EXIF rotation.
+Size dimensions(const Bytes& bytes, bool upright = false);
 
 /// The format with that name. Python's "pil" specs give the matching uint8 format.
 Format format_named(std::string_view name);
@@ -58,6 +78,17 @@ struct ResizeOptions {
   /// Lets a JPEG be decoded at a half, a quarter or an eighth of its size, where that still leaves 1.75 times
   /// the output's width and height. It is faster and a little less exact.
   bool dct_scaling = true;
+  /// Reads a JPEG on below the crop, so that a damaged one fails whatever crop is drawn. Without it, a file
+  /// that has its end marker fails only if the damage lies above the crop's lower edge.
+  bool check_whole_file = true;
+
+  /// Fields that get the same crop and flip, though their resolution may differ. Masks and depth maps are
+  /// decoded as `stored`, and further photos as the field itself is.
+  std::vector<std::string> masks{};
+  std::vector<std::string> photos{};
+  /// Adds the field "<field>.box" of seven floats: the crop's x, y, width and height in the picture, the
+  /// picture's own width and height, and 1 if the crop was mirrored or else 0.
+  bool box = false;
 };
 
 /// The defaults and the distribution are torchvision's.
@@ -84,17 +115,21 @@ Rect random_crop(int width, int height, const CropOptions& options, Random& rand
 Array decode_resized(const Bytes& bytes, Rect crop, int width, int height, const ResizeOptions& options = {},
                      const Limits& limits = {});
 
-/// For training: decodes a random crop of `field` (or of the alternatives in "jpg;png"), resized to a square
-/// of `size` and perhaps flipped.
-Decoder random_resized_crop(std::string_view field, int size, const CropOptions& options = {});
+/// For training: decodes a random crop of `field` (or of the alternatives in "jpg;png"), resized to
+/// `size` and perhaps flipped.
+Decoder random_resized_crop(std::string_view field, Size size, const CropOptions& options = {});
 
-/// For evaluation: resizes `field` so that its shorter side is `shorter_side`, and takes the central square
-/// of `size`.
-Decoder resize_center_crop(std::string_view field, int shorter_side, int size,
+/// For evaluation: resizes `field` so that its shorter side is `shorter_side`, and takes the central part
+/// of `size`. A picture that would then be too narrow or too low is enlarged until it covers `size`.
+Decoder resize_center_crop(std::string_view field, int shorter_side, Size size,
                            const ResizeOptions& options = {});
 
+/// For aspect-ratio buckets: chooses the size whose shape is nearest to the picture's, and decodes the
+/// largest central part of that shape straight to it. Batch the results with `bucketed(by_shape(field), n)`.
+Decoder resize_to_bucket(std::string_view field, std::vector<Size> sizes, const ResizeOptions& options = {});
+
 /// Writes HW, HW1, HW3 and HW4 arrays, uint8 or float from 0 to 1, in the format of the field's extension.
-/// Give it to a writer as `{.encoders = image::encoders()}`.
+/// A PNG keeps all bits of uint16. Give it to a writer as `{.encoders = image::encoders()}`.
 std::vector<Encoder> encoders(int jpeg_quality = 100);
 
 }  // namespace wds::image

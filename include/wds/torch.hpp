@@ -40,8 +40,7 @@ struct DeviceBatch {
 /// trainer's step. A trainer that leaves CUDA's default stream must call `record_stream` on the tensors.
 std::function<DeviceBatch(Batch)> to_device(c10::Device device);
 
-/// Decodes `pth` and `pt` fields that hold one plain tensor from `torch.save`. It reads the pickle in them
-/// as data and runs none of it; anything but a tensor is an error.
+/// As `tensors()`, but only for `pth` and `pt` fields, and bfloat16 is widened to float32.
 Decoder tensor_decoder();
 
 /// A c10d process group. Its failures, such as a rank that died, are `GroupError`s.

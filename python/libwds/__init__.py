@@ -13,8 +13,8 @@ import importlib as _importlib
 import logging as _logging
 import typing as _typing
 
-from . import _core, audio, image
-from ._codecs import Decoder, collate, decode, decoder
+from . import _core, audio, image, video
+from ._codecs import Decoder, collate, decode, decoder, tensors
 from ._errors import (
     DataError,
     Error,
@@ -45,6 +45,7 @@ from ._options import (
     TokenServiceOptions,
     by_aspect_ratio,
     by_length,
+    by_shape,
     global_batch,
 )
 from ._pipeline import Pipeline
@@ -100,6 +101,7 @@ __all__ = [
     "audio",
     "by_aspect_ratio",
     "by_length",
+    "by_shape",
     "check_agreement",
     "collate",
     "concat",
@@ -117,6 +119,8 @@ __all__ = [
     "round_robin",
     "shard_list",
     "sum_metrics",
+    "tensors",
+    "video",
     "write_index",
 ]
 

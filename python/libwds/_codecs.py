@@ -13,7 +13,7 @@ from ._options import Limits, Padding
 
 @dataclass(frozen=True, repr=False)
 class Decoder:
-    """Turns the bytes of some fields into values. Make one with `decoder`, or with `libwds.image` or `libwds.audio`."""
+    """Turns the bytes of fields into values. Make one with `decoder`, or with `libwds.image`, `audio` or `video`."""
 
     kind: str
     arguments: Mapping[str, Any]
@@ -68,6 +68,15 @@ def decoder(extensions: str, function: Callable[..., Any]) -> Decoder:
     """
     own = Function(function)
     return Decoder("decoder", {"extensions": extensions, "function": own}, f"decoder({extensions!r}, {own!r})")
+
+
+def tensors() -> Decoder:
+    """Decodes `safetensors` fields to dicts of arrays, and `pth` and `pt` fields from `torch.save`.
+
+    Those may hold a tensor, or dicts and lists of tensors, numbers and texts. It needs no torch, and runs no pickle.
+    bfloat16 has the type of the package ml_dtypes if that is installed. `libwds.torch` turns it into torch's anyway.
+    """
+    return Decoder("tensors", {}, "tensors()")
 
 
 def decode(

@@ -41,6 +41,8 @@ class Loader:
             state stay the same. It needs the package cloudpickle.
         prefetch: How many finished batches may wait for the trainer.
         queue_bytes: How many bytes of samples each of the loader's queues may hold.
+        memory_budget: The bytes that all queues together may hold. 0 means a quarter of this rank's share of the
+            machine. It does not cover shuffle buffers, and never changes the order.
         on_error: With "skip", a bad sample or the rest of a bad shard is left out, with a warning through `logging`.
         skip_budget: How much may be skipped in one epoch.
         skip_exceptions: The exception types from your functions that mean bad data, besides `DataError`.
@@ -61,6 +63,7 @@ class Loader:
         processes: int = 0,
         prefetch: int = 2,
         queue_bytes: int = 4 << 20,
+        memory_budget: int = 0,
         on_error: OnError = "fail",
         skip_budget: SkipBudget | None = None,
         skip_exceptions: type[Exception] | Sequence[type[Exception]] = (),
@@ -88,6 +91,7 @@ class Loader:
             "threads": threads,
             "prefetch": prefetch,
             "queue_bytes": queue_bytes,
+            "memory_budget": memory_budget,
             "on_error": on_error,
             "skip_budget": skip_budget or SkipBudget(),
             "io": io or IoOptions(),
@@ -289,7 +293,7 @@ class Loader:
     def sources(self) -> dict[str, SourceReport]:
         """What each source of the mixture has given to this rank, by its name or else its number.
 
-        It counts from the start of the run where epochs go on from each other, and otherwise from that of the pass.
+        With the rule "repeat" it counts from the start of the run. Otherwise it starts anew with each pass.
         """
         return {name: SourceReport(*numbers) for name, *numbers in self._native().sources()}  # type: ignore[arg-type]
 

@@ -159,10 +159,10 @@ def global_batch(items: int) -> GlobalBatch:
 
 @dataclass(frozen=True)
 class Buckets:
-    """A rule for `Pipeline.bucketed`. Make it with `by_length` or `by_aspect_ratio`."""
+    """A rule for `Pipeline.bucketed`. Make it with `by_length`, `by_aspect_ratio` or `by_shape`."""
 
     field: str
-    limits: tuple[float, ...]
+    limits: tuple[float, ...] | None
     axis: int | None
 
 
@@ -174,3 +174,8 @@ def by_length(field: str, limits: Sequence[float], *, axis: int = 0) -> Buckets:
 def by_aspect_ratio(field: str, limits: Sequence[float]) -> Buckets:
     """Buckets by the width over the height of an HW or HWC image."""
     return Buckets(field, tuple(limits), None)
+
+
+def by_shape(field: str) -> Buckets:
+    """Gives each shape of an array its own bucket, as for the pictures of `image.resize_to_bucket`."""
+    return Buckets(field, None, None)

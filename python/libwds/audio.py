@@ -1,13 +1,44 @@
-"""Decoding of sound."""
+"""Decoding of sound. A field's content decides its format. AAC, m4a and the sound of videos need FFmpeg installed."""
+
+from dataclasses import dataclass
+from typing import Literal
 
 from ._codecs import Decoder
+from ._native import call_text
 
-__all__ = ["decoder"]
+__all__ = ["Conversion", "decoder", "waveform"]
 
 
-def decoder() -> Decoder:
-    """Decodes wav, flac, ogg, opus, mp3, aiff and au fields to dicts.
+@dataclass(frozen=True)
+class Conversion:
+    """What a video's sound is converted to. By default it keeps its own rate and channels."""
+
+    rate: int | None = None
+    channels: int | None = None
+
+
+def decoder(*, rate: int | None = None, channels: int | None = None) -> Decoder:
+    """Decodes every field with the extension of a sound to a dict, and may resample it and mix it down.
 
     "waveform" is a float32 array from -1 to 1 with the shape [channels, frames], and "rate" is in frames a second.
     """
-    return Decoder("audio.decoder", {}, "audio.decoder()")
+    arguments = {"rate": rate, "channels": channels}
+    return Decoder("audio.decoder", arguments, call_text("audio.decoder", arguments, decoder.__kwdefaults__ or {}))
+
+
+def waveform(
+    field: str,
+    rate: int,
+    *,
+    channels: int = 1,
+    seconds: float | None = None,
+    start: Literal["random", "beginning", "middle"] = "random",
+    pad: bool = True,
+) -> Decoder:
+    """For batching: decodes `field`, which may also be a video, to a plain float32 array at `rate`.
+
+    Its shape is [frames] for one channel, and otherwise [channels, frames]. With `seconds`, a longer sound is cropped
+    at `start`. With `pad` too, a shorter one is filled up with silence, and "<field>.length" counts its real frames.
+    """
+    arguments = dict(locals())
+    return Decoder("audio.waveform", arguments, call_text("audio.waveform", arguments, waveform.__kwdefaults__ or {}))

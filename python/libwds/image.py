@@ -1,14 +1,14 @@
-"""Decoding and cropping of JPEG, PNG, GIF and WebP images. The content of a field decides its format, not its name."""
+"""Decoding and cropping of JPEG, PNG, GIF, WebP and AVIF images. A field's content decides its format."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy.typing as npt
 
 from . import _core
-from ._codecs import Decoder, Format, as_format
-from ._native import Binder, call_text
+from ._codecs import Decoder, Format
+from ._crops import Interpolation, Normalization, Size, decoder_for, native_options
+from ._native import Binder
 from ._options import Limits
 
 __all__ = [
@@ -16,15 +16,18 @@ __all__ = [
     "Normalization",
     "decode",
     "decode_resized",
+    "dimensions",
     "imagenet",
     "l",
     "l8",
     "random_resized_crop",
     "resize_center_crop",
+    "resize_to_bucket",
     "rgb",
     "rgb8",
     "rgba",
     "rgba8",
+    "stored",
     "torchl",
     "torchl8",
     "torchrgb",
@@ -40,23 +43,15 @@ l, rgb, rgba = Format("l"), Format("rgb"), Format("rgba")  # noqa: E741
 torchl8, torchrgb8, torchrgba8 = Format("torchl8"), Format("torchrgb8"), Format("torchrgba8")
 torchl, torchrgb, torchrgba = Format("torchl"), Format("torchrgb"), Format("torchrgba")
 
-Interpolation = Literal["bilinear", "bicubic"]
-
-
-@dataclass(frozen=True)
-class Normalization:
-    """Subtracts `mean` from each channel's value, which runs from 0 to 1, and divides it by `deviation`."""
-
-    mean: Sequence[float]
-    deviation: Sequence[float]
-
+# For pixels that are data: the file's own type and channels, with a palette as its indices. Crops blend nothing.
+stored = Format("stored")
 
 imagenet = Normalization((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
 def random_resized_crop(
     field: str,
-    size: int,
+    size: Size,
     *,
     scale: tuple[float, float] = (0.08, 1.0),
     ratio: tuple[float, float] = (3 / 4, 4 / 3),
@@ -65,31 +60,70 @@ def random_resized_crop(
     normalize: Normalization | None = None,
     interpolation: Interpolation = "bilinear",
     dct_scaling: bool = True,
+    check_whole_file: bool = True,
+    masks: str | Sequence[str] = (),
+    photos: str | Sequence[str] = (),
+    box: bool = False,
 ) -> Decoder:
-    """For training: decodes only a random crop of `field`, resizes it to a square of `size`, and may mirror it.
+    """For training: decodes only a random crop of `field`, resizes it, and may mirror it.
 
+    `size` is the side of a square, or (height, width).
     `scale` is the crop's share of the area and `ratio` its width over its height, drawn as torchvision draws them.
     `flip` is the probability of a mirror image. `normalize` needs a float format, such as "torchrgb".
     `dct_scaling` lets a large JPEG be decoded at a reduced size, which is faster and a little less exact.
+    Without `check_whole_file`, damage below the crop may go unnoticed, which saves about a tenth of the time.
+
+    The fields in `masks` and `photos` get the same crop and flip, though their resolution may differ. Masks and depth
+    maps are decoded as "stored". `box` adds "<field>.box": the crop's x, y, width and height in the picture, the
+    picture's own width and height, and 1 if the crop was mirrored or else 0.
     """
-    return _crop(random_resized_crop, locals())
+    return decoder_for(random_resized_crop, locals())
 
 
 def resize_center_crop(
     field: str,
     shorter_side: int,
-    size: int,
+    size: Size,
     *,
     format: Format | str = rgb8,
     normalize: Normalization | None = None,
     interpolation: Interpolation = "bilinear",
     dct_scaling: bool = True,
+    check_whole_file: bool = True,
+    masks: str | Sequence[str] = (),
+    photos: str | Sequence[str] = (),
+    box: bool = False,
 ) -> Decoder:
-    """For evaluation: resizes `field` so that its shorter side is `shorter_side`, and takes the central square.
+    """For evaluation: resizes `field` so that its shorter side is `shorter_side`, and takes the central part.
 
     The options are those of `random_resized_crop`.
     """
-    return _crop(resize_center_crop, locals())
+    return decoder_for(resize_center_crop, locals())
+
+
+def resize_to_bucket(
+    field: str,
+    sizes: Sequence[Size],
+    *,
+    format: Format | str = rgb8,
+    normalize: Normalization | None = None,
+    interpolation: Interpolation = "bilinear",
+    dct_scaling: bool = True,
+    check_whole_file: bool = True,
+    masks: str | Sequence[str] = (),
+    photos: str | Sequence[str] = (),
+    box: bool = False,
+) -> Decoder:
+    """For aspect-ratio buckets: decodes each picture straight to the (height, width) whose shape is nearest its own.
+
+    It takes the largest central part of that shape. Batch the results with `bucketed(by_shape(field), n)`.
+    """
+    return decoder_for(resize_to_bucket, locals())
+
+
+def dimensions(data: bytes, *, upright: bool = False) -> tuple[int, int]:
+    """An image's height and width, from its header alone. With `upright`, they are those after EXIF rotation."""
+    return _core.image_dimensions(data, upright)
 
 
 def decode(data: bytes, format: Format | str = rgb8, *, limits: Limits | None = None) -> npt.NDArray[Any]:
@@ -113,13 +147,7 @@ def decode_resized(
     return _decode(data, locals())
 
 
-def _crop(function: Any, arguments: dict[str, Any]) -> Decoder:
-    kind = f"image.{function.__name__}"
-    text = call_text(kind, arguments, function.__kwdefaults__)
-    return Decoder(kind, arguments | {"format": as_format(arguments["format"])}, text)
-
-
 def _decode(data: bytes, arguments: dict[str, Any]) -> npt.NDArray[Any]:
-    arguments = arguments | {"format": as_format(arguments["format"]), "limits": arguments["limits"] or Limits()}
+    arguments = native_options(arguments) | {"limits": arguments["limits"] or Limits()}
     picture: npt.NDArray[Any] = _core.decode_image(data, Binder()(arguments))
     return picture

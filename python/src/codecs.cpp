@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "core/shared_library.hpp"
 #include "core/text.hpp"
 #include "exceptions.hpp"
 #include "plan.hpp"
 #include "wds/audio.hpp"
 #include "wds/core/error.hpp"
 #include "wds/image.hpp"
+#include "wds/video.hpp"
 
 namespace wds::python {
 namespace {
@@ -34,6 +36,10 @@ image::ResizeOptions resize_options_in(const Arguments& given) {
       .format = format_in(given),
       .interpolation = given.choice<image::Interpolation>("interpolation", {"bilinear", "bicubic"}),
       .dct_scaling = given.get<bool>("dct_scaling")};
+  options.check_whole_file = given.get<bool>("check_whole_file");
+  options.masks = given.texts("masks");
+  options.photos = given.texts("photos");
+  options.box = given.get<bool>("box");
   if (!given.has("normalize")) return options;
   const Arguments levels = given.nested("normalize");
   const auto channels = static_cast<std::size_t>(std::min(3, options.format.channels));
@@ -42,6 +48,45 @@ image::ResizeOptions resize_options_in(const Arguments& given) {
                        numbers_in(levels, "deviation", channels, neutral.deviation)};
   return options;
 }
+
+image::Size size_in(const Arguments& given) { return {given.get<int>("width"), given.get<int>("height")}; }
+
+image::CropOptions crop_options_in(const Arguments& given) {
+  return {numbers_in<double, 2>(given, "scale", 2, {}), numbers_in<double, 2>(given, "ratio", 2, {}),
+          given.get<double>("flip"), resize_options_in(given)};
+}
+
+audio::Conversion conversion_in(const Arguments& given) {
+  return {given.optional<int>("rate"), given.optional<int>("channels")};
+}
+
+#ifdef WDS_HAS_VIDEO
+std::optional<audio::Conversion> sound_in(const Arguments& given) {
+  return given.has("sound") ? std::optional(conversion_in(given.nested("sound"))) : std::nullopt;
+}
+
+Decoder video_decoder(const std::string& kind, const Arguments& given) {
+  if (kind == "video.decoder") return video::decoder(format_in(given), sound_in(given));
+  const Arguments own = given.nested("clip");
+  const video::ClipOptions clip{
+      own.get<int>("frames"),
+      own.get<int>("stride"),
+      own.optional<double>("rate"),
+      own.choice<video::Start>("start", {"random", "beginning", "middle", "spread"}),
+      own.choice<video::WhenShort>("when_short", {"repeat_last", "loop", "fail"}),
+      sound_in(own)};
+  const std::string field = given.text("field");
+  if (kind == "video.clip") return video::clip(field, clip, format_in(given));
+  if (kind == "video.random_resized_crop")
+    return video::random_resized_crop(field, clip, size_in(given.nested("size")), crop_options_in(given));
+  return video::resize_center_crop(field, clip, given.get<int>("shorter_side"), size_in(given.nested("size")),
+                                   resize_options_in(given));
+}
+#else
+Decoder video_decoder(const std::string& /*kind*/, const Arguments& /*given*/) {
+  refuse_format_left_out("video", "FFmpeg's development files (./dev packages lists them)");
+}
+#endif
 
 Decoder python_decoder(const Arguments& given) {
   Decoder made = decoder(given.text("extensions"), {});
@@ -56,16 +101,31 @@ Decoder decoder_from(const Arguments& spec) {
   const std::string kind = spec.text("kind");
   const Arguments given = spec.nested("arguments");
   if (kind == "decoder") return python_decoder(given);
-  if (kind == "audio.decoder") return audio::decoder();
+  if (kind == "tensors") return tensors();
+  if (kind == "audio.decoder") return audio::decoder(conversion_in(given));
   if (kind == "image.format") return format_in(given);
-  const int size = given.get<int>("size");
+  if (kind.starts_with("video.")) return video_decoder(kind, given);
+  const std::string field = given.text("field");
+  if (kind == "audio.waveform") {
+    return audio::waveform(
+        field, given.get<int>("rate"),
+        {given.get<int>("channels"), given.optional<double>("seconds"),
+         given.choice<audio::Start>("start", {"random", "beginning", "middle"}), given.get<bool>("pad")});
+  }
+  if (kind == "image.resize_to_bucket") {
+    std::vector<image::Size> sizes;
+    for (const nb::handle size : given["sizes"]) sizes.push_back(size_in(Arguments(size)));
+    return image::resize_to_bucket(field, std::move(sizes), resize_options_in(given));
+  }
+  const image::Size size = size_in(given.nested("size"));
   if (kind == "image.resize_center_crop")
-    return image::resize_center_crop(given.text("field"), given.get<int>("shorter_side"), size,
-                                     resize_options_in(given));
-  return image::random_resized_crop(
-      given.text("field"), size,
-      {numbers_in<double, 2>(given, "scale", 2, {}), numbers_in<double, 2>(given, "ratio", 2, {}),
-       given.get<double>("flip"), resize_options_in(given)});
+    return image::resize_center_crop(field, given.get<int>("shorter_side"), size, resize_options_in(given));
+  return image::random_resized_crop(field, size, crop_options_in(given));
+}
+
+nb::tuple image_dimensions(nb::handle file, bool upright) {
+  const image::Size size = image::dimensions(bytes_from(file), upright);
+  return nb::make_tuple(size.height, size.width);
 }
 
 nb::object decode_image(nb::handle file, nb::handle arguments) {
@@ -119,6 +179,7 @@ std::vector<Decoder> decoders_from(nb::handle list) {
 
 void bind_codecs(nb::module_& module) {
   module.def("decode", decode_sample).def("decode_image", decode_image).def("collate", collate_samples);
+  module.def("image_dimensions", image_dimensions);
 }
 
 }  // namespace wds::python

@@ -37,7 +37,8 @@ LoaderOptions loader_options_from(const Arguments& given) {
       .on_error = given.choice<OnError>("on_error", {"fail", "skip"}),
       .skip_budget = {budget.get<std::uint64_t>("samples"), budget.get<std::uint64_t>("shards")},
       .io = io_options_from(given.nested("io")),
-      .replicas = given.get<unsigned>("replicas")};
+      .replicas = given.get<unsigned>("replicas"),
+      .memory_budget = given.get<std::size_t>("memory_budget")};
   if (given.has("batch_memory")) options.batch_memory = allocator_from(given.function("batch_memory"));
   if (given.has("error_handler")) {
     options.error_handler = [handle = given.function("error_handler")](const Fault& fault) {

@@ -128,6 +128,7 @@ Plan add_batched(const Plan& plan, Given given) {
 BucketOf bucket_function_in(Given given) {
   if (nb::isinstance<nb::dict>(given["bucket_of"])) {
     const Arguments rule = given.nested("bucket_of");
+    if (!rule.has("limits")) return by_shape(rule.text("field"));
     const auto limits = rule.get<std::vector<double>>("limits");
     return rule.has("axis") ? by_length(rule.text("field"), limits, rule.get<std::size_t>("axis"))
                             : by_aspect_ratio(rule.text("field"), limits);

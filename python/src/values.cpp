@@ -16,6 +16,8 @@ using nlohmann::json;
 
 nb::module_ numpy() { return nb::module_::import_("numpy"); }
 
+nb::module_ bfloat16_support() { return nb::module_::import_("libwds._bfloat16"); }
+
 nb::dlpack::dtype dlpack_type(DType dtype) {
   using Code = nb::dlpack::dtype_code;
   const char letter = name_of(dtype)[0];
@@ -28,6 +30,8 @@ nb::dlpack::dtype dlpack_type(DType dtype) {
 
 std::optional<DType> dtype_like(nb::handle numpy_type) {
   const char kind = text_of(numpy_type.attr("kind"))[0];
+  if (kind == 'V' && nb::cast<bool>(call(bfloat16_support().attr("is_bfloat16"), numpy_type)))
+    return DType::bfloat16;
   const auto size = nb::cast<std::size_t>(numpy_type.attr("itemsize"));
   for (int number = 0; number <= static_cast<int>(DType::float64); ++number) {
     const auto dtype = static_cast<DType>(number);
@@ -99,7 +103,8 @@ bool has_axes(nb::handle object) { return nb::hasattr(object, "__dlpack__"); }
 std::optional<Array> copy_of_array(nb::handle object, const ArrayAllocator& allocate) {
   nb::object source;
   try {
-    source = call(numpy().attr("asarray"), object);
+    const bool is_torchs = !nb::hasattr(object, "__array_interface__") && nb::hasattr(object, "dtype");
+    source = call(is_torchs ? bfloat16_support().attr("as_array") : numpy().attr("asarray"), object);
   } catch (nb::python_error& error) {  // A tensor may be on a GPU, need gradients or have a type of its own.
     if (error.matches(PyExc_TypeError) || error.matches(PyExc_RuntimeError)) return std::nullopt;
     throw;
@@ -116,6 +121,9 @@ std::optional<Array> copy_of_array(nb::handle object, const ArrayAllocator& allo
 }  // namespace
 
 nb::object to_python(const Array& array) {
+  if (array.dtype() == DType::bfloat16)
+    return call(bfloat16_support().attr("from_bits"),
+                to_python(Array(DType::uint16, array.shape(), array.bytes())));
   const std::vector<std::size_t> shape(array.shape().begin(), array.shape().end());
   const nb::capsule owner(new Bytes(array.bytes()),
                           [](void* bytes) noexcept { delete static_cast<Bytes*>(bytes); });

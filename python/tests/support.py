@@ -49,6 +49,19 @@ def plain(value):
     return value.tolist() if hasattr(value, "tolist") else value
 
 
+def shard_of(folder, *samples):
+    with wds.TarWriter(folder / "media.tar", overwrite=True) as writer:
+        for number, sample in enumerate(samples):
+            writer.write({"__key__": str(number)} | sample)
+    return folder / "media.tar"
+
+
+def ffmpeg(path, command):
+    """The bytes that the ffmpeg program writes to that file."""
+    subprocess.run(["ffmpeg", "-v", "error", "-nostdin", "-y", *command.split(), path], check=True, capture_output=True)
+    return path.read_bytes()
+
+
 def ls(*arguments):
     listed = subprocess.run([TOOL, "ls", "--json", *map(str, arguments)], check=True, capture_output=True, text=True)
     return [json.loads(line) for line in listed.stdout.splitlines()]

@@ -1,10 +1,13 @@
 import os
 import re
 import signal
+import subprocess
+import sys
 import time
 
+import numpy as np
 import pytest
-from support import ROOT, children, finish, run_python, torchrun
+from support import ROOT, children, ffmpeg, finish, run_python, shard_of, torchrun
 
 
 def test_a_killed_run_ends_with_the_parameters_of_an_undisturbed_one(photos, tmp_path):
@@ -27,6 +30,22 @@ def test_a_killed_run_ends_with_the_parameters_of_an_undisturbed_one(photos, tmp
     killed.communicate()
     resumed, undisturbed = outcome(start(*saving)), outcome(start("--test", photos))
     assert 0 < resumed[0] < undisturbed[0] and resumed[1] == undisturbed[1]
+
+
+def labelled_media(example, label, folder):
+    if example == "segmentation":
+        mask = np.uint8(np.arange(80)[None].repeat(60, 0) < 20 + 30 * label)
+        return {"jpg": np.dstack([255 * mask] * 3), "seg.png": mask}
+    if example == "speech":
+        return {"m4a": ffmpeg(folder / "a.m4a", f"-f lavfi -i sine=f={300 + 900 * label}:d={1 + label}"), "cls": label}
+    return {"mp4": ffmpeg(folder / "a.mp4", f"-f lavfi -i color={('red', 'blue')[label]}:s=48x32:d=2"), "cls": label}
+
+
+@pytest.mark.parametrize("example", ["segmentation", "speech", "clips"])
+def test_the_examples_for_other_media_learn(example, tmp_path):
+    shard = shard_of(tmp_path, *[labelled_media(example, label, tmp_path) for label in (0, 1)] * 40)
+    command = [sys.executable, ROOT / f"examples/{example}.py", shard, "--classes=2"]
+    assert float(subprocess.run(command, check=True, capture_output=True).stdout.split()[-1]) > 0.95
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/from-python.md", "docs/long-runs.md"])

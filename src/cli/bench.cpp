@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/peak_memory.hpp"
 #include "core/parallel.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
@@ -38,16 +38,6 @@ Verdict find_limit(const LoaderStats& stats, double seconds) {
           "CPUs are idle while the workers read; raise --workers, or use faster storage or --cache-dir"};
 }
 
-/// `getrusage` would also count what the parent process held when it forked.
-std::uint64_t peak_resident_bytes() {
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word && word != "VmHWM:";) {
-  }
-  std::uint64_t kibibytes = 0;
-  status >> kibibytes;
-  return kibibytes * 1024;
-}
-
 std::string padded(std::string text, std::size_t width) {
   return text.append(width - std::min(width, text.size()), ' ');
 }
@@ -61,11 +51,14 @@ int bench(BenchFlags flags) {
   }
   if (!pipeline.dataset.workers && !pipeline.dataset.streams)
     pipeline.dataset.workers = 4;  // as a trainer that shuffles has
-  const std::string image_field = pipeline.fields.empty() ? "jpg" : pipeline.fields[0];
+  const bool of_clips = flags.job == "clips";
+  const std::string image_field = !pipeline.fields.empty() ? pipeline.fields[0] : of_clips ? "mp4" : "jpg";
+  const std::vector<std::string> usual_fields = of_clips
+                                                    ? std::vector<std::string>{"mp4;mov;mkv;webm;avi"}
+                                                    : std::vector<std::string>{"jpg;jpeg;png;webp", "cls"};
   const Pipeline<Sample> samples =
-      flags.job == "raw"
-          ? pipeline.samples()
-          : pipeline.samples({"jpg;jpeg;png;webp", "cls"}).decode(job_decoder(flags.job, image_field));
+      flags.job == "raw" ? pipeline.samples()
+                         : pipeline.samples(usual_fields).decode(job_decoder(flags.job, image_field));
 
   const auto start = std::chrono::steady_clock::now();
   Loader loader(pipeline.bounded(samples).batched(flags.batch), pipeline.loader_options());
@@ -86,7 +79,7 @@ int bench(BenchFlags flags) {
   const Verdict limit = find_limit(stats, seconds);
   const double serial_share =
       stats.serial_cpu_seconds / std::max(stats.serial_cpu_seconds + stats.pool_cpu_seconds, 1e-9);
-  const std::uint64_t peak_memory = peak_resident_bytes();
+  const std::uint64_t peak_memory = own_memory("VmHWM:");
   const double rate = static_cast<double>(count) / seconds;
 
   if (pipeline.json) {

@@ -7,8 +7,7 @@ namespace wds::cli {
 
 struct LsFlags {
   PipelineFlags pipeline;
-  std::string decode;
-  bool exif_rotation = false;
+  DecodeFlags decode{.spec = ""};
 };
 int ls(const LsFlags& flags);
 
@@ -22,6 +21,7 @@ int bench(BenchFlags flags);
 struct PlanFlags {
   PipelineFlags pipeline;
   std::optional<std::uint64_t> batch;
+  std::string job = "raw";
 };
 int plan(const PlanFlags& flags);
 

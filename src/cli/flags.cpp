@@ -7,6 +7,7 @@
 
 #include <set>
 
+#include "core/shared_library.hpp"
 #include "core/text.hpp"
 #include "io/spec.hpp"
 #include "io/url.hpp"
@@ -16,6 +17,10 @@
 
 #ifdef WDS_HAS_AUDIO
 #include "wds/audio.hpp"
+#endif
+#ifdef WDS_HAS_VIDEO
+#include "video/verifier.hpp"
+#include "wds/video.hpp"
 #endif
 
 namespace wds::cli {
@@ -27,6 +32,31 @@ volatile std::sig_atomic_t stop_asked = 0;
 [[noreturn]] void refuse_images() {
   throw UsageError(
       "this wds was built without wds::image; install its packages (./dev packages) and rebuild");
+}
+#endif
+
+#ifdef WDS_HAS_VIDEO
+Decoder video_decoder(const DecodeFlags& flags) {
+  const image::Format named = image::format_named(flags.spec);
+  const image::Format format = named.as_stored ? image::rgb8 : named;
+  if (flags.frames == DecodeFlags::Frames::none) return video::verifier();
+  const bool wants_sound = flags.audio_rate || flags.audio_channels;
+  if (flags.frames == DecodeFlags::Frames::all)
+    return video::decoder(
+        format, wants_sound ? std::optional(audio::Conversion{flags.audio_rate, flags.audio_channels})
+                            : std::nullopt);
+  Decoder middle =
+      video::clip(join(video_extensions(), ";"), {.frames = 1, .start = video::Start::middle}, format);
+  middle.required = false;
+  return middle;
+}
+#else
+[[noreturn]] Value refuse_video(const Bytes& /*bytes*/ = {}) {
+  refuse_format_left_out("video", "FFmpeg's development files (./dev packages lists them)");
+}
+
+Decoder video_decoder(const DecodeFlags& /*flags*/) {
+  return decoder(join(video_extensions(), ";"), refuse_video);
 }
 #endif
 
@@ -114,6 +144,13 @@ std::uint64_t starting_epoch(const PipelineFlags& flags, LoaderBase& loader) {
 bool interrupted() { return stop_asked != 0; }
 
 Decoder job_decoder([[maybe_unused]] const std::string& job, [[maybe_unused]] const std::string& field) {
+  if (job == "clips") {
+#ifdef WDS_HAS_VIDEO
+    return video::random_resized_crop(field, {.frames = 16, .stride = 4}, 224);
+#else
+    refuse_video();
+#endif
+  }
 #ifdef WDS_HAS_IMAGE
   return job == "train" ? image::random_resized_crop(field, 224) : image::resize_center_crop(field, 256, 224);
 #else
@@ -121,15 +158,20 @@ Decoder job_decoder([[maybe_unused]] const std::string& job, [[maybe_unused]] co
 #endif
 }
 
-std::vector<Decoder> all_decoders([[maybe_unused]] const std::string& spec,
-                                  [[maybe_unused]] bool exif_rotation) {
+std::vector<Decoder> all_decoders(const DecodeFlags& flags) {
   std::vector<Decoder> decoders;
 #ifdef WDS_HAS_IMAGE
-  decoders.push_back(exif_rotation ? image::format_named(spec).upright() : image::format_named(spec));
+  const image::Format format = image::format_named(flags.spec);
+  decoders.push_back(flags.exif_rotation ? format.upright() : format);
 #endif
 #ifdef WDS_HAS_AUDIO
-  decoders.push_back(audio::decoder());
+  decoders.push_back(audio::decoder({flags.audio_rate, flags.audio_channels}));
 #endif
+  // A state records its decoders' names, and those of the first release had only the two above.
+  for (Decoder& later : std::array{video_decoder(flags), tensors()}) {
+    later.in_states = false;
+    decoders.push_back(std::move(later));
+  }
   return decoders;
 }
 

@@ -86,12 +86,20 @@ void run_loader(const PipelineFlags& flags, Loader<T>& loader, Use use) {
   save();
 }
 
-/// The decoder of the `train` or `eval` job, for `field`.
+/// The decoder of the `train`, `eval` or `clips` job, for `field`.
 Decoder job_decoder(const std::string& job, const std::string& field);
 
-/// Decoders for every kind of field that this build knows, with images as `spec`.
+struct DecodeFlags {
+  std::string spec = "rgb8";
+  bool exif_rotation = false;
+  std::optional<int> audio_rate{};
+  std::optional<int> audio_channels{};
+  /// How much of a video is decoded and kept.
+  enum class Frames { all, middle, none } frames = Frames::all;
+};
 
-std::vector<Decoder> all_decoders(const std::string& spec, bool exif_rotation);
+/// Decoders for every kind of field that this build knows. The first is that for images.
+std::vector<Decoder> all_decoders(const DecodeFlags& flags);
 
 /// Writes a line of results. Throws `IoError` if standard output does not take it.
 void print(const std::string& line);

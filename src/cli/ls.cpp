@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -46,6 +47,8 @@ double element_of(const Array& array, std::size_t i) {
       return as(std::int64_t{});
     case DType::float16:
       return half_value(static_cast<std::uint16_t>(as(std::uint16_t{})));
+    case DType::bfloat16:
+      return std::bit_cast<float>(static_cast<std::uint32_t>(as(std::uint16_t{})) << 16U);
     case DType::float32:
       return as(float{});
     default:
@@ -55,14 +58,17 @@ double element_of(const Array& array, std::size_t i) {
 
 enum class Channels { none, last, first };
 
-Description describe_array(const Array& array, Channels channels) {
+/// An image has a mean for each channel, and so have the frames of a video, which have one more dimension.
+Description describe_array(const Array& array, Channels channels, std::size_t leading = 0) {
   const Shape& shape = array.shape();
-  const auto count = static_cast<std::size_t>(
-      channels == Channels::none || shape.size() < 3 ? 1 : shape[channels == Channels::first ? 0 : 2]);
+  const bool has_channels = channels != Channels::none && shape.size() == leading + 3;
+  const auto count =
+      static_cast<std::size_t>(has_channels ? shape[leading + (channels == Channels::first ? 0 : 2)] : 1);
+  const auto run = static_cast<std::size_t>(
+      has_channels && channels == Channels::first ? shape[leading + 1] * shape[leading + 2] : 1);
   const std::size_t each = array.size() / count;
   std::vector<double> means(count);
-  for (std::size_t i = 0; i < array.size(); ++i)
-    means[channels == Channels::first ? i / each : i % count] += element_of(array, i);
+  for (std::size_t i = 0; i < array.size(); ++i) means[i / run % count] += element_of(array, i);
   for (double& mean : means) mean /= static_cast<double>(each);
   return {{"dtype", name_of(array.dtype())},
           {"shape", shape},
@@ -98,6 +104,16 @@ Description describe_value(const Value& value, Channels channels = Channels::non
   }
 }
 
+Description describe_video(Fields video, Channels channels) {
+  const std::span<const double> times = video["times"].array().values<double>();
+  Description described{{"frames", describe_array(video["frames"].array(), channels, 1)},
+                        {"times", std::vector(times.begin(), times.end())}};
+  video.erase("frames");
+  video.erase("times");
+  described.update(describe_value(video)["value"]);
+  return {{"value", described}};
+}
+
 Description describe_sample(const Sample& sample, const std::vector<Decoder>& decoders) {
   const Value* sizes = sample.fields.find(sizes_field);
   Description fields = Description::object();
@@ -106,10 +122,11 @@ Description describe_sample(const Sample& sample, const std::vector<Decoder>& de
     Description& field = fields[name];
     field["size"] =
         sizes != nullptr ? static_cast<std::size_t>(sizes->named()[name].integer()) : value.bytes().size();
-    const bool image = !decoders.empty() && is_image_field(name);
-    field.update(describe_value(value, !image                                  ? Channels::none
-                                       : decoders[0].name.starts_with("torch") ? Channels::first
-                                                                               : Channels::last));
+    const Channels channels =
+        !decoders.empty() && decoders[0].name.starts_with("torch") ? Channels::first : Channels::last;
+    const bool is_video = is_video_field(name) && value.kind() == Value::Kind::named;
+    field.update(is_video ? describe_video(value.named(), channels)
+                          : describe_value(value, is_image_field(name) ? channels : Channels::none));
   }
   Description described{{"key", sample.key}, {"url", sample.url}, {"fields", std::move(fields)}};
   if (sample.padding) described["padding"] = true;
@@ -146,8 +163,8 @@ void report_skips(const LoaderBase& loader) {
 int ls(const LsFlags& flags) {
   Pipeline<Sample> samples = flags.pipeline.samples();
   std::vector<Decoder> decoders;
-  if (!flags.decode.empty()) {
-    decoders = all_decoders(flags.decode, flags.exif_rotation);
+  if (!flags.decode.spec.empty()) {
+    decoders = all_decoders(flags.decode);
     const auto note_sizes = [](Sample& sample) {
       Fields sizes;
       for (const Field& field : sample.fields) sizes.set(field.name, field.value.bytes().size());

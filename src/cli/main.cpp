@@ -89,9 +89,12 @@ void add_order(CLI::App& app, PipelineFlags& flags) {
                             "Workers on each rank; 4 when shuffling or resampling, else 1"));
   add_number(app, "--shuffle", dataset.shuffle,
              "Shuffle the shards, and the samples in a buffer of N for each worker");
+  add_number(app, "--memory-budget", flags.loader.memory_budget,
+             "The bytes that all queues may hold; by default a quarter of the memory");
   add_number(app, "--seed", flags.loader.seed, "The seed, the same on all ranks (0)");
   add_number(app, "--epoch", flags.epoch, "The epoch to run (0)");
-  add_number(app, "--with-epoch", flags.with_epoch, "Make an epoch exactly N samples on each rank");
+  add_number(app, "--with-epoch", flags.with_epoch,
+             "Make an epoch exactly N samples on each rank; with --global-batch, over all ranks");
 }
 
 void add_pipeline(CLI::App& app, PipelineFlags& flags) {
@@ -158,15 +161,20 @@ void add_manifest_flags(CLI::App& app, ManifestFlags& flags) {
 class Commands {
  public:
   explicit Commands(CLI::App& app) {
-    const auto jobs = CLI::IsMember({"raw", "train", "eval"});
+    const auto jobs = CLI::IsMember({"raw", "train", "eval", "clips"});
     CLI::App* command =
         add(app, "ls", "Run a pipeline and list the samples in order", [this] { return ls(ls_); });
     add_pipeline(*command, ls_.pipeline);
     add_number(*command, "--steps", ls_.pipeline.steps, "Stop after N steps")
         ->needs(add_global_batch(*command, ls_.pipeline))
         ->excludes("--limit");
-    command->add_option("--decode", ls_.decode, "Decode the fields, and images to this spec, such as rgb8");
-    command->add_flag("--exif-rotation", ls_.exif_rotation, "Turn images as their EXIF data says");
+    command->add_option("--decode", ls_.decode.spec,
+                        "Decode the fields, and images to this spec, such as rgb8 or stored");
+    add_number(*command, "--audio-rate", ls_.decode.audio_rate, "Resample sound to this rate")
+        ->needs("--decode");
+    add_number(*command, "--audio-channels", ls_.decode.audio_channels, "Mix sound to this many channels")
+        ->needs("--decode");
+    command->add_flag("--exif-rotation", ls_.decode.exif_rotation, "Turn images as their EXIF data says");
     command->add_flag("--json", ls_.pipeline.json, "Print one JSON object a line");
 
     command = add(app, "bench", "Measure throughput, and say which stage limits it",
@@ -174,7 +182,8 @@ class Commands {
     add_pipeline(*command, bench_.pipeline);
     command
         ->add_option("--job", bench_.job,
-                     "raw: no decoding; train: random resized crop; eval: resize and centre crop")
+                     "raw: no decoding; train: random resized crop; eval: resize and centre crop; clips: 16 "
+                     "cropped frames of a video")
         ->check(jobs);
     add_number(*command, "--batch", bench_.batch, "The batch size (50)");
     command->add_flag("--json", bench_.pipeline.json, "Print one JSON object");
@@ -184,6 +193,8 @@ class Commands {
     add_order(*command, plan_.pipeline);
     add_number(*command, "--batch", plan_.batch, "The batch size on each rank")
         ->excludes(add_global_batch(*command, plan_.pipeline));
+    command->add_option("--job", plan_.job, "The job of bench whose peak memory is predicted (raw)")
+        ->check(jobs);
     command->add_flag("--json", plan_.pipeline.json, "Print one JSON object");
 
     command = add(app, "check", "Find what is wrong with a dataset, and say how to mend it",

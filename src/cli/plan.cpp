@@ -7,11 +7,13 @@
 #include <unordered_map>
 
 #include "cli/commands.hpp"
+#include "cli/peak_memory.hpp"
 #include "core/text.hpp"
 #include "io/url.hpp"
 #include "pipeline/dataset.hpp"
 #include "pipeline/engine.hpp"
 #include "wds/core/error.hpp"
+#include "wds/core/warning.hpp"
 
 namespace wds::cli {
 namespace {
@@ -26,7 +28,7 @@ class Planner {
       : flags_(flags.pipeline),
         batch_(batch_in(flags)),
         world_(flags_.loader.world_size ? *flags_.loader.world_size : discover_rank().world_size),
-        facts_(facts_of_run()),
+        facts_(checked_run().stages.back().facts),
         streams_(flags_.global_batch ? facts_.partition.streams : 0),
         options_(options_for_rank_zero()),
         engine_(shard_plan(), options_),
@@ -42,6 +44,7 @@ class Planner {
       bytes_ = bytes_ && !unknown ? std::optional(*bytes_ + bytes) : std::nullopt;
     }
     if (total_ == 0) throw DataError("the shards hold no samples; check the spec");
+    measure_memory(flags.job);
     epoch_samples_ = divide_up(divide_up(total_, streams_ > 0 ? 1 : world_), batch_) * batch_;
   }
 
@@ -85,11 +88,23 @@ class Planner {
   }
 
   /// It refuses what a run would refuse.
-  detail::Facts facts_of_run() const {
-    const detail::PlanPtr plan = flags_.global_batch
-                                     ? flags_.in_steps(flags_.samples()).plan()
-                                     : flags_.bounded(flags_.samples()).batched(batch_).plan();
-    return detail::check(plan, world_).stages.back().facts;
+  detail::CheckedPlan checked_run(const std::string& job = "raw") const {
+    const Pipeline<Sample> samples = job == "raw" ? flags_.samples() : flags_.samples().decode();
+    return detail::check(flags_.global_batch ? flags_.in_steps(samples).plan()
+                                             : flags_.bounded(samples).batched(batch_).plan(),
+                         world_);
+  }
+
+  void measure_memory(const std::string& job) try {
+    const detail::MemoryPlan shares(detail::optimise(checked_run(job), engine_.rank()), options_,
+                                    engine_.rank().local_size);
+    memory_.emplace(flags_, job,
+                    *std::ranges::find_if(shards(), [](const Shard& shard) { return shard.count > 0; }),
+                    shares);
+  } catch (const IoError& error) {  // An index is enough to plan from, where the shards cannot be reached.
+    warn(cat("the peak memory is unknown: ", error.what()));
+  } catch (const DataError& error) {
+    warn(cat("the peak memory is unknown: ", error.what()));
   }
 
   unsigned workers_of(unsigned rank) const {
@@ -158,15 +173,20 @@ class Planner {
       longest = std::max(longest, own);
       buffered += resamples ? flags_.dataset.shuffle : std::min<std::uint64_t>(own, flags_.dataset.shuffle);
     }
+    const std::uint64_t batch = streams_ > 0 ? batch_ / streams_ * workers_of(rank) : batch_;
     const std::uint64_t pass = streams_ > 0 ? longest * streams_ : samples + padding;
     const std::uint64_t steps = divide_up(pass > 0 ? flags_.with_epoch.value_or(pass) : 0, batch_);
-    return {{"rank", rank},
-            {"shards", urls},
-            {"samples", samples},
-            {"padding", padding},
-            {"batch", streams_ > 0 ? batch_ / streams_ * workers_of(rank) : batch_},
-            {"steps", steps},
-            {"buffer_bytes", bytes_ ? Report(buffered * (*bytes_ / total_)) : Report()}};
+    return {
+        {"rank", rank},
+        {"shards", urls},
+        {"samples", samples},
+        {"padding", padding},
+        {"batch", batch},
+        {"steps", steps},
+        {"buffer_bytes", bytes_ ? Report(buffered * (*bytes_ / total_)) : Report()},
+        {"peak_memory", memory_ ? Report(memory_->of_rank(workers_of(rank), buffered,
+                                                          resamples ? UINT64_MAX : samples + padding, batch))
+                                : Report()}};
   }
 
   /// The chance that a worker's shuffle gives out its input number `position` within `outputs` outputs.
@@ -219,6 +239,7 @@ class Planner {
   std::uint64_t total_ = 0;
   std::optional<std::uint64_t> bytes_ = 0;
   std::uint64_t epoch_samples_ = 0;
+  std::optional<PeakMemory> memory_;
 };
 
 void print_plan(const Report& plan, bool bounded) {
@@ -234,12 +255,14 @@ void print_plan(const Report& plan, bool bounded) {
       line += std::string(10 - std::min<std::size_t>(9, cell.size()), ' ') + cell;
     print(line);
   };
-  print_row({"rank", "shards", "samples", "padding", "batch", "steps", "buffers"});
+  const auto bytes = [](const Report& value) {
+    return value.is_null() ? "unknown" : readable_bytes(value.get<double>());
+  };
+  print_row({"rank", "shards", "samples", "padding", "batch", "steps", "buffers", "peak"});
   for (const Report& rank : plan["ranks"]) {
-    print_row(
-        {number(rank["rank"]), cat(rank["shards"].size()), number(rank["samples"]), number(rank["padding"]),
-         number(rank["batch"]), number(rank["steps"]),
-         rank["buffer_bytes"].is_null() ? "unknown" : readable_bytes(rank["buffer_bytes"].get<double>())});
+    print_row({number(rank["rank"]), cat(rank["shards"].size()), number(rank["samples"]),
+               number(rank["padding"]), number(rank["batch"]), number(rank["steps"]),
+               bytes(rank["buffer_bytes"]), bytes(rank["peak_memory"])});
   }
   if (bounded && plan["split"] != "resample")
     print("Shards, samples and padding are for one pass; each epoch goes on where the last one stopped.");

@@ -52,6 +52,8 @@ Cell cell_of(const Sample& sample) {
     if (value.kind() == Value::Kind::text) labels.emplace_back(trim(value.text()));
     if (value.kind() == Value::Kind::array && is_image_field(name) && !cell.picture)
       cell.picture = fitted(value.array());
+    if (value.kind() == Value::Kind::array && is_video_field(name) && !cell.picture)
+      cell.picture = fitted(value.array().row(value.array().shape()[0] / 2));
   }
   constexpr std::size_t key_room = 32;
   const std::string key =
@@ -106,9 +108,12 @@ int show(ShowFlags flags) {
   if (extension != "png" && extension != "jpg" && extension != "jpeg")
     throw UsageError("the sheet's name must end in .png or .jpg");
 
-  std::vector<Decoder> decoders = all_decoders("rgb8", flags.exif_rotation);
+  std::vector<Decoder> decoders =
+      all_decoders({.exif_rotation = flags.exif_rotation, .frames = DecodeFlags::Frames::middle});
   if (flags.job != "raw")
-    decoders.insert(decoders.begin(), job_decoder(flags.job, join(decoders[0].extensions, ";")));
+    decoders.insert(
+        decoders.begin(),
+        job_decoder(flags.job, join(flags.job == "clips" ? video_extensions() : image_extensions(), ";")));
   Loader loader(flags.pipeline.bounded(flags.pipeline.samples().decode(decoders)),
                 flags.pipeline.loader_options());
   std::vector<Cell> cells;

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "codec/formats.hpp"
+#include "codec/saved_tensor.hpp"
 #include "core/errors.hpp"
 #include "format/archive_writer.hpp"
 #include "format/decompress.hpp"
@@ -20,7 +21,7 @@ struct FieldFormat {
   std::string (*encode)(const Value&);
 };
 
-constexpr std::array<FieldFormat, 8> field_formats{{
+constexpr std::array<FieldFormat, 9> field_formats{{
     {{"txt", "text", "transcript"}, decode_text, encode_text},
     {{"cls", "cls2", "class", "count", "index", "inx", "id"}, decode_integer, encode_integer},
     {{"json", "jsn"}, decode_json, encode_json},
@@ -29,6 +30,7 @@ constexpr std::array<FieldFormat, 8> field_formats{{
     {{"ten", "tb", "tenbin"}, decode_tenbin, encode_tenbin},
     {{"mp", "msg", "msgpack"}, decode_msgpack, encode_msgpack},
     {{"cbor"}, decode_cbor, encode_cbor},
+    {{"safetensors"}, nullptr, encode_safetensors},  // Only `tensors()` decodes it.
 }};
 
 /// The first of `handlers` with an extension that is `field`, or what follows one of its dots.
@@ -58,7 +60,8 @@ const Decoder* decode_field(Field& field, const std::vector<Decoder>& decoders, 
   if (given == nullptr) given = handler_for(decoders, field.name);
   if (given != nullptr) {
     field.value = given->decode(field.value.bytes(), context);
-  } else if (const FieldFormat* format = handler_for(field_formats, name)) {
+  } else if (const FieldFormat* format = handler_for(field_formats, name);
+             format != nullptr && format->decode != nullptr) {
     // Datasets use this name for text as often as for numbers.
     const bool textual_id = name == "id" && !parse_number<std::int64_t>(trim(field.value.bytes().view()));
     field.value = (textual_id ? decode_text : format->decode)(field.value.bytes(), context.limits);
@@ -95,13 +98,32 @@ bool Decoder::applies_to(std::string_view field) const {
 const std::vector<std::string>& image_extensions() {
   static const std::vector<std::string> extensions{"jpg",  "jpeg", "jpe", "jfif", "png",  "apng",
                                                    "webp", "gif",  "bmp", "tif",  "tiff", "ppm",
-                                                   "pgm",  "pbm",  "pnm", "jp2",  "j2k"};
+                                                   "pgm",  "pbm",  "pnm", "jp2",  "j2k",  "avif"};
   return extensions;
 }
 
 bool is_image_field(std::string_view field) {
   static const Decoder images{.extensions = image_extensions()};
   return images.applies_to(field);
+}
+
+const std::vector<std::string>& video_extensions() {
+  static const std::vector<std::string> extensions{"mp4", "m4v",  "mov", "mkv", "webm", "avi",
+                                                   "mpg", "mpeg", "ogv", "wmv", "flv",  "3gp"};
+  return extensions;
+}
+
+bool is_video_field(std::string_view field) {
+  static const Decoder videos{.extensions = video_extensions()};
+  return videos.applies_to(field);
+}
+
+Decoder tensors() {
+  return {"tensors", {"safetensors", "pth", "pt"}, [](const Bytes& bytes, DecodeContext& context) {
+            return without_gz(context.field).ends_with("safetensors")
+                       ? decode_safetensors(bytes, context.limits)
+                       : decode_saved_tensors(bytes, context.limits);
+          }};
 }
 
 Decoder decoder(std::string_view extensions, std::function<Value(const Bytes&)> decode) {
@@ -112,13 +134,30 @@ Decoder decoder(std::string_view extensions, std::function<Value(const Bytes&)> 
 void decode(Sample& sample, const std::vector<Decoder>& decoders, DecodeContext context) {
   const std::uint64_t sample_key = context.random.bits();
   std::vector<bool> used(decoders.size());
-  for (Field& field : sample.fields) {
-    if (field.value.kind() != Value::Kind::bytes) continue;
+  context.sample = &sample.fields;
+  const auto decode_one = [&](std::ptrdiff_t number) {
+    Field& field = sample.fields.begin()[number];
     context.random = Random(decoders.empty() ? 0 : hash_of(field.name, sample_key));
+    context.field = field.name;
     try {
       if (const Decoder* given = decode_field(field, decoders, context)) used[given - decoders.data()] = true;
     } catch (const std::exception&) {
       rethrow_at(cat(sample.place(), ", field ", quote(field.name)));
+    }
+    for (Field& further : std::exchange(context.further, {}))
+      sample.fields.set(std::move(further.name), std::move(further.value));
+  };
+  // A crop may take other fields with it, so it must see them before a general decoder does.
+  const auto fields = std::ssize(sample.fields);
+  const bool has_required = std::ranges::any_of(decoders, &Decoder::required);
+  const auto is_required = [&](const std::string& name) {
+    const Decoder* given = has_required ? handler_for(decoders, without_gz(name)) : nullptr;
+    return given != nullptr && given->required;
+  };
+  for (const bool required : {true, false}) {
+    for (std::ptrdiff_t number = 0; number < fields && (has_required || !required); ++number) {
+      const Field& field = sample.fields.begin()[number];
+      if (field.value.kind() == Value::Kind::bytes && is_required(field.name) == required) decode_one(number);
     }
   }
   for (std::size_t i = 0; i < decoders.size(); ++i) {

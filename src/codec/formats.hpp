@@ -33,6 +33,9 @@ std::string encode_npz(const Value& value);
 Value decode_tenbin(const Bytes& bytes, const Limits& limits);
 std::string encode_tenbin(const Value& value);
 
+Value decode_safetensors(const Bytes& bytes, const Limits& limits);
+std::string encode_safetensors(const Value& value);
+
 /// NumPy's code for a type, such as "f4", and back.
 std::string numpy_code(DType dtype);
 DType dtype_from_numpy(std::string_view code);

@@ -97,6 +97,27 @@ std::string without_python_numbers(std::string_view text, std::vector<Json>& nul
   return plain;
 }
 
+/// A program that cuts a UTF-16 text in the middle of an emoji leaves half of a pair of escapes. Python reads
+/// that, and UTF-8 cannot hold it, so it becomes the replacement character.
+std::string without_lone_surrogates(std::string text) {
+  const auto half_at = [&](std::size_t at) -> unsigned {
+    const bool is_escape = at + 6 <= text.size() && text[at] == '\\' && text[at + 1] == 'u';
+    const unsigned code =
+        is_escape ? parse_number<unsigned>(std::string_view(text).substr(at + 2, 4), 16).value_or(0) : 0;
+    return code & 0xfc00U;
+  };
+  constexpr unsigned first_half = 0xd800;
+  constexpr unsigned second_half = 0xdc00;
+  for (std::size_t at = text.find('\\'); at < text.size(); at = text.find('\\', at + 2)) {
+    if (half_at(at) == first_half && half_at(at + 6) == second_half) {
+      at += 6;
+    } else if (half_at(at) == first_half || half_at(at) == second_half) {
+      text.replace(at + 2, 4, "fffd");
+    }
+  }
+  return text;
+}
+
 /// Gives bytes to nlohmann's binary reader, and stops it before it overflows the stack: it recurses on
 /// nested CBOR strings without telling the builder.
 struct GuardedBytes {
@@ -174,6 +195,8 @@ Value decode_json(const Bytes& bytes, const Limits& limits) {
   if (text.find("NaN") != std::string_view::npos || text.find("Infinity") != std::string_view::npos) {
     text = rewritten = without_python_numbers(text, nulls);
   }
+  if (text.find("\\ud") != std::string_view::npos || text.find("\\uD") != std::string_view::npos)
+    text = rewritten = without_lone_surrogates(std::string(text));
   TreeBuilder builder("JSON", limits, std::move(nulls));
   Json::sax_parse(text, &builder);
   return builder.take();

@@ -57,7 +57,10 @@ Shape dense_strides(const Shape& shape, bool column_major) {
 
 }  // namespace
 
-std::string numpy_code(DType dtype) { return std::string(numpy_codes.at(static_cast<std::size_t>(dtype))); }
+std::string numpy_code(DType dtype) {
+  if (dtype == DType::bfloat16) throw UsageError("NumPy's formats have no bfloat16; store it as safetensors");
+  return std::string(numpy_codes.at(static_cast<std::size_t>(dtype)));
+}
 
 DType dtype_from_numpy(std::string_view code) {
   const auto* found = std::find(numpy_codes.begin(), numpy_codes.end(), code);

@@ -5,7 +5,8 @@
 
 namespace wds {
 
-/// The one tensor in a file from `torch.save`. bfloat16 is widened to float32. Throws `DataError`.
-Array decode_saved_tensor(const Bytes& bytes, const Limits& limits);
+/// What a file from `torch.save` holds: a tensor, or dicts and lists of tensors, numbers and texts. With
+/// `widens`, bfloat16 becomes float32. Throws `DataError`.
+Value decode_saved_tensors(const Bytes& bytes, const Limits& limits, bool widens = false);
 
 }  // namespace wds

@@ -13,7 +13,7 @@ struct DTypeFacts {
   std::size_t size;
 };
 
-constexpr std::array<DTypeFacts, 12> dtype_facts{{{"bool", 1},
+constexpr std::array<DTypeFacts, 13> dtype_facts{{{"bool", 1},
                                                   {"uint8", 1},
                                                   {"uint16", 2},
                                                   {"uint32", 4},
@@ -24,7 +24,8 @@ constexpr std::array<DTypeFacts, 12> dtype_facts{{{"bool", 1},
                                                   {"int64", 8},
                                                   {"float16", 2},
                                                   {"float32", 4},
-                                                  {"float64", 8}}};
+                                                  {"float64", 8},
+                                                  {"bfloat16", 2}}};
 
 }  // namespace
 

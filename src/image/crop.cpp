@@ -1,35 +1,41 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/errors.hpp"
 #include "core/text.hpp"
 #include "image/jpeg.hpp"
-#include "image/resize.hpp"
+#include "image/view.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::image {
 namespace {
 
-/// What to take from an image, once its size is known.
-struct View {
-  Span across;
-  Span down;
-  bool mirrored = false;
-};
+using ChooseView = std::function<View(Size picture)>;
 
-using ChooseView = std::function<View(int width, int height)>;
-
-View view_of(const Rect& crop, bool mirrored) {
+View view_of(const Rect& crop, Size size, bool mirrored) {
   const auto span = [](int start, int length) {
     return Span{static_cast<double>(start), static_cast<double>(length), start, start + length};
   };
-  return {span(crop.x, crop.width), span(crop.y, crop.height), mirrored};
+  return {span(crop.x, crop.width), span(crop.y, crop.height), size, mirrored};
+}
+
+/// The same part of a picture of another resolution.
+View view_in_other(View view, Size picture, Size other) {
+  const auto scale = [](Span& span, int from, int to) {
+    const double factor = static_cast<double>(to) / from;
+    span = {span.start * factor, span.length * factor, std::min(to - 1, static_cast<int>(span.low * factor)),
+            std::min(to, static_cast<int>(std::ceil(span.high * factor)))};
+  };
+  scale(view.across, picture.width, other.width);
+  scale(view.down, picture.height, other.height);
+  return view;
 }
 
 /// The largest of libjpeg-turbo's vectorised reductions that covers the output with room to spare. They
 /// average blocks of pixels, which aliases, and only the resize that follows can smooth that away.
-int reduction_for(const View& view, int width, int height) {
+int reduction_for(const View& view) {
   constexpr double spare = 1.75;  // with none, sharp photos fall to 26 dB of Pillow's resize
-  const double shrink = std::min(view.across.length / width, view.down.length / height);
+  const double shrink = std::min(view.across.length / view.size.width, view.down.length / view.size.height);
   int reduction = 8;
   while (reduction > 1 && shrink < spare * reduction) reduction /= 2;
   return reduction;
@@ -41,30 +47,83 @@ const Bytes& scratch_memory() {
   return memory;
 }
 
-Array decode_view(const Bytes& bytes, const ChooseView& choose, int width, int height,
-                  const ResizeOptions& options, const DecodeContext& context) {
+Array decode_view(const Bytes& bytes, const ChooseView& choose, const ResizeOptions& options,
+                  const DecodeContext& context) {
   const Format& format = options.format;
+  const auto target_for = [&](const View& view) {
+    return context.allocate(RowWriter::dtype(format),
+                            RowWriter::shape(format, view.size.width, view.size.height));
+  };
   std::optional<Jpeg> jpeg;
-  std::optional<Pixels> pixels;
-  if (is_jpeg(bytes.view())) jpeg.emplace(bytes.view(), context.limits);
-  if (!jpeg || (format.exif_rotation && jpeg->orientation() != 1))
-    pixels = decode_pixels(bytes, format, context.limits);
-
-  const View view = pixels ? choose(pixels->width, pixels->height) : choose(jpeg->width(), jpeg->height());
-  const int reduction = !pixels && options.dct_scaling ? reduction_for(view, width, height) : 1;
-  Taps across = make_taps(view.across, width, options.interpolation, reduction);
-  const Taps down = make_taps(view.down, height, options.interpolation, reduction);
-  if (view.mirrored) across.mirror();
-
-  Rect region;
-  if (!pixels) {
-    region = {across.begin, down.begin, across.end - across.begin, down.end - down.begin};
-    pixels = jpeg->decode(region, reduction, format.channels, scratch_memory());
+  if (is_jpeg(bytes.view()) && !format.as_stored) jpeg.emplace(bytes.view(), context.limits);
+  if (!jpeg || (format.exif_rotation && jpeg->orientation() != 1)) {
+    const Array picture = decode_whole(bytes, format, context.limits);
+    const View view = choose({static_cast<int>(picture.shape()[1]), static_cast<int>(picture.shape()[0])});
+    if (format.as_stored) return pick_view(picture, view, context.allocate);
+    Array target = target_for(view);
+    resize_view(picture, view, options, target);
+    return target;
   }
-  const RowWriter writer(context.allocate(RowWriter::dtype(format), RowWriter::shape(format, width, height)),
-                         format, options.normalize);
-  resize(*pixels, region.x, region.y, across, down, writer);
+
+  const View view = choose({jpeg->width(), jpeg->height()});
+  const int reduction = options.dct_scaling ? reduction_for(view) : 1;
+  Taps across = make_taps(view.across, view.size.width, options.interpolation, reduction);
+  const Taps down = make_taps(view.down, view.size.height, options.interpolation, reduction);
+  if (view.mirrored) across.mirror();
+  Rect region{across.begin, down.begin, across.end - across.begin, down.end - down.begin};
+  const Pixels pixels =
+      jpeg->decode(region, reduction, format.channels, scratch_memory(), options.check_whole_file);
+  const RowWriter writer(target_for(view), format, options.normalize);
+  resize(pixels, region.x, region.y, across, down, writer);
   return writer.array();
+}
+
+/// Gives the fields that `names` lists the same crop as the picture has had.
+void crop_others(const std::vector<std::string>& names, const ChooseView& choose,
+                 const ResizeOptions& options, DecodeContext& context) {
+  for (const std::string& name : names) {
+    const Value* value = context.sample != nullptr ? context.sample->find(name) : nullptr;
+    if (value == nullptr || value->kind() != Value::Kind::bytes) {
+      throw DataError(cat("there is no undecoded field ", quote(name),
+                          " to crop along with it; name one of: ",
+                          context.sample != nullptr ? printable(join(context.sample->names())) : ""));
+    }
+    try {
+      context.further.set(name, decode_view(value->bytes(), choose, options, context));
+    } catch (const std::exception&) {
+      rethrow_at("with the field " + quote(name));
+    }
+  }
+}
+
+Decoder crop_decoder(const char* kind, std::string_view field, Crop crop) {
+  std::string name = cat(kind, "(", field, ", ", crop.name, ")");
+  return required_decoder(
+      std::move(name), field, [crop = std::move(crop)](const Bytes& bytes, DecodeContext& context) {
+        const ResizeOptions& options = crop.options;
+        std::optional<DecodeContext> apart;
+        if (!crop.has_one_size) apart = DecodeContext{.limits = context.limits, .sample = context.sample};
+        DecodeContext& used = apart ? *apart : context;
+        Size picture = 0;
+        View view{.across = {}, .down = {}, .size = 0};
+        const auto choose = [&](Size found) {
+          picture = found;
+          view = crop.choose(found, context.random);
+          return view;
+        };
+        Array result = decode_view(bytes, choose, options, used);
+        const auto follow = [&](Size other) { return view_in_other(view, picture, other); };
+        crop_others(options.masks, follow,
+                    {.format = options.format.exif_rotation ? stored.upright() : stored}, used);
+        crop_others(options.photos, follow, options, used);
+        if (apart) context.further = std::move(apart->further);
+        if (options.box) context.further.set(cat(context.field, ".box"), box_of(view, picture));
+        return result;
+      });
+}
+
+std::string size_in_words(Size size) {
+  return size.width == size.height ? cat(size.width) : cat(size.width, "x", size.height);
 }
 
 /// Checks the settings, and returns them as text for the decoder's name.
@@ -76,23 +135,18 @@ std::string checked_settings(int width, int height, const ResizeOptions& options
   }
   std::string text =
       cat(options.format.name(), options.interpolation == Interpolation::bicubic ? ", bicubic" : "",
-          options.dct_scaling ? "" : ", no dct scaling");
+          options.dct_scaling ? "" : ", no dct scaling", options.masks.empty() ? "" : ", masks ",
+          printable(join(options.masks, " ")), options.photos.empty() ? "" : ", photos ",
+          printable(join(options.photos, " ")));
   if (!options.normalize) return text;
   const auto& deviation = options.normalize->deviation;
-  if (!options.format.floating || std::any_of(deviation.begin(), deviation.begin() + options.format.channels,
-                                              [](float d) { return d == 0; })) {
+  if (!options.format.floating || options.format.as_stored ||
+      std::any_of(deviation.begin(), deviation.begin() + options.format.channels,
+                  [](float d) { return d == 0; })) {
     throw UsageError(
         "normalize needs a float format, such as torchrgb, and a deviation other than 0 for each channel");
   }
   return cat(text, ", mean ", join(options.normalize->mean, " "), ", deviation ", join(deviation, " "));
-}
-
-Decoder required_decoder(std::string name, std::string_view field, Decoder::Function function) {
-  Decoder made = decoder(field, {});
-  made.name = std::move(name);
-  made.decode = std::move(function);
-  made.required = true;
-  return made;
 }
 
 /// Python's `round`, which sends a half to the even side.
@@ -119,18 +173,19 @@ Rect random_crop(int width, int height, const CropOptions& options, Random& rand
 Array decode_resized(const Bytes& bytes, Rect crop, int width, int height, const ResizeOptions& options,
                      const Limits& limits) {
   checked_settings(width, height, options);
-  const auto choose = [&](int whole_width, int whole_height) {
+  const auto choose = [&](Size whole) {
+    const auto [whole_width, whole_height] = whole;
     if (std::min(crop.x, crop.y) < 0 || std::min(crop.width, crop.height) < 1 ||
         crop.width > whole_width - crop.x || crop.height > whole_height - crop.y) {
       throw UsageError(cat("the crop does not lie inside the image of ", whole_width, " x ", whole_height,
                            "; correct it"));
     }
-    return view_of(crop, false);
+    return view_of(crop, {width, height}, false);
   };
-  return decode_view(bytes, choose, width, height, options, {.limits = limits});
+  return decode_view(bytes, choose, options, {.limits = limits});
 }
 
-Decoder random_resized_crop(std::string_view field, int size, const CropOptions& options) {
+Crop random_resized(Size size, const CropOptions& options) {
   const auto is_range = [](const std::array<double, 2>& range) {
     return range[0] > 0 && range[0] <= range[1] && std::isfinite(range[1]);
   };
@@ -139,38 +194,65 @@ Decoder random_resized_crop(std::string_view field, int size, const CropOptions&
         "a crop's scale and ratio must each be {least, most} above 0, and its flip a probability from 0 to "
         "1");
   }
-  const std::string name = cat("random_resized_crop(", field, ", ", size, ", scale ",
-                               join(options.scale, " "), ", ratio ", join(options.ratio, " "), ", flip ",
-                               options.flip, ", ", checked_settings(size, size, options.resize), ")");
-  return required_decoder(name, field, [size, options](const Bytes& bytes, DecodeContext& context) {
-    const auto choose = [&](int width, int height) {
-      const Rect crop = random_crop(width, height, options, context.random);
-      return view_of(crop, context.random.chance(options.flip));
-    };
-    return decode_view(bytes, choose, size, size, options.resize, context);
-  });
+  const auto choose = [size, options](Size picture, Random& random) {
+    const Rect crop = random_crop(picture.width, picture.height, options, random);
+    return view_of(crop, size, random.chance(options.flip));
+  };
+  return {cat(size_in_words(size), ", scale ", join(options.scale, " "), ", ratio ", join(options.ratio, " "),
+              ", flip ", options.flip, ", ", checked_settings(size.width, size.height, options.resize)),
+          choose, options.resize};
 }
 
-Decoder resize_center_crop(std::string_view field, int shorter_side, int size, const ResizeOptions& options) {
-  if (shorter_side < size)
-    throw UsageError(cat("a shorter side of ", shorter_side, " cannot hold a crop of ", size,
+Crop central(int shorter_side, Size size, const ResizeOptions& options) {
+  if (shorter_side < std::min(size.width, size.height))
+    throw UsageError(cat("a shorter side of ", shorter_side, " cannot hold a crop of ", size_in_words(size),
                          "; give the side first, then the crop"));
-  const std::string name = cat("resize_center_crop(", field, ", ", shorter_side, ", ", size, ", ",
-                               checked_settings(shorter_side, size, options), ")");
-  return required_decoder(
-      name, field, [shorter_side, size, options](const Bytes& bytes, DecodeContext& context) {
-        const auto choose = [&](int width, int height) {
-          // As torchvision rounds the resized size and the crop's place in it.
-          const auto span = [&](int length) {
-            const double resized =
-                std::floor(static_cast<double>(shorter_side) * length / std::min(width, height));
-            const double step = length / resized;
-            return Span{std::nearbyint((resized - size) / 2) * step, size * step, 0, length};
-          };
-          return View{span(width), span(height)};
-        };
-        return decode_view(bytes, choose, size, size, options, context);
-      });
+  checked_settings(shorter_side, shorter_side, options);
+  const auto choose = [shorter_side, size](Size picture, Random& /*random*/) {
+    const int shorter = std::min(picture.width, picture.height);
+    const double side = std::max({1.0 * shorter_side, 1.0 * size.width * shorter / picture.width,
+                                  1.0 * size.height * shorter / picture.height});
+    // As torchvision rounds the resized size and the crop's place in it.
+    const auto span = [&](int length, int wanted) {
+      const double resized = std::max<double>(wanted, std::floor(side * length / shorter));
+      const double step = length / resized;
+      return Span{std::nearbyint((resized - wanted) / 2) * step, wanted * step, 0, length};
+    };
+    return View{span(picture.width, size.width), span(picture.height, size.height), size};
+  };
+  return {
+      cat(shorter_side, ", ", size_in_words(size), ", ", checked_settings(size.width, size.height, options)),
+      choose, options};
+}
+
+Decoder random_resized_crop(std::string_view field, Size size, const CropOptions& options) {
+  return crop_decoder("random_resized_crop", field, random_resized(size, options));
+}
+
+Decoder resize_center_crop(std::string_view field, int shorter_side, Size size,
+                           const ResizeOptions& options) {
+  return crop_decoder("resize_center_crop", field, central(shorter_side, size, options));
+}
+
+Decoder resize_to_bucket(std::string_view field, std::vector<Size> sizes, const ResizeOptions& options) {
+  if (sizes.empty()) throw UsageError("resize_to_bucket() has no sizes to choose from; give at least one");
+  std::string name;
+  std::string settings;
+  for (const Size size : sizes) {
+    settings = checked_settings(size.width, size.height, options);
+    name += size_in_words(size) + ", ";
+  }
+  auto choose = [sizes = std::move(sizes)](Size picture, Random& /*random*/) {
+    const auto shape = [](Size size) { return std::log(static_cast<double>(size.width) / size.height); };
+    const Size size =
+        std::ranges::min(sizes, {}, [&](Size own) { return std::abs(shape(own) - shape(picture)); });
+    const double step = std::min(1.0 * picture.width / size.width, 1.0 * picture.height / size.height);
+    const auto span = [&](int length, int wanted) {
+      return Span{(length - wanted * step) / 2, wanted * step, 0, length};
+    };
+    return View{span(picture.width, size.width), span(picture.height, size.height), size};
+  };
+  return crop_decoder("resize_to_bucket", field, {name + settings, std::move(choose), options, false});
 }
 
 }  // namespace wds::image

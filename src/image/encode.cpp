@@ -49,9 +49,10 @@ Bytes encode_image(const Array& array, const std::string& format, int jpeg_quali
   const bool grey_only = format == "pgm" || format == "pbm";
   if ((pixels->channels == 4 && !keeps_alpha) || (grey_only && pixels->channels != 1))
     throw UsageError(cat(format, " cannot hold an array of ", array.describe(), "; convert it, or use png"));
-  Bytes file = format == "jpg"   ? encode_jpeg(*pixels, jpeg_quality)
-               : format == "png" ? encode_png(*pixels)
-                                 : encode_other_format(*pixels, format);
+  Bytes file = format == "jpg"                                     ? encode_jpeg(*pixels, jpeg_quality)
+               : format == "png" && array.dtype() == DType::uint16 ? encode_16_bit_png(array)
+               : format == "png"                                   ? encode_png(*pixels)
+                                                                   : encode_other_format(*pixels, format);
   if (file.empty())
     throw UsageError(cat("an array of ", array.describe(), " could not be encoded as ", format, "; use png"));
   return file;

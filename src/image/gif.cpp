@@ -43,7 +43,7 @@ int find_first_frame(GifFileType* gif) {
 
 }  // namespace
 
-Pixels decode_gif(std::string_view file, const Limits& limits) {
+Array decode_gif(std::string_view file, Keep keep, const Limits& limits) {
   const auto read = [](GifFileType* gif, GifByteType* out, int size) {
     auto& rest = *static_cast<std::string_view*>(gif->UserData);
     const std::size_t got = rest.copy(reinterpret_cast<char*>(out), static_cast<std::size_t>(size));
@@ -63,8 +63,12 @@ Pixels decode_gif(std::string_view file, const Limits& limits) {
   check_size(static_cast<std::uint64_t>(frame.Width), static_cast<std::uint64_t>(frame.Height), limits);
   check_size(static_cast<std::uint64_t>(width), static_cast<std::uint64_t>(height), limits);
 
-  Pixels pixels(width, height, 4);
+  const Pixels pixels(width, height, keep == Keep::all ? 1 : 4);
   const auto paint = [&](int x, int y, int index) {
+    if (keep == Keep::all) {
+      pixels.row(y)[x] = static_cast<std::uint8_t>(index);
+      return;
+    }
     const GifColorType colour = index < palette->ColorCount ? palette->Colors[index] : GifColorType{};
     const std::array<std::uint8_t, 4> pixel{colour.Red, colour.Green, colour.Blue,
                                             static_cast<std::uint8_t>(index == transparent ? 0 : 255)};
@@ -82,7 +86,7 @@ Pixels decode_gif(std::string_view file, const Limits& limits) {
       for (int x = 0; x < frame.Width; ++x) paint(frame.Left + x, frame.Top + y, line[x]);
     }
   }
-  return pixels;
+  return array_of(pixels);
 }
 
 }  // namespace wds::image

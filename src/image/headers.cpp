@@ -22,11 +22,16 @@ std::uint64_t number_at(std::string_view data, std::uint64_t offset, std::size_t
 /// A short or long value in the first directory of a TIFF structure, or 0.
 std::uint64_t tiff_value(std::string_view tiff, std::uint64_t tag) {
   const bool big = tiff.starts_with("MM");
-  const std::uint64_t directory = number_at(tiff, 4, 4, big);
-  for (std::uint64_t i = 0, count = number_at(tiff, directory, 2, big); i < count; ++i) {
-    const std::uint64_t entry = directory + 2 + 12 * i;
+  const bool is_wide = number_at(tiff, 2, 2, big) == 43;  // BigTIFF has offsets of 8 bytes.
+  const std::size_t word = is_wide ? 8 : 4;
+  const std::uint64_t directory = number_at(tiff, word, word, big);
+  const std::uint64_t count =
+      std::min<std::uint64_t>(number_at(tiff, directory, is_wide ? 8 : 2, big), UINT16_MAX);
+  for (std::uint64_t i = 0; i < count; ++i) {
+    const std::uint64_t entry = directory + (is_wide ? 8 : 2) + (4 + 2 * word) * i;
+    const std::uint64_t type = number_at(tiff, entry + 2, 2, big);
     if (number_at(tiff, entry, 2, big) == tag)
-      return number_at(tiff, entry + 8, number_at(tiff, entry + 2, 2, big) == 3 ? 2 : 4, big);
+      return number_at(tiff, entry + 4 + word, type == 3 ? 2 : type == 16 ? 8 : 4, big);
   }
   return 0;
 }
@@ -79,10 +84,31 @@ int exif_orientation(std::string_view tiff) {
   return orientation >= 1 && orientation <= 8 ? static_cast<int>(orientation) : 1;
 }
 
+bool is_tiff(std::string_view file) {
+  const std::string_view start = file.substr(0, 4);
+  return start == "II*\0"sv || start == "MM\0*"sv || start == "II+\0"sv || start == "MM\0+"sv;
+}
+
+std::optional<Header> read_png_or_gif_header(std::string_view file) {
+  if (file.starts_with("GIF8"))
+    return Header{"GIF", number_at(file, 6, 2, false), number_at(file, 8, 2, false)};
+  if (!file.starts_with("\x89PNG")) return std::nullopt;
+  Header header{"PNG", number_at(file, 16, 4, true), number_at(file, 20, 4, true)};
+  // A chunk is its length, its name, its data and a checksum.
+  for (std::uint64_t at = 8; at + 8 <= file.size() && file.substr(at + 4, 4) != "IDAT";
+       at += 12 + number_at(file, at, 4, true)) {
+    if (file.substr(at + 4, 4) == "eXIf")
+      header.orientation = exif_orientation(file.substr(at + 8, number_at(file, at, 4, true)));
+  }
+  return header;
+}
+
 std::optional<Header> read_header(std::string_view file) {
   if (file.size() >= 12 && file.starts_with("RIFF") && file.substr(8, 4) == "WEBP") return webp_header(file);
   if (file.starts_with("BM")) return bmp_header(file);
-  if (file.starts_with("II*\0"sv) || file.starts_with("MM\0*"sv)) {
+  if (is_tiff(file) && (file[2] == '+' || file[3] == '+'))
+    return Header{"TIFF", tiff_value(file, 256), tiff_value(file, 257)};
+  if (is_tiff(file)) {
     const bool big = file[0] == 'M';
     const std::uint64_t directory = number_at(file, 4, 4, big);
     return Header{"TIFF", tiff_value(file, 256), tiff_value(file, 257),

@@ -15,7 +15,13 @@ struct Header {
   std::uint64_t width = 0;
   std::uint64_t height = 0;
   std::uint64_t least_bytes = 0;  ///< A shorter file is truncated.
+  int orientation = 1;
 };
+
+bool is_tiff(std::string_view file);
+
+/// Reads the size of a PNG or a GIF, for those who decode nothing.
+std::optional<Header> read_png_or_gif_header(std::string_view file);
 
 /// Reads the header of a WebP, BMP, TIFF, JPEG 2000 or PNM file. OpenCV would allocate the picture before we
 /// could refuse it, and reports a truncated one on standard error.

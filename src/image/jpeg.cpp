@@ -26,8 +26,10 @@ struct Jpeg::State {
     errors.emit_message = [](j_common_ptr common, int level) {
       // After these libjpeg would go on, and make up the rest of the picture.
       const int code = common->err->msg_code;
-      if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE ||
-                        code == JWRN_MUST_RESYNC)) {
+      // At the end of the file it puts in an end marker. That does harm only if blocks are still wanted.
+      if (level < 0 && code == JWRN_JPEG_EOF) static_cast<State*>(common->client_data)->ran_out = true;
+      if (level < 0 && (code == JWRN_ARITH_BAD_CODE || code == JWRN_HIT_MARKER ||
+                        code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC)) {
         give_up(common);
       }
     };
@@ -51,12 +53,23 @@ struct Jpeg::State {
     if (setjmp(way_out) == 0) return calls();
     std::array<char, JMSG_LENGTH_MAX> message{};
     errors.format_message(reinterpret_cast<j_common_ptr>(&info), message.data());
-    throw DataError(
-        cat(errors.msg_code == JWRN_JPEG_EOF ? "the JPEG is truncated (" : "the JPEG is damaged (",
-            message.data(), "); replace it"));
+    throw DataError(cat(
+        ran_out || errors.msg_code == JWRN_HIT_MARKER ? "the JPEG is truncated (" : "the JPEG is damaged (",
+        message.data(), "); replace it"));
+  }
+
+  /// Whether a file that ran out has had all its scans. The last of a progressive file give the lowest bits.
+  bool has_all_scans() const {
+    for (int component = 0; component < info.num_components; ++component) {
+      if (info.comp_info[component].quant_table == nullptr) return false;
+      if (info.coef_bits != nullptr && std::ranges::count(info.coef_bits[component], 0) != DCTSIZE2)
+        return false;
+    }
+    return info.arith_code == FALSE;  // That coding does not tell when its data ends too early.
   }
 
   std::string_view file;
+  bool ran_out = false;
   jpeg_decompress_struct info{};
   jpeg_error_mgr errors{};
   jpeg_progress_mgr progress{};
@@ -98,6 +111,8 @@ int Jpeg::width() const { return static_cast<int>(state_->info.image_width); }
 
 int Jpeg::height() const { return static_cast<int>(state_->info.image_height); }
 
+bool Jpeg::is_grey() const { return state_->info.num_components == 1; }
+
 int Jpeg::orientation() const {
   for (const auto* marker = state_->info.marker_list; marker != nullptr; marker = marker->next) {
     const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
@@ -106,7 +121,7 @@ int Jpeg::orientation() const {
   return 1;
 }
 
-Pixels Jpeg::decode(Rect& region, int reduction, int channels, const Bytes& memory) {
+Pixels Jpeg::decode(Rect& region, int reduction, int channels, const Bytes& memory, bool checks_all) {
   jpeg_decompress_struct* info = &state_->info;
   const bool inks = info->num_components == 4;
   const bool only_rgb = channels == 1 && info->jpeg_color_space == JCS_RGB;
@@ -132,16 +147,18 @@ Pixels Jpeg::decode(Rect& region, int reduction, int channels, const Bytes& memo
   const Pixels pixels(region.width, region.height, info->output_components, memory);
   std::vector<JSAMPROW> rows(static_cast<std::size_t>(region.height));
   for (int y = 0; y < region.height; ++y) rows[y] = pixels.row(y);
-  // Rows below the region are left undecoded, unless the file may be cut there: a truncated image must fail
-  // whatever crop is drawn.
-  std::vector<JSAMPLE> spare_row(state_->file.ends_with("\xff\xd9") ? 0 : pixels.stride());
+  // Skipping rows still decodes their blocks' codes, which finds any that are missing.
+  checks_all = checks_all || !state_->file.ends_with("\xff\xd9");
+  std::vector<JSAMPLE> last_row(pixels.stride());
   state_->run([&] {
     for (JDIMENSION done = 0; done < rows.size();)
       done += jpeg_read_scanlines(info, &rows[done], static_cast<JDIMENSION>(rows.size()) - done);
-    JSAMPROW spare = spare_row.data();
-    while (!spare_row.empty() && info->output_scanline < info->output_height)
-      jpeg_read_scanlines(info, &spare, 1);
+    if (!checks_all || info->output_scanline == info->output_height) return;
+    jpeg_skip_scanlines(info, info->output_height - info->output_scanline - 1);
+    JSAMPROW last = last_row.data();
+    jpeg_read_scanlines(info, &last, 1);
   });
+  if (state_->ran_out && !state_->has_all_scans()) throw DataError("the JPEG is truncated; replace it");
   return with_channels(inks ? inks_to_rgb(pixels) : pixels, channels);
 }
 

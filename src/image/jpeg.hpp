@@ -18,10 +18,12 @@ class Jpeg {
   int width() const;
   int height() const;
   int orientation() const;
+  bool is_grey() const;
 
   /// Decodes at 1 / `reduction` of the size. `region`, in those reduced pixels, says what is needed, and is
-  /// widened to what was decoded. The result uses `memory` if that is large enough.
-  Pixels decode(Rect& region, int reduction, int channels, const Bytes& memory = {});
+  /// widened to what was decoded. The result uses `memory` if that is large enough. `checks_all` is
+  /// `ResizeOptions::check_whole_file`.
+  Pixels decode(Rect& region, int reduction, int channels, const Bytes& memory = {}, bool checks_all = true);
 
  private:
   struct State;

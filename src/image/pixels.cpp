@@ -1,5 +1,6 @@
 #include "image/pixels.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "core/text.hpp"
@@ -11,6 +12,38 @@ Pixels::Pixels(int columns, int rows, int channel_count, const Bytes& memory)
     : width(columns), height(rows), channels(channel_count) {
   const std::size_t size = stride() * static_cast<std::size_t>(height);
   bytes = memory.size() >= size ? memory.slice(0, size) : Bytes::allocate_aligned(size);
+}
+
+Pixels pixels_in(const Array& picture) {
+  const Shape& shape = picture.shape();
+  const auto bytes = static_cast<int>(size_of(picture.dtype()) * (shape.size() > 2 ? shape[2] : 1));
+  return {static_cast<int>(shape[1]), static_cast<int>(shape[0]), bytes, picture.bytes()};
+}
+
+Array array_of(const Pixels& pixels, DType dtype) {
+  Shape shape{pixels.height, pixels.width, pixels.channels / static_cast<int>(size_of(dtype))};
+  if (shape[2] == 1) shape.pop_back();
+  return {dtype, shape, pixels.bytes};
+}
+
+Pixels turned(const Pixels& pixels, int orientation) {
+  if (orientation == 1) return pixels;
+  const bool transposed = orientation >= 5;
+  const bool mirror_x = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
+  const bool mirror_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  Pixels result(transposed ? pixels.height : pixels.width, transposed ? pixels.width : pixels.height,
+                pixels.channels);
+  std::uint8_t* out = result.row(0);
+  for (int y = 0; y < result.height; ++y) {
+    for (int x = 0; x < result.width; ++x) {
+      const int column = transposed ? y : x;
+      const int row = transposed ? x : y;
+      const std::ptrdiff_t from = mirror_x ? pixels.width - 1 - column : column;
+      out = std::copy_n(pixels.row(mirror_y ? pixels.height - 1 - row : row) + from * pixels.channels,
+                        pixels.channels, out);
+    }
+  }
+  return result;
 }
 
 void check_size(std::uint64_t width, std::uint64_t height, const Limits& limits) {
@@ -46,11 +79,10 @@ Pixels with_channels(Pixels pixels, int channels) {
 }
 
 RowWriter::RowWriter(Array target, const Format& format, const std::optional<Normalization>& normalize)
-    : target_(std::move(target)), format_(format) {
-  const Normalization scaling = normalize.value_or(Normalization());
+    : target_(std::move(target)), format_(format), scaling_(normalize.value_or(Normalization())) {
   for (int c = 0; format.floating && c < format.channels; ++c) {
     for (int level = 0; level < 256; ++level) {
-      levels_[c][level] = (static_cast<float>(level) / 255 - scaling.mean[c]) / scaling.deviation[c];
+      levels_[c][level] = (static_cast<float>(level) / 255 - scaling_.mean[c]) / scaling_.deviation[c];
     }
   }
 }
@@ -80,6 +112,18 @@ void RowWriter::write(int y, const std::uint8_t* row, int width) const {
       std::uint8_t* out = target_.values<std::uint8_t>().data() + start;
       for (std::size_t x = 0; x < columns; ++x) out[x] = row[x * channels + c];
     }
+  }
+}
+
+void RowWriter::write(int y, const float* row, int width) const {
+  const auto channels = static_cast<std::size_t>(format_.channels);
+  const std::size_t step = format_.channels_first ? 1 : channels;
+  for (std::size_t c = 0; c < channels; ++c) {
+    float* out = target_.values<float>().data() + static_cast<std::size_t>(y) * width * step +
+                 (format_.channels_first ? c * target_.size() / channels : c);
+    for (std::size_t x = 0; x < static_cast<std::size_t>(width); ++x)
+      out[x * step] =
+          (std::clamp(row[x * channels + c], 0.0F, 1.0F) - scaling_.mean[c]) / scaling_.deviation[c];
   }
 }
 

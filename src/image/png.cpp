@@ -52,7 +52,7 @@ class PngReader {
 
 }  // namespace
 
-Pixels decode_png(std::string_view file, const Limits& limits, int& orientation) {
+Array decode_png(std::string_view file, Keep keep, const Limits& limits, int& orientation) {
   PngReader reader(file);
   png_structp png = reader.png;
   png_infop info = reader.info;
@@ -64,17 +64,19 @@ Pixels decode_png(std::string_view file, const Limits& limits, int& orientation)
   reader.run([&] { png_read_info(png, info); });
   check_size(png_get_image_width(png, info), png_get_image_height(png, info), limits);
   reader.run([&] {
-    png_set_expand(png);
-    png_set_scale_16(png);
-    if ((png_get_color_type(png, info) & PNG_COLOR_MASK_ALPHA) != 0 ||
-        png_get_valid(png, info, PNG_INFO_tRNS) != 0)
-      png_set_gray_to_rgb(png);
+    const bool has_alpha = (png_get_color_type(png, info) & PNG_COLOR_MASK_ALPHA) != 0 ||
+                           png_get_valid(png, info, PNG_INFO_tRNS) != 0;
+    keep == Keep::all ? png_set_packing(png) : png_set_expand(png);
+    keep == Keep::colours ? png_set_scale_16(png) : png_set_swap(png);
+    if (has_alpha && keep != Keep::all) png_set_gray_to_rgb(png);
     png_set_interlace_handling(png);
     png_read_update_info(png, info);
   });
 
-  Pixels pixels(static_cast<int>(png_get_image_width(png, info)),
-                static_cast<int>(png_get_image_height(png, info)), png_get_channels(png, info));
+  const DType dtype = png_get_bit_depth(png, info) == 16 ? DType::uint16 : DType::uint8;
+  const Pixels pixels(static_cast<int>(png_get_image_width(png, info)),
+                      static_cast<int>(png_get_image_height(png, info)),
+                      png_get_channels(png, info) * static_cast<int>(size_of(dtype)));
   std::vector<png_bytep> rows(static_cast<std::size_t>(pixels.height));
   for (int y = 0; y < pixels.height; ++y) rows[y] = pixels.row(y);
   reader.run([&] { png_read_image(png, rows.data()); });
@@ -83,7 +85,7 @@ Pixels decode_png(std::string_view file, const Limits& limits, int& orientation)
   png_bytep exif = nullptr;
   if (png_get_eXIf_1(png, info, &exif_size, &exif) != 0)
     orientation = exif_orientation({reinterpret_cast<const char*>(exif), exif_size});
-  return pixels;
+  return array_of(pixels, dtype);
 }
 
 Bytes encode_png(const Pixels& pixels) {
@@ -98,6 +100,37 @@ Bytes encode_png(const Pixels& pixels) {
   const Bytes room = Bytes::allocate(size);
   if (png_image_write_to_memory(&image, room.data(), &size, 0, pixels.row(0), 0, nullptr) == 0) return {};
   return room.slice(0, size);
+}
+
+// The simple interface above would take 16 bits for linear light, and divide the colours by their alpha.
+Bytes encode_16_bit_png(const Array& picture) {
+  const Pixels pixels = pixels_in(picture);
+  std::string file;
+  png_structp png = png_create_write_struct(
+      PNG_LIBPNG_VER_STRING, nullptr, [](png_structp writer, png_const_charp) { png_longjmp(writer, 1); },
+      [](png_structp, png_const_charp) {});
+  png_infop info = png_create_info_struct(png);
+  const auto write = [&] {
+    if (info == nullptr) return false;
+    if (setjmp(png_jmpbuf(png)) != 0) return false;
+    const auto append = [](png_structp writer, png_bytep data, std::size_t size) {
+      static_cast<std::string*>(png_get_io_ptr(writer))->append(reinterpret_cast<const char*>(data), size);
+    };
+    png_set_write_fn(png, &file, append, [](png_structp) {});
+    png_set_IHDR(png, info, pixels.width, pixels.height, 16,
+                 pixels.channels == 2   ? PNG_COLOR_TYPE_GRAY
+                 : pixels.channels == 6 ? PNG_COLOR_TYPE_RGB
+                                        : PNG_COLOR_TYPE_RGBA,
+                 PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+    png_write_info(png, info);
+    png_set_swap(png);
+    for (int y = 0; y < pixels.height; ++y) png_write_row(png, pixels.row(y));
+    png_write_end(png, nullptr);
+    return true;
+  };
+  const bool is_whole = write();
+  png_destroy_write_struct(&png, &info);
+  return is_whole ? Bytes::copy_of(file) : Bytes();
 }
 
 }  // namespace wds::image

@@ -11,20 +11,21 @@
 
 namespace wds::image {
 
-std::optional<Pixels> decode_other_format(std::string_view file, std::string_view format) {
+std::optional<Array> decode_other_format(std::string_view file, std::string_view format, Keep /*keep*/) {
   if (format != "WebP") {
-    throw UsageError(cat("this libwds was built without OpenCV, so it cannot decode a ", format,
-                         " image; give the field a decoder of your own, or store it as JPEG, PNG or WebP"));
+    throw UsageError(cat("this libwds was built without OpenCV, so it cannot decode a ", format, " image",
+                         format == "TIFF" ? " to colours; use the spec stored, " : "; ",
+                         "give the field a decoder of your own, or store it as JPEG, PNG or WebP"));
   }
   const auto* data = reinterpret_cast<const std::uint8_t*>(file.data());
   WebPBitstreamFeatures features{};
   if (WebPGetFeatures(data, file.size(), &features) != VP8_STATUS_OK) return std::nullopt;
-  Pixels pixels(features.width, features.height, features.has_alpha != 0 ? 4 : 3);
+  const Pixels pixels(features.width, features.height, features.has_alpha != 0 ? 4 : 3);
   const auto decode_into = pixels.channels == 4 ? WebPDecodeRGBAInto : WebPDecodeRGBInto;
   const int stride = static_cast<int>(pixels.stride());
   if (decode_into(data, file.size(), pixels.row(0), pixels.bytes.size(), stride) == nullptr)
     return std::nullopt;
-  return pixels;
+  return array_of(pixels);
 }
 
 Bytes encode_other_format(const Pixels& pixels, const std::string& format) {

@@ -35,6 +35,7 @@ const Program& Engine::program() {
   if (!resources_) {
     const unsigned threads = options_.threads != 0 ? options_.threads : default_threads(rank_.local_size);
     resources_ = std::make_unique<Resources>(options_, threads);
+    resources_->memory = MemoryPlan(*program_, options_, rank_.local_size);
   }
   return *program_;
 }
@@ -114,7 +115,10 @@ std::uint64_t Engine::start(std::uint64_t epoch) {
   }
   if (!follows || !before.finished) resources_->drop(Resources::Until::epochs_stop_following);
   resources_->forget_shared();
-  if (!goes_on && !(follows && program_->epochs_continue) && !keeps_changes) progress_ = {};
+  // Only the logs know what a source that has been removed had given.
+  const bool needs_logs = keeps_changes && !progress_.changes->retired.chains.empty();
+  if (!goes_on && !(follows && program_->epochs_continue) && !needs_logs)
+    progress_ = {.changes = keeps_changes ? progress_.changes : nullptr};
   if (!goes_on && !follows_whole_epoch)
     progress_.logs_are_complete = epoch == 0 || !program_->epochs_continue;
   if (!goes_on) progress_.partial_round = {};

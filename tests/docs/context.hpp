@@ -11,6 +11,7 @@
 #include <wds/image.hpp>
 #include <wds/opencv.hpp>
 #include <wds/torch_data.hpp>
+#include <wds/video.hpp>
 #include <wds/wds.hpp>
 
 extern std::string urls;

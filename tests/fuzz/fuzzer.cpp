@@ -53,7 +53,7 @@ void read_pickle(const Bytes& bytes) {
   writer.add("t/data.pkl", bytes.view());
   writer.add("t/data/0", std::string(48, 'x'));
   writer.close();
-  decode_saved_tensor(Bytes::copy_of(zip), tight);
+  decode_saved_tensors(Bytes::copy_of(zip), tight);
 }
 
 void resume(const Bytes& bytes) {
@@ -102,14 +102,18 @@ std::map<std::string, Target> all_targets() {
       {"image", [](const Bytes& bytes) {
          image::exif_orientation(bytes.view());
          // The other formats' pixels are OpenCV's to decode.
-         if (!image::read_header(bytes.view())) image::decode(bytes, image::rgb8.upright(), tight);
+         if (image::read_header(bytes.view())) return;
+         for (const image::Format& format : {image::rgb8, image::rgb, image::stored})
+           image::decode(bytes, format.upright(), tight);
        }}};
-  for (const auto& [name, decode] : std::map<std::string, decltype(&decode_json)>{{"json", decode_json},
-                                                                                  {"npy", decode_npy},
-                                                                                  {"npz", decode_npz},
-                                                                                  {"ten", decode_tenbin},
-                                                                                  {"mp", decode_msgpack},
-                                                                                  {"cbor", decode_cbor}})
+  for (const auto& [name, decode] :
+       std::map<std::string, decltype(&decode_json)>{{"json", decode_json},
+                                                     {"npy", decode_npy},
+                                                     {"npz", decode_npz},
+                                                     {"ten", decode_tenbin},
+                                                     {"mp", decode_msgpack},
+                                                     {"safetensors", decode_safetensors},
+                                                     {"cbor", decode_cbor}})
     targets[name] = [decode = decode](const Bytes& bytes) { decode(bytes, tight); };
   return targets;
 }

@@ -8,6 +8,7 @@ import zipfile
 import cbor2
 import msgpack
 import numpy as np
+import safetensors.numpy
 import torch
 from PIL import Image
 from webdataset import tenbin
@@ -35,7 +36,7 @@ exif[274] = 6
 seeds = {
     "tar": [(DATA / "words-0.tar").read_bytes()[-3072:]],
     "offsets": [path.read_bytes() for path in (DATA / "words.index.offsets").iterdir()],
-    "state": [path.read_bytes() for path in sorted(DATA.parent.glob("v*/state.json"))],
+    "state": [path.read_bytes() for path in sorted(DATA.parent.glob("v*/state*.json"))],
     "index": [(DATA / "words.index.json").read_bytes()],
     "url": [b"https://user:pw@example.org:80/a/train-01.tar?x=1", b"file:///a/b.c.d", b"pipe:cat a.tar"],
     "list": [b"# shards\r\na-{0..3}.tar\n\n/b.tar\n"],
@@ -48,7 +49,13 @@ seeds = {
     "ten": [bytes(tenbin.encode_buffer([array]))],
     "mp": [msgpack.packb(value)],
     "cbor": [cbor2.dumps(value)],
-    "pth": [without_checksums(saved(lambda file: torch.save(torch.from_numpy(array).permute(2, 0, 1), file)))],
+    "safetensors": [safetensors.numpy.save({"a": array, "b": np.ones(0)}, {"note": "x"})],
+    "pth": [
+        without_checksums(
+            saved(lambda file: torch.save({"a": [torch.ones(3), 1.5, None], 2: torch.nn.ReLU().state_dict()}, file))
+        ),
+        without_checksums(saved(lambda file: torch.save(torch.from_numpy(array).permute(2, 0, 1), file))),
+    ],
     "image": [
         saved(lambda file, kind=kind: picture.save(file, kind, exif=exif))
         for kind in ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "PPM", "JPEG2000")

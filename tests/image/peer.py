@@ -33,7 +33,7 @@ def exchange(folder):
     with wds.TarWriter(f"{folder}/theirs.tar") as sink:
         arrays = {"npy": twelve, "npz": {"x": twelve}, "ten": [twelve], "png": colours, "cbor": cbor2.dumps(tree)}
         tensors = {"pth": tensor, "view.pth": view, "bfloat.pth": tensor.bfloat16(), "dict.pth": {"x": tensor}}
-        sink.write(plain | arrays | tensors)
+        sink.write(plain | arrays | tensors | {"object.pth": torch.nn.ReLU()})
 
 
 def saved(image, kind, **options):

@@ -54,8 +54,9 @@ TEST_CASE("Python's webdataset and we read each other's shards, with equal value
     CHECK(same_array(array, twelve()));
   CHECK(same_array(sample["png"], colours));
   for (const char* field : {"pth", "view.pth", "bfloat.pth"})
-    CHECK(same_array(decode_saved_tensor(sample[field].bytes(), {}), twelve()));
-  CHECK(error_of<DataError>([&] { decode_saved_tensor(sample["dict.pth"].bytes(), {}); }) ==
+    CHECK(same_array(decode_saved_tensors(sample[field].bytes(), {}, true), twelve()));
+  CHECK(same_array(decode_saved_tensors(sample["dict.pth"].bytes(), {}).named()["x"], twelve()));
+  CHECK(error_of<DataError>([&] { decode_saved_tensors(sample["object.pth"].bytes(), {}); }) ==
         Mentions("never run"));
 }
 

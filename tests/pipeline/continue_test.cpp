@@ -118,6 +118,44 @@ TEST_CASE("a new epoch length holds at once, and the later epochs go on without 
   CHECK(error_of([&] { second.epoch(0); }) == Mentions("was changed in epoch 1"));
 }
 
+TEST_CASE("a run that has ended can be made longer, and its epoch can be run again") {
+  const Dataset data({100});
+  const auto flawed = with_length_of(dataset(data.paths), 1, 3).map([](Sample& sample) {
+    if (sample.key.ends_with('3')) throw DataError("bad");
+  });
+  const auto steps = [&](std::size_t count) { return flawed.packed("t", 4).batched(2).with_epoch(count); };
+  const Warnings quiet;
+  const LoaderOptions skipping{.on_error = OnError::skip};
+  Loader first(steps(30), skipping);
+  const Keys before = labels(first.epoch(0));
+  Loader second(steps(60), skipping);
+  CHECK(second.continue_from(first.state()) == Keys{"the epoch's length has changed from 30 to 60"});
+  CHECK(before + labels(second.epoch(0)) == labels(steps(60), skipping));
+  CHECK(labels(second.epoch(0)) == labels(steps(60), skipping));
+}
+
+TEST_CASE("a rank that had run out before a change of the world size gets all its added shards") {
+  const Dataset data({12, 2, 5, 5});
+  const auto batches = [&](std::ptrdiff_t shards) {
+    return dataset(Keys(data.paths.begin(), data.paths.begin() + shards),
+                   {.split = Split::shards, .streams = 2})
+        .batched(global_batch(2));
+  };
+  Loader alone(batches(2));
+  Keys seen = take_from(alone, 6);
+  CHECK(error_of([&] { Loader(batches(4), as_rank(0, 2)).continue_from(alone.state()); }) ==
+        Mentions("world size first"));
+  for (const unsigned rank : {0, 1}) {
+    Loader resized(batches(2), as_rank(rank, 2));
+    resized.resume(alone.state());
+    seen = seen + take_from(resized, 1);
+    Loader grown(batches(4), as_rank(rank, 2));
+    grown.continue_from(resized.state());
+    seen = seen + labels(grown.epoch(0));
+  }
+  CHECK(sorted(words(seen)) == sorted(data.keys));
+}
+
 TEST_CASE("resampling keeps its buffer after shards are added, and draws the new ones too") {
   const Dataset data({10, 10, 10});
   const auto samples = [](const Keys& paths) {

@@ -170,3 +170,40 @@ TEST_CASE("padding stays padding through a map that makes a new sample") {
   const auto fresh = dataset(data.paths).map([](const Sample&) { return Sample{.fields = {{"n", 1}}}; });
   CHECK(labels(fresh.batched(2), as_rank(0, 2)) == Keys{"0-0 0-1*"});
 }
+
+TEST_CASE("the memory budget bounds what is read ahead, and leaves the order as it is") {
+  const Dataset data({60, 60});
+  std::atomic<int> made = 0;
+  const auto batches = dataset(data.paths, {.workers = 2})
+                           .map([&](Sample& sample) {
+                             ++made;
+                             sample.fields = {{"large", Array(DType::uint8, {1 << 20})}};
+                           })
+                           .batched(4);
+  const auto made_ahead = [&](std::size_t budget) {
+    made = 0;
+    Loader loader(batches, {.threads = 4, .prefetch = 16, .memory_budget = budget});
+    Epoch<Batch> epoch = loader.epoch(0);
+    epoch.next();
+    // Without a budget the queues take over 64 samples, however long that needs.
+    while (budget == 0 && made < 64) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    return made.load();
+  };
+  CHECK(made_ahead(0) >= 64);
+  CHECK(made_ahead(24U << 20U) <= 24);
+  CHECK(labels(batches, {.memory_budget = 1}) == labels(batches));
+}
+
+TEST_CASE("a shuffle buffer that cannot fit is warned of before it fills") {
+  const Dataset data({20});
+  const auto heavy = [](Sample& sample) {
+    sample.fields.set("huge", Value::of_object(0, std::size_t{1} << 40U));
+  };
+  write_index(data.paths);
+  Warnings warnings;
+  labels(dataset(data.paths, {.shuffle = 1'000'000'000}));
+  CHECK(warnings.text().empty());
+  labels(dataset(data.paths).map(heavy).shuffle(10));
+  CHECK(warnings.text() == Mentions("shuffle buffers will need at least"));
+}

@@ -23,6 +23,12 @@ struct DecodeContext {
   };
   /// Set once nobody waits for the result any more. A slow decoder should give up then, with any exception.
   std::stop_token stop{};
+
+  std::string_view field{};        ///< The name of the field that is being decoded.
+  const Fields* sample = nullptr;  ///< All of the sample's fields, of which some may be decoded already.
+  /// Further fields that the decoder gives to the sample, such as a crop's box, or a mask that it has
+  /// cropped.
+  Fields further{};
 };
 
 /// Turns the bytes of some fields into values. It is called from several threads at once.
@@ -32,7 +38,8 @@ struct Decoder {
   std::string name{};                     ///< With its settings; a saved state records it.
   std::vector<std::string> extensions{};  ///< It applies to fields that end in one of these, in lower case.
   Function decode{};
-  bool required = false;  ///< A sample that has no such field is an error.
+  bool required = false;  ///< A sample that has no such field is an error. Such decoders run first.
+  bool in_states = true;  ///< Without it, a state resumes both with this decoder and without.
 
   bool applies_to(std::string_view field) const;
 };
@@ -42,6 +49,15 @@ bool is_image_field(std::string_view field);
 
 /// Those extensions.
 const std::vector<std::string>& image_extensions();
+
+/// The same for video.
+bool is_video_field(std::string_view field);
+const std::vector<std::string>& video_extensions();
+
+/// Decodes `safetensors` fields to named arrays. Also decodes `pth` and `pt` fields from `torch.save` that
+/// hold a tensor, or dicts and lists of tensors, numbers and texts. It reads their pickle as data and runs
+/// none of it.
+Decoder tensors();
 
 /// A decoder of the user's own, for fields with one of the extensions in a list such as "wav;flac".
 /// An extension matches whole dotted parts: "png" and "seg.png" both match the field "seg.png".

@@ -25,10 +25,11 @@ enum class DType {
   int64,
   float16,
   float32,
-  float64
+  float64,
+  bfloat16  ///< The upper half of a float32.
 };
 
-/// NumPy's name for the type, such as "uint8".
+/// NumPy's or torch's name for the type, such as "uint8".
 std::string_view name_of(DType dtype);
 
 /// Bytes in one element.

@@ -32,4 +32,7 @@ BucketOf by_length(std::string field, std::vector<double> limits, std::size_t ax
 /// The same by the width over the height of an HW or HWC image.
 BucketOf by_aspect_ratio(std::string field, std::vector<double> limits);
 
+/// Gives each shape of an array its own bucket, as for the pictures of `image::resize_to_bucket`.
+BucketOf by_shape(std::string field);
+
 }  // namespace wds

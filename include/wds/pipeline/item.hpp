@@ -42,6 +42,8 @@ struct Item {
   /// Set where gaps have taken a part of the item. For a batch, it lists the rows that they would have had.
   std::shared_ptr<const std::vector<std::size_t>> missing_rows{};
   double row_weight = 0;  ///< In a global batch, what each real row adds to `Batch::weight`. Otherwise zero.
+  std::size_t memory =
+      0;  ///< For a batch of a type that cannot be measured, the memory of what went into it.
 
   template <class T>
   T& as() const {

@@ -79,6 +79,10 @@ struct LoaderOptions {
   /// How many processes load as each rank, as those of one tensor- or pipeline-parallel group do. It only
   /// tells `check_agreement` that they are meant to get the same batches.
   unsigned replicas = 1;
+  /// The bytes that all queues together may hold, though each always takes one item. It never changes the
+  /// order, and does not cover shuffle buffers or buckets. 0 means a quarter of this rank's share of the
+  /// machine.
+  std::size_t memory_budget = 0;
 };
 
 /// Where a loader's time went, since it was made.

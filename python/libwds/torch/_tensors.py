@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._bfloat16 import is_bfloat16
 from .._codecs import Decoder, decoder
 from .._errors import DataError
 
@@ -27,6 +28,8 @@ def map_leaves(item: Any, change: Callable[[Any], Any]) -> Any:
 
 def as_tensor(value: Any) -> Any:
     """A tensor that shares a NumPy array's memory. Any other value stays as it is."""
+    if isinstance(value, np.ndarray) and is_bfloat16(value.dtype):
+        return as_tensor(value.view(np.int16)).view(torch.bfloat16)
     if not isinstance(value, np.ndarray) or value.dtype.kind not in "biufc":
         return value
     # A function may have returned a view that torch cannot represent, such as a mirror image.

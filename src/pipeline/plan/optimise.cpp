@@ -110,6 +110,7 @@ struct Demand {
   Rereads rereads = Rereads::nothing;
   bool rereads_old_passes = false;
   bool read_to_end = true;
+  bool only_mapped = true;
   bool has_workers = false;
   bool inside_streams = false;  ///< It comes before the merge of a global batch.
 };
@@ -128,6 +129,7 @@ Demand demand_on_inputs(const Node& node, Demand demand, const RankInfo& rank) {
   if (spec.role == Role::repeat && demand.rereads == Rereads::many) demand.rereads_old_passes = true;
   demand.rereads = std::min(demand.rereads, preserves.rereads);
   demand.read_to_end = demand.read_to_end && preserves.reads_to_end;
+  demand.only_mapped = demand.only_mapped && one_for_one && preserves.order && spec.role == Role::transform;
   demand.has_workers = demand.has_workers || (spec.role == Role::merge && spec.number > 1);
   demand.inside_streams = demand.inside_streams || (spec.role == Role::merge && spec.global);
   return demand;
@@ -141,6 +143,7 @@ void push_down(Node& node, const Demand& demand, const RankInfo& rank) {
   node.batch_size = demand.batch_size;
   node.reread_later = demand.rereads == Rereads::many;
   node.read_to_end = demand.read_to_end;
+  node.is_only_mapped = demand.only_mapped;
   for (LogSpec* log : {&node.counts, &node.labels, &node.progress, &node.parts}) {
     if (node.reread_later) log->history.runs = long_history;
     log->history.old_checkpoints = demand.rereads != Rereads::nothing;
@@ -163,6 +166,16 @@ void push_down(Node& node, const Demand& demand, const RankInfo& rank) {
     node.counts.history.runs = CheckpointLog::History().runs;
   node.counts.outputs_per_item = node.spec.role == Role::transform ? node.spec.number.value_or(1) : 1;
   for (Node* input : node.inputs) push_down(*input, demand_on_inputs(node, demand, rank), rank);
+}
+
+/// A merge has a queue for each of its workers, and each of those has its own copy of the stages before.
+void count_queues(const Node& node, std::size_t copies, const RankInfo& rank, Program& program) {
+  const StageSpec& spec = node.spec;
+  if (spec.role == Role::merge)
+    copies *=
+        spec.global ? StreamShare(spec.streams, rank.rank, rank.world_size).count : spec.number.value_or(1);
+  if (spec.prefetches) (node.facts.batched ? program.batch_queues : program.other_queues) += copies;
+  for (const Node* input : node.inputs) count_queues(*input, copies, rank, program);
 }
 
 /// Whether a thread other than the trainer's does all the work up to here.
@@ -189,6 +202,7 @@ Program optimise(CheckedPlan plan, const RankInfo& rank) {
     last = builder.add(prefetch_spec(), last->facts, {last});
   NodeBuilder::end_pass(*last, "");
   push_down(*last, {}, rank);
+  count_queues(*last, 1, rank, program);
   for (Node& node : program.nodes)
     node.number_is_shared_out = node.spec.grows_with_streams && program.facts().partition.streams > 0;
   program.epochs_continue = std::any_of(program.nodes.begin(), program.nodes.end(), [](const Node& node) {

@@ -52,6 +52,7 @@ struct Node {
   std::size_t batch_size = 0;              ///< Of the batches that its items go into in this order, or 0.
   bool reread_later = false;               ///< A resume fetches items that it gave some time before.
   bool read_to_end = true;                 ///< No later stage stops while it still has items.
+  bool is_only_mapped = true;              ///< The later stages only hand on its items, one by one.
 
   mutable StageStats stats;
   mutable QueueStats queue_stats;
@@ -68,6 +69,9 @@ struct Program {
   /// For the logs of sources that have been removed. A state keeps those, in case the sources come back.
   mutable std::map<std::string, LogSpec> retired_logs{};
   bool epochs_continue = false;  ///< Some stage goes on where the epoch before it stopped.
+
+  std::size_t batch_queues = 0;  ///< How many queues of each kind a rank runs.
+  std::size_t other_queues = 0;
 
   const Node& last() const { return nodes.back(); }
   const Facts& facts() const { return last().facts; }

@@ -89,7 +89,7 @@ void run_inside_streams(std::vector<StageSpec>& chain, unsigned world_size) {
       return spec.role == Role::merge || spec.role == Role::mix || spec.role == Role::cache ||
              spec.role == Role::slice || spec.role == Role::repeat;
     });
-    chain.insert(chain.begin() + one_pass, StageSpec{.description = "without end",
+    chain.insert(chain.begin() + one_pass, StageSpec{.description = "repeat(in streams)",
                                                      .preserves = Preserves::everything(),
                                                      .needs = StageSpec::Needs::endless_input});
     std::erase_if(after, is_endless_repeat);

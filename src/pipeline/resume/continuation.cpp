@@ -33,11 +33,13 @@ class ChangeMaker {
           "only the last with_epoch of a pipeline may change its length; give the others their old ones");
     if (node.spec.role == Role::mix && !node.facts.endless() && later(node, {Role::repeat}) == nullptr)
       check_finite_mixture(node, before, now);
+    if (node.spec.role == Role::with_epoch && node.is_only_mapped && now.number > before.number)
+      lengthens_epoch_ = true;
     change_.stages[node.name()] = {before};
     stages_.push_back(&node);
   }
 
-  void add_shards(const Source& source, const std::vector<std::uint64_t>& runs) {
+  void add_shards(const Source& source, const std::vector<std::uint64_t>& runs, bool is_resized) {
     const Node& first = *std::ranges::find_if(program_.nodes, [&](const Node& node) {
       return node.inputs.empty() && node.facts.sources.at(0).get() == &source;
     });
@@ -59,9 +61,14 @@ class ChangeMaker {
     added.pass_of = pass.ends_pass_of.value();
     added.pass = repeat != nullptr ? furthest_pass(*repeat) : change_.epoch;
     lengthens_epoch_ = lengthens_epoch_ || repeat == nullptr;
-    if (repeat == nullptr && !program_.facts().in_lockstep())
-      change_.fixed_world_size_reason =
-          "shards were added in this epoch, and its ranks reach them at different steps";
+    if (repeat != nullptr || program_.facts().in_lockstep()) return;
+    if (is_resized) {
+      refuse_state(
+          "where ranks run different numbers of steps, shards cannot be added while the world size changes; "
+          "change the world size first, take a step, and then add them");
+    }
+    change_.fixed_world_size_reason =
+        "shards were added in this epoch, and its ranks reach them at different steps";
   }
 
   /// Adds the change to a state.
@@ -170,6 +177,8 @@ std::vector<std::string> record_changes(std::vector<State>& states, const JobIde
       refuse_state("the states are of different jobs; pass those of one checkpoint");
   }
   std::vector<std::string> sentences;
+  const bool was_finished =
+      std::ranges::all_of(states, [](const State& state) { return state.progress.position.finished; });
   const bool is_same = old.pipeline == job.pipeline && old.shards.names == job.shards.names;
   if (!is_same && old.outline.chains.empty())
     refuse_state(
@@ -182,7 +191,7 @@ std::vector<std::string> record_changes(std::vector<State>& states, const JobIde
     for (const Node* node : found.stages) maker.change_settings(*node, job.outline.stages.at(node->name()));
     for (const auto& source : program.facts().sources) {
       if (const auto runs = found.added_shards.find(source->name); runs != found.added_shards.end())
-        maker.add_shards(*source, runs->second);
+        maker.add_shards(*source, runs->second, old.world_size != job.world_size);
     }
     Outline retired = saved;
     erase_keys(retired.chains, job.outline.chains);
@@ -194,6 +203,12 @@ std::vector<std::string> record_changes(std::vector<State>& states, const JobIde
       state.job.shards = job.shards;
     }
     sentences = std::move(found.sentences);
+    if (was_finished && std::ranges::any_of(found.stages, [&](const Node* node) {
+          return states[0].progress.position.finished ||
+                 (node->spec.role == Role::mix && !node->facts.endless());
+        }))
+      sentences.push_back(cat("epoch ", states[0].progress.position.epoch,
+                              " had ended, so new settings and sources hold from the next one"));
   }
   if (old.world_size != job.world_size)
     sentences.push_back(cat("the world size has changed from ", old.world_size, " to ", job.world_size));

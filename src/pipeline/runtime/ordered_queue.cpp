@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "pipeline/runtime/memory_plan.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
@@ -16,12 +17,6 @@ constexpr std::size_t most_entries = 16'384;
 constexpr auto worthwhile_task = std::chrono::microseconds(200);
 constexpr auto consumer_patience = std::chrono::milliseconds(10);
 
-std::size_t memory_of(const Item& item, Unit unit) {
-  constexpr std::size_t guess = std::size_t{64} << 10U;
-  if (unit != Unit::sample) return guess;
-  return sizeof(Sample) + (item.status == Item::Status::present ? item.as<Sample>().fields.memory() : 0);
-}
-
 std::int64_t waited_since(Clock::time_point start) {
   const Clock::duration wait = Clock::now() - start;
   Meter::exclude(wait);
@@ -33,7 +28,8 @@ std::int64_t waited_since(Clock::time_point start) {
 OrderedQueue::OrderedQueue(Settings settings)
     : settings_(std::move(settings)),
       link_(settings_.stop, stop_),
-      window_(settings_.least_items),
+      window_(settings_.most_bytes == SIZE_MAX ? settings_.least_items
+                                               : 1),  // No item has been measured yet.
       wake_(stop_.get_token(), [this] {
         const std::scoped_lock lock(mutex_);
         room_.notify_all();
@@ -254,6 +250,7 @@ void OrderedQueue::resize_window(std::size_t item_bytes) {
   item_bytes_ = std::max({item_bytes, item_bytes_ - item_bytes_ / 16,
                           settings_.task ? least_bytes_in_pool : least_bytes_in_workers});
   window_ = std::max(settings_.least_items, settings_.bytes / item_bytes_);
+  window_ = std::clamp<std::size_t>(settings_.most_bytes / item_bytes_, 1, window_);
   if (feeder_waits_ && has_room_for_a_group()) room_.notify_one();
 }
 

@@ -27,8 +27,9 @@ class OrderedQueue final : private Pool::Job {
     std::stop_token stop{};
     Task task{};
     Pool* pool = nullptr;
-    std::size_t least_items = 1;  ///< It has room for this many items,
-    std::size_t bytes = 0;        ///< and for more while they fit in this many bytes.
+    std::size_t least_items = 1;        ///< It has room for this many items,
+    std::size_t bytes = 0;              ///< and for more while they fit in this many bytes.
+    std::size_t most_bytes = SIZE_MAX;  ///< But beyond one item, it never holds more than this.
     Unit input = Unit::other;
     Unit output = Unit::other;
     QueueStats* stats = nullptr;

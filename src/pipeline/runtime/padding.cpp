@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pipeline/runtime/memory_plan.hpp"
 #include "wds/core/error.hpp"
 #include "wds/pipeline/adapters.hpp"
 
@@ -156,6 +157,7 @@ Item GapFiller::group(std::vector<Item> parts) {
     std::erase_if(parts, std::not_fn(is_present));
   }
   if (parts.empty()) group.status = Item::Status::gap;
+  if (!parts.empty()) group.memory = parts.size() * memory_of(parts.back(), source_.facts.unit);
   group.put(std::move(parts));
   return group;
 }

@@ -21,6 +21,7 @@ class Prefetcher final : public Cursor {
                                : pool != nullptr  ? std::size_t{4} * pool->size()
                                                   : 2,
                 .bytes = node.facts.batched ? 0 : scope.resources->options.queue_bytes,
+                .most_bytes = scope.resources->memory.for_queue(node.facts),
                 .input = node.input_facts().unit,
                 .output = node.facts.unit,
                 .stats = &node.queue_stats,

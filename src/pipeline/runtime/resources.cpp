@@ -3,6 +3,7 @@
 
 #include "pipeline/runtime/resources.hpp"
 
+#include "core/text.hpp"
 #include "wds/core/warning.hpp"
 
 namespace wds::detail {
@@ -59,6 +60,20 @@ void Resources::drop(Until reached) {
     }
     any = !dropped.empty();
   }
+}
+
+void Resources::expect_buffer(const Node& node, const Scope& scope, double bytes) {
+  std::unique_lock lock(mutex_);
+  bytes_in_buffers_ += bytes - std::exchange(buffers_[{&node, scope.rank, scope.worker}], bytes);
+  const double total = bytes_in_buffers_;
+  lock.unlock();
+  if (total <= static_cast<double>(memory.available)) return;
+  warn_once(
+      "memory",
+      cat("the shuffle buffers will need at least ", fixed(total / 1e9, 1),
+          " GB, and this rank's share of the memory is ",
+          fixed(static_cast<double>(memory.available) / 1e9, 1),
+          " GB; use a smaller shuffle or fewer workers, shuffle before decoding, or use global_shuffle"));
 }
 
 void Resources::warn_once(const std::string& topic, const std::string& message) {

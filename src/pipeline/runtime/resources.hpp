@@ -6,6 +6,7 @@
 #include <set>
 
 #include "pipeline/runtime/cursor.hpp"
+#include "pipeline/runtime/memory_plan.hpp"
 #include "pipeline/runtime/pool.hpp"
 #include "wds/pipeline/loader_options.hpp"
 
@@ -41,7 +42,11 @@ class Resources {
   /// Warns, unless this loader has warned of `topic` before.
   void warn_once(const std::string& topic, const std::string& message);
 
+  /// Notes what one buffer will hold when it is full, and warns once if all of them cannot fit.
+  void expect_buffer(const Node& node, const Scope& scope, double bytes);
+
   const LoaderOptions& options;
+  MemoryPlan memory;
   Pool pool;          ///< For work that never waits.
   Pool waiting_pool;  ///< For look-ups, which mostly wait.
   std::atomic<double> serial_cpu_seconds = 0;
@@ -63,6 +68,8 @@ class Resources {
   std::map<std::pair<const Node*, bool>, std::shared_ptr<const Shared>> shared_;  // Probes have their own.
   std::map<std::tuple<const Node*, unsigned, unsigned>, Kept> kept_;              // By rank and worker.
   std::set<std::string> topics_;
+  std::map<std::tuple<const Node*, unsigned, unsigned>, double> buffers_;  // By rank and worker.
+  double bytes_in_buffers_ = 0;
 };
 
 }  // namespace wds::detail

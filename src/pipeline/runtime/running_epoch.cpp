@@ -95,7 +95,11 @@ std::optional<Item> RunningEpoch::next() {
   commit();
   if (item || !program_.epochs_continue) progress_.logs_are_complete = true;
   if (item) ++progress_.position.items;
-  if (!item) progress_.position.finished = true;
+  if (item) return item;
+  progress_.position.finished = true;
+  // After a change of the world size, the common position may lie past this rank's end.
+  if (program_.facts().partition.global)
+    progress_.position.items = std::min(progress_.position.items, input_->position());
   return item;
 }
 

@@ -6,7 +6,9 @@ namespace wds::detail {
 Step decode_step(std::vector<Decoder> decoders) {
   std::vector<std::string> names;
   names.reserve(decoders.size());
-  for (const Decoder& decoder : decoders) names.push_back(printable(decoder.name));
+  for (const Decoder& decoder : decoders) {
+    if (decoder.in_states) names.push_back(printable(decoder.name));
+  }
   auto work = [decoders = std::move(decoders)](Item& item, MapContext& context) {
     const auto allocate = [&context](DType dtype, Shape shape) {
       return context.memory.row(context.position, context.columns++, dtype, std::move(shape));

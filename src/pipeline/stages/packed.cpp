@@ -163,8 +163,10 @@ Step packed_step(std::string field, std::size_t length, PackOptions options) {
       throw UsageError(cat("packed() is given the field ", quote(aligned.name), " twice; name it once"));
     fields.push_back(std::move(aligned));
   }
+  std::string aligned;
+  for (std::size_t i = 1; i < fields.size(); ++i) aligned += ", with " + printable(fields[i].name);
   const std::string description =
-      cat("packed(", length, options.separator ? cat(", separator ", *options.separator) : "",
+      cat("packed(", length, aligned, options.separator ? cat(", separator ", *options.separator) : "",
           options.last == LastBatch::drop ? ", dropping the last)" : ")");
   return [=, last = options.last](StageList& stages) {
     stages.add(function_spec("documents", Unit::sample, [fields](Item& item, MapContext&) {

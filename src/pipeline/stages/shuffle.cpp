@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "pipeline/runtime/cursor.hpp"
+#include "pipeline/runtime/resources.hpp"
 
 namespace wds::detail {
 namespace {
@@ -17,6 +17,7 @@ class ShuffleCursor final : public Stage {
     access = std::min(access, Access::in_order);  // The buffer takes neighbouring items.
     while (!draining_ && input.position() < capacity_) {
       if (std::optional<Held> held = pull(access)) buffer_.push_back(std::move(*held));
+      if (buffer_.size() == items_to_measure) foresee_memory();
     }
     std::optional<Held> replacement = pull(access);
     if (buffer_.empty()) return std::nullopt;
@@ -49,6 +50,21 @@ class ShuffleCursor final : public Stage {
     Item item{};
     bool fetched = false;
   };
+
+  static constexpr std::size_t items_to_measure = 4;
+
+  void foresee_memory() {
+    if (scope.is_probe() || draining_ || node.facts.unit == Unit::shard) return;
+    double bytes = 0;
+    for (const Held& held : buffer_) bytes += static_cast<double>(memory_of(held.item, node.facts.unit));
+    const double full = bytes / items_to_measure * static_cast<double>(capacity_);
+    // Finding the input's length takes time, and matters only for a buffer that is very large.
+    constexpr double harmless = 1e8;
+    const std::uint64_t items =
+        full < harmless ? capacity_
+                        : std::min<std::uint64_t>(capacity_, input.length().count.value_or(capacity_));
+    scope.resources->expect_buffer(node, scope, bytes / items_to_measure * static_cast<double>(items));
+  }
 
   std::size_t slot_at(std::uint64_t output, std::size_t size) const {
     return scope.random(output).below(size);

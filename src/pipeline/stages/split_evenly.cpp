@@ -82,6 +82,12 @@ std::unique_ptr<Cursor> open_even_split(const Node& node, const Scope& scope) {
   const auto layout =
       scope.resources->shared(node, scope, [&](const Scope& own) { return lay_out(node, own, remainder); });
   const EvenShare share = even_share(layout->starts.back(), remainder, scope);
+  if (const std::uint64_t total = layout->starts.back();
+      scope.rank_is_stream && scope.part == 0 && total < scope.world_size) {
+    scope.resources->warn_once(node.name(), cat("a source has ", total, " samples for ", scope.world_size,
+                                                " streams, so some streams get none of it and it falls short "
+                                                "of its share; resample it, or use fewer streams"));
+  }
   auto pieces = std::make_shared<std::vector<Item>>();
   cut_pieces(node, scope, *layout, layout->rotation + share.first, share.real, false, *pieces);
   cut_pieces(node, scope, *layout, share.first + share.real, share.padding, true, *pieces);

@@ -77,7 +77,8 @@ class EpochCursor final : public Cursor {
 
   std::optional<Item> next(Access access) override {
     if (position() == size_) {
-      progress_.ended(size_);
+      if (!node_.is_only_mapped)
+        progress_.ended(size_);  // Otherwise a change can still make the epoch longer.
       return std::nullopt;
     }
     std::optional<Item> item = input_at(position(), access).next(access);
@@ -92,7 +93,7 @@ class EpochCursor final : public Cursor {
     finished_a_shard_ = true;  // It is unknown, so nothing is said.
     if (target < size_) input_at(target, access);
     forward_entries();
-    return progress_.sought(target, std::min(target, size_));
+    return progress_.sought(node_.is_only_mapped ? 0 : target, std::min(target, size_));
   }
 
   Length length() override { return Length::exactly(size_); }

@@ -1,10 +1,10 @@
-#include "wds/audio.hpp"
-
 #include <sndfile.h>
 
 #include <memory>
 
+#include "audio/sound.hpp"
 #include "codec/formats.hpp"
+#include "core/cancel.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 
@@ -64,33 +64,6 @@ bool logged_as_cut(SNDFILE* sound) {
   return false;
 }
 
-Value decode_sound(const Bytes& bytes, DecodeContext& context) {
-  MemoryFile file{std::string(bytes.view())};
-  SF_INFO info{};
-  const auto sound = file.open(SFM_READ, info);
-  if (!sound) throw DataError("not sound in a known format, or its header is damaged; replace it");
-  const bool counted = info.frames != SF_COUNT_MAX && (info.format & SF_FORMAT_TYPEMASK) != SF_FORMAT_MPEG;
-  if (counted) checked_size(DType::float32, {info.channels, info.frames}, context.limits);
-
-  constexpr sf_count_t block = 1 << 14;
-  std::vector<float> samples;
-  sf_count_t frames = 0;
-  for (sf_count_t got = block; got > 0; frames += got) {
-    checked_size(DType::float32, {info.channels, frames}, context.limits);
-    samples.resize(static_cast<std::size_t>((frames + block) * info.channels));
-    got = sf_readf_float(sound.get(), &samples[frames * info.channels], block);
-    if (sf_error(sound.get()) != 0)
-      throw DataError(cat("the sound is damaged or truncated (", sf_strerror(sound.get()), "); replace it"));
-  }
-  if ((counted && frames < info.frames) || logged_as_cut(sound.get()))
-    throw DataError("the sound is truncated; replace it");
-  const std::string_view interleaved(reinterpret_cast<const char*>(samples.data()),
-                                     samples.size() * sizeof(float));
-  return Fields{
-      {"waveform", gather(DType::float32, {info.channels, frames}, {1, info.channels}, interleaved)},
-      {"rate", info.samplerate}};
-}
-
 Bytes encode_sound(const Value& value, int format) {
   if (!value.named().contains("waveform") || !value.named().contains("rate"))
     throw UsageError("sound needs the named values waveform and rate");
@@ -120,8 +93,28 @@ Bytes encode_sound(const Value& value, int format) {
 
 }  // namespace
 
-Decoder decoder() {
-  return {"audio", {"wav", "flac", "ogg", "opus", "mp3", "aiff", "aif", "au"}, decode_sound};
+std::optional<Sound> read_with_sndfile(std::string_view bytes, const DecodeContext& context) {
+  MemoryFile file{std::string(bytes)};
+  SF_INFO info{};
+  const auto open = file.open(SFM_READ, info);
+  if (!open) return std::nullopt;
+  if ((info.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_MPEG) return read_mp3(bytes, context);
+  const bool counted = info.frames != SF_COUNT_MAX;
+  if (counted) checked_size(DType::float32, {info.channels, info.frames}, context.limits);
+
+  constexpr sf_count_t block = 1 << 14;
+  Sound sound{.channels = info.channels, .rate = info.samplerate};
+  std::vector<float> part(static_cast<std::size_t>(block * info.channels));
+  for (sf_count_t got = block; got > 0;) {
+    throw_if_stopped(context.stop);
+    got = sf_readf_float(open.get(), part.data(), block);
+    if (sf_error(open.get()) != 0)
+      throw DataError(cat("the sound is damaged or truncated (", sf_strerror(open.get()), "); replace it"));
+    std::copy_n(part.begin(), got * info.channels, sound.grow(got, context.limits));
+  }
+  if ((counted && sound.frames() < info.frames) || logged_as_cut(open.get()))
+    throw DataError("the sound is truncated; replace it");
+  return sound;
 }
 
 std::vector<Encoder> encoders() {

@@ -1,0 +1,109 @@
+#include "core/shared_library.hpp"
+#include "image/pixels.hpp"
+
+bool wds::image::is_avif(std::string_view file) {
+  constexpr std::size_t longest_list_of_brands = 56;
+  const std::string_view brands =
+      file.size() > 12 && file.substr(4, 4) == "ftyp" ? file.substr(8, longest_list_of_brands) : "";
+  return brands.find("avif") != std::string_view::npos || brands.starts_with("avis");
+}
+
+#ifdef WDS_SONAME_avif
+#include <avif/avif.h>
+
+#include <array>
+#include <cstring>
+#include <memory>
+
+#include "core/text.hpp"
+#include "wds/core/error.hpp"
+
+namespace wds::image {
+namespace {
+
+struct LibAvif {
+  SharedLibrary library{WDS_SONAME_avif, "an AVIF image", "libavif (libavif15 on Debian 12)"};
+  WDS_FUNCTION(library, avifDecoderCreate);
+  WDS_FUNCTION(library, avifDecoderDestroy);
+  WDS_FUNCTION(library, avifDecoderSetIOMemory);
+  WDS_FUNCTION(library, avifDecoderParse);
+  WDS_FUNCTION(library, avifDecoderNextImage);
+  WDS_FUNCTION(library, avifRGBImageSetDefaults);
+  WDS_FUNCTION(library, avifImageYUVToRGB);
+  WDS_FUNCTION(library, avifResultToString);
+};
+
+const LibAvif& libavif() {
+  static const LibAvif calls;
+  return calls;
+}
+
+void require_avif(avifResult result) {
+  if (result != AVIF_RESULT_OK)
+    throw DataError(cat("the AVIF image is damaged or truncated (", libavif().avifResultToString(result),
+                        "); replace it"));
+}
+
+std::unique_ptr<avifDecoder, void (*)(avifDecoder*)> parse_avif(std::string_view file) {
+  const LibAvif& calls = libavif();
+  std::unique_ptr<avifDecoder, void (*)(avifDecoder*)> decoder(calls.avifDecoderCreate(),
+                                                               calls.avifDecoderDestroy);
+  if (!decoder) throw std::bad_alloc();
+  decoder->strictFlags = AVIF_STRICT_DISABLED;  // Browsers show files that lack some required boxes.
+  require_avif(calls.avifDecoderSetIOMemory(decoder.get(), reinterpret_cast<const std::uint8_t*>(file.data()),
+                                            file.size()));
+  require_avif(calls.avifDecoderParse(decoder.get()));
+  return decoder;
+}
+
+/// The file turns the picture anticlockwise, and then may exchange its top and bottom, or its left and right.
+int orientation_of(const avifImage& image) {
+  constexpr std::array<std::array<int, 4>, 3> orientations{{{1, 8, 3, 6}, {4, 5, 2, 7}, {2, 7, 4, 5}}};
+  std::uint8_t axis = 0;
+  std::memcpy(&axis, &image.imir, 1);  // Its one member has another name in each version.
+  const std::size_t mirror = (image.transformFlags & AVIF_TRANSFORM_IMIR) != 0 ? 1 + axis % 2 : 0;
+  return orientations.at(mirror).at((image.transformFlags & AVIF_TRANSFORM_IROT) != 0 ? image.irot.angle % 4
+                                                                                      : 0);
+}
+
+}  // namespace
+
+Size avif_dimensions(std::string_view file, int& orientation) {
+  const auto decoder = parse_avif(file);
+  orientation = orientation_of(*decoder->image);
+  return {static_cast<int>(decoder->image->width), static_cast<int>(decoder->image->height)};
+}
+
+Array decode_avif(std::string_view file, Keep keep, const Limits& limits, int& orientation) {
+  const LibAvif& calls = libavif();
+  const auto decoder = parse_avif(file);
+  check_size(decoder->image->width, decoder->image->height, limits);
+  require_avif(calls.avifDecoderNextImage(decoder.get()));
+  const avifImage& image = *decoder->image;
+  check_size(image.width, image.height, limits);
+  orientation = orientation_of(image);
+
+  avifRGBImage colours{};
+  calls.avifRGBImageSetDefaults(&colours, &image);
+  colours.depth = keep == Keep::colours || image.depth == 8 ? 8 : keep == Keep::all ? image.depth : 16;
+  colours.format = image.alphaPlane != nullptr ? AVIF_RGB_FORMAT_RGBA : AVIF_RGB_FORMAT_RGB;
+  const int bytes = colours.depth > 8 ? 2 : 1;
+  const Pixels pixels(static_cast<int>(image.width), static_cast<int>(image.height),
+                      bytes * (image.alphaPlane != nullptr ? 4 : 3));
+  colours.pixels = pixels.row(0);
+  colours.rowBytes = static_cast<std::uint32_t>(pixels.stride());
+  require_avif(calls.avifImageYUVToRGB(&image, &colours));
+  return array_of(pixels, bytes == 2 ? DType::uint16 : DType::uint8);
+}
+
+}  // namespace wds::image
+#else
+wds::image::Size wds::image::avif_dimensions(std::string_view /*file*/, int& /*orientation*/) {
+  refuse_format_left_out("AVIF images", "libavif (libavif-dev on Debian)");
+}
+
+wds::Array wds::image::decode_avif(std::string_view /*file*/, Keep /*keep*/, const Limits& /*limits*/,
+                                   int& /*orientation*/) {
+  refuse_format_left_out("AVIF images", "libavif (libavif-dev on Debian)");
+}
+#endif

@@ -1,0 +1,86 @@
+#include "image/view.hpp"
+
+#include <algorithm>
+
+namespace wds::image {
+namespace {
+
+/// For pictures of more than 8 bits, which are too rare to be worth vector code of their own.
+void resize_floats(const Array& picture, const Taps& across, const Taps& down, const RowWriter& out) {
+  constexpr float unit = 0x1p-14F;
+  const std::size_t channels = picture.shape().size() > 2 ? picture.shape()[2] : 1;
+  const std::size_t stride = picture.shape()[1] * channels;
+  const float* source = picture.values<float>().data();
+  std::vector<float> blended(stride);
+  std::vector<float> row(across.first.size() * channels);
+  for (std::size_t y = 0; y < down.first.size(); ++y) {
+    std::ranges::fill(blended, 0);
+    for (int k = 0; k < down.count; ++k) {
+      const float weight = unit * static_cast<float>(down.weights[y * down.count + k]);
+      const float* from = source + (down.first[y] + k) * stride;
+      for (std::size_t i = across.begin * channels; i < across.end * channels; ++i)
+        blended[i] += weight * from[i];
+    }
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const std::size_t x = i / channels;
+      row[i] = 0;
+      for (int k = 0; k < across.count; ++k)
+        row[i] += unit * static_cast<float>(across.weights[x * across.count + k]) *
+                  blended[(across.first[x] + k) * channels + i % channels];
+    }
+    out.write(static_cast<int>(y), row.data(), static_cast<int>(across.first.size()));
+  }
+}
+
+/// The source pixel under the centre of an output pixel.
+int nearest_in(const Span& span, int output, int outputs) {
+  return std::clamp(static_cast<int>(span.start + (output + 0.5) * span.length / outputs), span.low,
+                    span.high - 1);
+}
+
+}  // namespace
+
+void resize_view(const Array& picture, const View& view, const ResizeOptions& options, const Array& target) {
+  Taps across = make_taps(view.across, view.size.width, options.interpolation, 1);
+  const Taps down = make_taps(view.down, view.size.height, options.interpolation, 1);
+  if (view.mirrored) across.mirror();
+  const RowWriter writer(target, options.format, options.normalize);
+  picture.dtype() == DType::uint8 ? resize(pixels_in(picture), 0, 0, across, down, writer)
+                                  : resize_floats(picture, across, down, writer);
+}
+
+Array pick_view(const Array& picture, const View& view, const std::function<Array(DType, Shape)>& allocate) {
+  const auto [width, height] = view.size;
+  Shape shape = picture.shape();
+  shape[0] = height;
+  shape[1] = width;
+  Array target = allocate(picture.dtype(), shape);
+  const Pixels source = pixels_in(picture);
+  std::vector<std::size_t> columns(width);
+  for (int x = 0; x < width; ++x)
+    columns[view.mirrored ? width - 1 - x : x] =
+        static_cast<std::size_t>(nearest_in(view.across, x, width)) * source.channels;
+  std::uint8_t* out = pixels_in(target).row(0);
+  for (int y = 0; y < height; ++y) {
+    const std::uint8_t* row = source.row(nearest_in(view.down, y, height));
+    for (const std::size_t column : columns) out = std::copy_n(row + column, source.channels, out);
+  }
+  return target;
+}
+
+Array box_of(const View& view, Size picture) {
+  const std::array<double, 7> numbers{view.across.start,        view.down.start,     view.across.length,
+                                      view.down.length,         1.0 * picture.width, 1.0 * picture.height,
+                                      view.mirrored ? 1.0 : 0.0};
+  return Array::of(std::vector<float>(numbers.begin(), numbers.end()));
+}
+
+Decoder required_decoder(std::string name, std::string_view field, Decoder::Function function) {
+  Decoder made = decoder(field, {});
+  made.name = std::move(name);
+  made.decode = std::move(function);
+  made.required = true;
+  return made;
+}
+
+}  // namespace wds::image
