@@ -51,19 +51,20 @@ def race_clips(setup: Setup) -> None:
 def predict_peaks(setup: Setup) -> None:
     rows = []
 
-    def compare(name: str, flags: list[object]) -> None:
+    def compare(name: str, flags: list[object], step_ms: int) -> None:
+        """The trainer is slower than the loader, so that the queues fill."""
         predicted = run_json([setup.programs / "wds", "plan", "--json", *flags])["ranks"][0]["peak_memory"]
-        measured = setup.bench(flags)["peak_memory"]
+        measured = setup.bench([*flags, f"--step-ms={step_ms}"])["peak_memory"]
         rows.append([name, f"{predicted / 1e6:.0f} MB", f"{measured / 1e6:.0f} MB", f"{predicted / measured - 1:+.0%}"])
 
     scratch = setup.work / "peaks"
     shards = write_shards(scratch / "small", "bin", [bytes(1000)], 400_000)
     for buffer in (1000, 50_000):
-        compare(f"1 kB, buffers of {buffer:,}", [*shards, f"--shuffle={buffer}", "--batch=256"])
+        compare(f"1 kB, buffers of {buffer:,}", [*shards, f"--shuffle={buffer}", "--batch=256"], 2)
     shards = write_shards(scratch / "large", "bin", [bytes(50_000_000)], 96)
-    compare("50 MB, buffers of 5", [*shards, "--shuffle=5", "--batch=4"])
-    compare("50 MB, a budget of 500 MB", [*shards, "--workers=4", "--batch=2", "--memory-budget=500000000"])
+    compare("50 MB, buffers of 5", [*shards, "--shuffle=5", "--batch=4"], 500)
+    compare("50 MB, a budget of 500 MB", [*shards, "--workers=4", "--batch=2", "--memory-budget=500000000"], 250)
     shutil.rmtree(scratch)
-    compare("photos, `train`", [*setup.photo_shards(2400), "--job=train", "--shuffle=200", "--batch=64"])
-    compare("videos, `clips`", [*video_shards(setup), "--job=clips", "--shuffle=10", "--batch=8"])
+    compare("photos, `train`", [*setup.photo_shards(2400), "--job=train", "--shuffle=200", "--batch=64"], 200)
+    compare("videos, `clips`", [*video_shards(setup), "--job=clips", "--shuffle=10", "--batch=8"], 1200)
     print_table(["Samples", "Predicted", "Measured", "Error"], rows)

@@ -48,12 +48,24 @@ def test_the_examples_for_other_media_learn(example, tmp_path):
     assert float(subprocess.run(command, check=True, capture_output=True).stdout.split()[-1]) > 0.95
 
 
+def blocks_of(page):
+    blocks = re.findall(r"^```python\n(.*?)^```$", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+    assert blocks
+    return "\n".join(blocks)
+
+
+def test_the_examples_of_the_page_on_media_run(tmp_path):
+    scene = labelled_media("segmentation", 0, tmp_path) | {"depth.png": np.ones((30, 40), np.uint16)}
+    for folder, sample in [("scenes", scene), ("videos", labelled_media("clips", 0, tmp_path))]:
+        (tmp_path / folder).mkdir()
+        shard_of(tmp_path / folder, *[sample] * 4)
+    run_python(blocks_of("docs/media.md"), cwd=tmp_path)
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/from-python.md", "docs/long-runs.md"])
 def test_the_manuals_examples_run(page, tmp_path):
     """The blocks of a page run as one script on one rank, in a folder with a few shards."""
-    blocks = re.findall(r"^```python\n(.*?)^```$", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
-    assert blocks
-    (tmp_path / "page.py").write_text("\n".join(blocks))
+    (tmp_path / "page.py").write_text(blocks_of(page))
     (tmp_path / "shards").mkdir()
     code = """
         import logging, runpy, warnings

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "cli/commands.hpp"
 #include "cli/peak_memory.hpp"
@@ -71,6 +72,7 @@ int bench(BenchFlags flags) {
       if (column.kind() != Value::Kind::list) continue;
       for (const Value& row : column.list()) bytes += row.memory();
     }
+    std::this_thread::sleep_for(std::chrono::milliseconds(flags.step_ms));
     return batch.size();
   });
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

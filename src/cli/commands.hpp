@@ -15,6 +15,7 @@ struct BenchFlags {
   PipelineFlags pipeline;
   std::string job = "raw";
   std::size_t batch = 50;
+  unsigned step_ms = 0;
 };
 int bench(BenchFlags flags);
 

@@ -186,6 +186,8 @@ class Commands {
                      "cropped frames of a video")
         ->check(jobs);
     add_number(*command, "--batch", bench_.batch, "The batch size (50)");
+    add_number(*command, "--step-ms", bench_.step_ms,
+               "Wait so long after each batch, as a trainer would (0)");
     command->add_flag("--json", bench_.pipeline.json, "Print one JSON object");
 
     command = add(app, "plan", "Show each rank's shards, samples and steps, before any training",

@@ -53,16 +53,15 @@ std::uint64_t PeakMemory::of_rank(unsigned workers, std::uint64_t buffered, std:
     const double wanted = std::max(least, std::floor(static_cast<double>(usual_bytes) / item));
     return std::clamp(std::floor(static_cast<double>(most_bytes) / item), 1.0, wanted);
   };
-  const double in_workers =
-      workers > 1
-          ? workers * 1.5 * queued(std::max(stored_, 65536.0), 2, options_.queue_bytes, plan_.other_queue)
-          : 0;
+  // Items leave a worker's queue half a queue at a time.
+  const double in_queue = queued(std::max(stored_, 65536.0), 2, options_.queue_bytes, plan_.other_queue);
+  const double in_workers = workers > 1 ? workers * std::max(in_queue, 1.5 * in_queue - 1) : 0;
   const double in_pool =
       decodes_ ? queued(std::max(stored_, decoded_), 4 * threads, options_.queue_bytes, plan_.other_queue)
                : 0;
   const double batch_bytes = static_cast<double>(batch) * decoded_;
   const double batches =
-      queued(batch_bytes, static_cast<double>(options_.prefetch), 0, plan_.batch_queue) + (decodes_ ? 2 : 0);
+      queued(batch_bytes, static_cast<double>(options_.prefetch), 0, plan_.batch_queue) + (decodes_ ? 2 : 1);
   const auto at_most_all = [&](double count) { return std::min(count, static_cast<double>(samples)); };
   const double in_batches = batches * static_cast<double>(batch);
   const double stored =

@@ -8,7 +8,8 @@ namespace wds::cli {
 /// A figure of /proc/self/status in bytes, such as "VmHWM:" for the peak.
 std::uint64_t own_memory(const std::string& figure);
 
-/// Predicts the memory of `wds bench` with the same flags, from a few samples that it reads and decodes.
+/// Predicts the memory of `wds bench` with the same flags once all its queues are full. It reads and decodes
+/// a few samples for that.
 class PeakMemory {
  public:
   PeakMemory(const PipelineFlags& flags, const std::string& job, const Shard& first_shard,

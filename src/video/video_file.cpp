@@ -99,14 +99,21 @@ void VideoFile::decode(const std::vector<std::size_t>& wanted,
   for (const std::size_t frame : wanted) is_wanted[packet_of_[frame]] = true;
   auto next = wanted.begin();
   std::size_t counted = 0;
-  // A packet may give no picture of its own, as VP8's hidden frames do. The next picture then stands for it.
+  // In these codecs a packet may be a hidden frame, with no picture of its own. The next picture stands for
+  // it.
+  const AVCodecID codec = track_.decoder().codec_id;
+  const bool may_hide = codec == AV_CODEC_ID_VP8 || codec == AV_CODEC_ID_VP9 || codec == AV_CODEC_ID_AV1;
+  const auto shows = [&](const AVFrame& frame, std::size_t number) {
+    return !has_stamps_ ? number == counted
+           : may_hide   ? stamps_[number] <= frame.pts
+                        : stamps_[number] == frame.pts;
+  };
   const auto on_frame = [&](const AVFrame& frame) {
-    for (; next != wanted.end() && (has_stamps_ ? stamps_[*next] <= frame.pts : *next <= counted); ++next)
-      use(*next, frame);
+    for (; next != wanted.end() && shows(frame, *next); ++next) use(*next, frame);
     ++counted;
   };
   // In H.264 alone, nothing at all can depend on a frame that is marked as no reference.
-  const bool can_skip = has_stamps_ && track_.decoder().codec_id == AV_CODEC_ID_H264;
+  const bool can_skip = has_stamps_ && codec == AV_CODEC_ID_H264;
 
   while (next != wanted.end()) {
     const std::size_t first = keyframe_for(*next);
@@ -116,7 +123,8 @@ void VideoFile::decode(const std::vector<std::size_t>& wanted,
          ++after)
       last = std::max(last, packet_of_[*after]);
     for (std::size_t number = first; number <= last && next < after; ++number) {
-      if (first > 0 && packets[number]->pts < packets[first]->pts) continue;
+      // Frames that are shown before the keyframe cannot be decoded. H.264 must still count them.
+      if (first > 0 && packets[number]->pts < packets[first]->pts && !can_skip) continue;
       if (can_skip) track_.decoder().skip_frame = is_wanted[number] ? AVDISCARD_DEFAULT : AVDISCARD_NONREF;
       track_.decode(packets[number].get(), on_frame);
     }

@@ -51,7 +51,8 @@ TEST_CASE("a clip has the frames that decoding all gives, and a damaged file is 
     std::string damaged(file.view());
     for (int i = 0; i < 3; ++i) damaged[random.below(damaged.size())] = static_cast<char>(random.bits());
     const std::string error = error_of<DataError>([&] {
-      CHECK(decoded_video(Bytes::copy_of(damaged), crop)["mp4"].array().shape() == Shape{2, 16, 24, 3});
+      const Sample sample = decoded_video(Bytes::copy_of(damaged), crop);
+      CHECK(sample["mp4"].array().shape() == Shape{2, 16, 24, 3});
     });
     CHECK((error == "(nothing was thrown)" || error == Mentions("field 'mp4'")));
     CHECK(error_of<DataError>([&] {
