@@ -18,6 +18,7 @@ X265 = "-c:v libx265 -x265-params log-level=none:keyint=9"
 KINDS = {
     "h264.mp4": "-g 9 -movflags +faststart",
     "open-gop.mkv": "-x264-params open-gop=1:keyint=9:b-adapt=0",
+    "refresh.mp4": "-x264-params intra-refresh=1:keyint=9",
     "hevc.mov": X265,
     # At 10 bits, each version of FFmpeg interpolates sharp edges between colours in its own way.
     "10-bit.mkv": f"{X265} -vf gblur=4 -pix_fmt yuv420p10le",

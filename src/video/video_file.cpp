@@ -115,8 +115,10 @@ void VideoFile::decode(const std::vector<std::size_t>& wanted,
   // In H.264 alone, nothing at all can depend on a frame that is marked as no reference.
   const bool can_skip = has_stamps_ && codec == AV_CODEC_ID_H264;
 
+  std::size_t earliest_failure = packets.size();
   while (next != wanted.end()) {
-    const std::size_t first = keyframe_for(*next);
+    std::size_t first = keyframe_for(*next);
+    while (first > 0 && (first >= earliest_failure || !is_keyframe(*packets[first]))) --first;
     std::size_t last = has_stamps_ ? packet_of_[*next] : packets.size() - 1;
     auto after = next + 1;
     for (; after != wanted.end() && (packet_of_[*after] <= last + 1 || keyframe_for(*after) <= last + 1);
@@ -129,7 +131,9 @@ void VideoFile::decode(const std::vector<std::size_t>& wanted,
       track_.decode(packets[number].get(), on_frame);
     }
     track_.decode(nullptr, on_frame);
-    if (next < after) track_.refuse("a frame that it lists could not be decoded");
+    // Some keyframes of H.264 give sound pictures only a few frames later. Then the one before them is tried.
+    earliest_failure = next < after ? first : packets.size();
+    if (next < after && first == 0) track_.refuse("a frame that it lists could not be decoded");
   }
 }
 
