@@ -14,7 +14,8 @@ def _dtype() -> np.dtype[Any]:
         import ml_dtypes
     except ImportError:
         return np.dtype([("bfloat16", np.uint16)])
-    return np.dtype(ml_dtypes.bfloat16)
+    known: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return known
 
 
 def is_bfloat16(dtype: np.dtype[Any]) -> bool:

@@ -11,7 +11,8 @@ from ._native import call_text
 Interpolation = Literal["bilinear", "bicubic"]
 Size = int | tuple[int, int]
 
-_UNUSED = {"dct_scaling": True, "check_whole_file": True, "masks": (), "photos": (), "box": False}
+# Crops of videos, and `decode`, do not have all the options.
+_DEFAULTS: dict[str, Any] = {"dct_scaling": True, "check_whole_file": True, "masks": (), "photos": (), "box": False}
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Normalization:
 
 
 def native_options(arguments: dict[str, Any]) -> dict[str, Any]:
-    options = _UNUSED | arguments | {"format": as_format(arguments["format"])}
+    options = _DEFAULTS | arguments | {"format": as_format(arguments["format"])}
     for name in ("masks", "photos"):
         options[name] = [options[name]] if isinstance(options[name], str) else list(options[name])
     if "size" in options:
