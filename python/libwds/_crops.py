@@ -24,7 +24,7 @@ class Normalization:
 
 
 def native_options(arguments: dict[str, Any]) -> dict[str, Any]:
-    options = _DEFAULTS | arguments | {"format": as_format(arguments["format"])}
+    options: dict[str, Any] = _DEFAULTS | arguments | {"format": as_format(arguments["format"])}
     for name in ("masks", "photos"):
         options[name] = [options[name]] if isinstance(options[name], str) else list(options[name])
     if "size" in options:

@@ -6,6 +6,9 @@
 #include <wds/image.hpp>
 #include <wds/opencv.hpp>
 #endif
+#ifdef WITH_VIDEO
+#include <wds/video.hpp>
+#endif
 #ifdef WITH_TORCH
 #include <wds/torch.hpp>
 #endif
@@ -21,6 +24,9 @@ int main() try {
   for (const std::int64_t label : batch["cls"].array().values<std::int64_t>()) sum += label;
 #ifdef WITH_IMAGE
   if (wds::image::to_mat(wds::Array(wds::DType::uint8, {2, 3})).cols != 3) return 1;
+#endif
+#ifdef WITH_VIDEO
+  if (!wds::video::decoder().applies_to("mp4")) return 1;
 #endif
 #ifdef WITH_TORCH
   if (wds::to_tensor(batch["cls"]).sum().item<std::int64_t>() != sum) return 1;
