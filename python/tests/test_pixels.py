@@ -61,6 +61,15 @@ def test_a_tiff_may_have_any_bands_in_any_layout(dtype, layout, planes, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_tiff_is_a_photo_too_and_no_page_of_one_is_dropped():
+    assert np.array_equal(wds.image.decode(saved(PHOTO, "TIFF")), PHOTO)
+    assert np.array_equal(np.round(wds.image.decode(saved(DEPTH, "TIFF"), "l") * 65535), DEPTH)
+    assert np.array_equal(wds.image.decode(saved(DEPTH, "TIFF"), "l8"), np.round(DEPTH / 257))
+    tifffile.imwrite(pages := io.BytesIO(), np.ones((13, 7, 9), np.uint16))
+    with pytest.raises(wds.DataError, match="several pages"):
+        wds.image.decode(pages.getvalue(), "stored")
+
+
 def test_float_specs_keep_all_16_bits_also_in_a_crop():
     assert np.array_equal(np.round(wds.image.decode(saved(DEPTH), "l") * 65535), DEPTH)
     assert np.array_equal(np.round(wds.image.decode(saved(DEPTH), "torchrgb")[2] * 65535), DEPTH)
@@ -90,6 +99,8 @@ def test_one_crop_applies_to_a_photo_its_mask_and_its_depth(tmp_path):
             rows = ((y + (np.arange(32) + 0.5) * height / 32) / shrink).astype(int)
             columns = ((x + (np.arange(48) + 0.5) * width / 48) / shrink).astype(int)
             np.testing.assert_array_equal(batch[field][row][:, ::flip], whole[np.ix_(rows, columns)], strict=True)
+    with pytest.raises(wds.DataError, match="one of them is turned"):
+        wds.decode(sample | {"seg.png": saved(CLASSES.T)}, crop)
     with pytest.raises(wds.DataError, match=r"no undecoded field 'seg\.png'"):
         wds.decode({"photo.png": sample["photo.png"]}, crop)
 

@@ -44,11 +44,19 @@ def test_the_content_decides_the_format_and_all_frames_come(tmp_path, name, flag
     assert count >= 2 * ours["rate"] and np.abs(ours["waveform"][:, :count] - theirs[:, :count]).max() < 1e-3
 
 
-@pytest.mark.parametrize(("name", "flags"), [("a.m4a", "-movflags +faststart"), ("a.mp3", ""), ("a.mka", "")])
+@pytest.mark.parametrize(
+    ("name", "flags"), [("a.m4a", "-movflags +faststart"), ("a.mp3", ""), ("a.mka", ""), ("a.ogg", ""), ("a.opus", "")]
+)
 def test_a_cut_sound_is_an_error(tmp_path, name, flags):
     data = ffmpeg(tmp_path / name, f"{TONES} {flags}")
     with pytest.raises(wds.DataError, match="truncated"):
         sound_in(data[: len(data) * 3 // 4])
+
+
+def test_chained_ogg_files_and_an_mp3_in_a_wav_come_whole(tmp_path):
+    data = ffmpeg(tmp_path / "a.ogg", TONES)
+    assert np.array_equal(sound_in(data * 2)["waveform"], np.tile(sound_in(data)["waveform"], 2))
+    assert 88200 <= sound_in(ffmpeg(tmp_path / "a.wav", f"{TONES} -c:a libmp3lame"))["waveform"].shape[1] < 91000
 
 
 @pytest.mark.parametrize("rate", [8000, 16000, 48000])

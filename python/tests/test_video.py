@@ -112,6 +112,15 @@ def test_clips_are_batched_with_one_crop_for_all_frames_and_with_their_sound(vid
     assert decoded(videos["h264.mp4"], wds.video.decoder(sound=wds.audio.Conversion()))["mp4"]["waveform"].size == 0
 
 
+def test_sound_keeps_to_its_frames_if_it_starts_late_or_drops_out(tmp_path):
+    gaps = "-af aselect=between(t\\,1\\,2)+gte(t\\,3) -c:a pcm_s16le"
+    data = ffmpeg(tmp_path / "a.mkv", f"{SOURCE} -f lavfi -i aevalsrc=t/8:d=4:s=8000:n=80 {gaps}")
+    sound = wds.audio.Conversion()
+    clip = decoded(data, wds.video.clip("mp4", wds.video.Clip(40, sound=sound)))["mp4.waveform"]
+    for (waveform,) in clip, decoded(data, wds.video.decoder(sound=sound))["mp4"]["waveform"]:
+        assert waveform[4000::8000] * 8 == pytest.approx([0, 1.5, 0, 3.5], abs=0.01)
+
+
 @pytest.mark.parametrize("kind", ["h264.mp4", "hevc.mov", "open-gop.mkv", "vp9.webm", "h264.avi"])
 def test_a_cut_file_is_an_error_whatever_the_clip(videos, kind, capfd):
     first_frame = wds.video.clip("mp4", wds.video.Clip(1, start="beginning"))
@@ -156,6 +165,9 @@ def test_the_wds_command_understands_video(videos, tmp_path):
     assert np.ptp(np.asarray(Image.open(tmp_path / "sheet.png"))[60:180, 20:200], axis=2).mean() > 100
     bench = subprocess.run([TOOL, "bench", shard, "--job=clips", "--json"], check=True, capture_output=True)
     assert json.loads(bench.stdout)["bytes"] >= 2 * 16 * 224 * 224 * 3
+
+    voice = ffmpeg(tmp_path / "voice.webm", "-f lavfi -i sine=d=1")
+    subprocess.run([TOOL, "check", shard_of(tmp_path, {"webm": voice})], check=True, capture_output=True)
 
     damaged = bytearray(videos["h264.mp4"])
     damaged[-3000:-2500] = b"\xff" * 500

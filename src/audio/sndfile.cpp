@@ -99,6 +99,8 @@ std::optional<Sound> read_with_sndfile(std::string_view bytes, const DecodeConte
   const auto open = file.open(SFM_READ, info);
   if (!open) return std::nullopt;
   if ((info.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_MPEG) return read_mp3(bytes, context);
+  if ((info.format & SF_FORMAT_SUBMASK) == SF_FORMAT_MPEG_LAYER_III)
+    return read_with_ffmpeg(bytes, context);  // It lies in a WAV.
   const bool counted = info.frames != SF_COUNT_MAX;
   if (counted) checked_size(DType::float32, {info.channels, info.frames}, context.limits);
 

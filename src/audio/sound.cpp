@@ -46,10 +46,16 @@ float* Sound::grow(std::int64_t more, const Limits& limits) {
   return samples.data() + before;
 }
 
-Array Sound::planar(std::int64_t first, std::int64_t count) const {
-  const std::string_view all(reinterpret_cast<const char*>(samples.data()), samples.size() * sizeof(float));
-  return gather(DType::float32, {channels, count}, {1, channels},
-                all.substr(first * channels * sizeof(float)));
+Array Sound::planar(std::int64_t first, std::int64_t count, const Limits& limits) const {
+  checked_size(DType::float32, {channels, count}, limits);
+  Array result(DType::float32, {channels, count});
+  float* out = result.values<float>().data();
+  const std::int64_t end = frames();
+  for (int channel = 0; channel < channels; ++channel) {
+    for (std::int64_t frame = first; frame < first + count; ++frame)
+      *out++ = frame >= 0 && frame < end ? samples[frame * channels + channel] : 0;
+  }
+  return result;
 }
 
 Sound converted(Sound sound, const Conversion& conversion, const Limits& limits) {

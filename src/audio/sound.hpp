@@ -16,8 +16,9 @@ struct Sound {
   /// Makes room for more frames at the end, within the limit, and returns where they go.
   float* grow(std::int64_t more, const Limits& limits);
 
-  /// A copy of some frames, with the shape [channels, count].
-  Array planar(std::int64_t first, std::int64_t count) const;
+  /// A copy of some frames, with the shape [channels, count]. Those before the start or past the end are
+  /// silent.
+  Array planar(std::int64_t first, std::int64_t count, const Limits& limits) const;
 };
 
 /// Nothing if libsndfile does not know the format.
@@ -29,8 +30,9 @@ Sound read_mp3(std::string_view file, const DecodeContext& context);
 /// Whether a frame of MPEG layer III comes first, after any tag. libsndfile would print warnings on some.
 bool starts_like_mp3(std::string_view file);
 
-/// Nothing if the file has no sound track.
-std::optional<Sound> read_with_ffmpeg(std::string_view file, const DecodeContext& context);
+/// Nothing if the file has no sound track. With `fills_gaps`, silence stands where a recording dropped out.
+std::optional<Sound> read_with_ffmpeg(std::string_view file, const DecodeContext& context,
+                                      bool fills_gaps = false);
 
 /// Mixes surround sound by the usual layouts of both numbers of channels.
 Sound remix_with_ffmpeg(const Sound& sound, int channels, const Limits& limits);

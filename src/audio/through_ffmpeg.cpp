@@ -2,6 +2,8 @@
 #include "core/shared_library.hpp"
 
 #ifdef WDS_SONAME_avcodec
+#include <cmath>
+
 #include "ffmpeg/track.hpp"
 #include "wds/core/error.hpp"
 
@@ -29,7 +31,7 @@ void append(Sound& sound, SwrContext* converter, const std::uint8_t** data, int 
 
 }  // namespace
 
-std::optional<Sound> read_with_ffmpeg(std::string_view file, const DecodeContext& context) {
+std::optional<Sound> read_with_ffmpeg(std::string_view file, const DecodeContext& context, bool fills_gaps) {
   ffmpeg::Track track(file, AVMEDIA_TYPE_AUDIO, context);
   if (!track.exists()) return std::nullopt;
   Sound sound;
@@ -47,6 +49,14 @@ std::optional<Sound> read_with_ffmpeg(std::string_view file, const DecodeContext
     if (frame.format != format || frame.sample_rate != sound.rate ||
         frame.ch_layout.nb_channels != sound.channels)
       track.refuse("its rate or channels change");
+    constexpr double jitter =
+        0.04;  // Smaller steps come from the recorder's clock, and nobody would see them.
+    constexpr double longest_gap = 1e6;
+    const double gap = frame.pts == AV_NOPTS_VALUE ? 0
+                                                   : track.seconds(frame.pts) - sound.start -
+                                                         static_cast<double>(sound.frames()) / sound.rate;
+    if (fills_gaps && gap > jitter)
+      sound.grow(std::llround(std::min(gap, longest_gap) * sound.rate), context.limits);
     append(sound, converter.get(), const_cast<const std::uint8_t**>(frame.extended_data), frame.nb_samples,
            context.limits);
   };
@@ -78,7 +88,8 @@ Sound remix_with_ffmpeg(const Sound& sound, int channels, const Limits& limits) 
 #else
 namespace wds::audio {
 
-std::optional<Sound> read_with_ffmpeg(std::string_view /*file*/, const DecodeContext& /*context*/) {
+std::optional<Sound> read_with_ffmpeg(std::string_view /*file*/, const DecodeContext& /*context*/,
+                                      bool /*fills_gaps*/) {
   refuse_format_left_out("sound such as AAC",
                          "FFmpeg (libavformat-dev, libswscale-dev and libswresample-dev on Debian)");
 }

@@ -21,6 +21,13 @@ View view_of(const Rect& crop, Size size, bool mirrored) {
 
 /// The same part of a picture of another resolution.
 View view_in_other(View view, Size picture, Size other) {
+  if (other.width != other.height &&
+      std::int64_t{other.width} * picture.width == std::int64_t{other.height} * picture.height) {
+    throw DataError(
+        cat("it is ", other.width, " x ", other.height, " and the photo is ", picture.width, " x ",
+            picture.height,
+            ", so one of them is turned; if the photo has EXIF data, crop with an upright format"));
+  }
   const auto scale = [](Span& span, int from, int to) {
     const double factor = static_cast<double>(to) / from;
     span = {span.start * factor, span.length * factor, std::min(to - 1, static_cast<int>(span.low * factor)),

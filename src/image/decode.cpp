@@ -40,7 +40,7 @@ Array decode_any(std::string_view file, const Format& format, const Limits& limi
   if (file.starts_with("\x89PNG")) return decode_png(file, keep, limits, orientation);
   if (file.starts_with("GIF8")) return decode_gif(file, keep, limits);
   if (is_avif(file)) return decode_avif(file, keep, limits, orientation);
-  if (keep == Keep::all && is_tiff(file)) return decode_stored_tiff(file, limits);
+  if (is_tiff(file) && (keep == Keep::all || !has_opencv())) return decode_tiff(file, keep, limits);
   return check_and_decode_other(file, keep, limits);
 }
 

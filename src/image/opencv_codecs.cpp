@@ -47,6 +47,8 @@ std::optional<Array> decode_bmp_indices(std::string_view file) {
 
 }  // namespace
 
+bool has_opencv() { return true; }
+
 std::optional<Array> decode_other_format(std::string_view file, std::string_view format, Keep keep) try {
   constexpr std::size_t bmp_bits_at = 28;
   if (keep == Keep::all && format == "BMP" && file.size() > bmp_bits_at && file[bmp_bits_at] <= 8)

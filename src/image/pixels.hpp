@@ -54,10 +54,13 @@ Array decode_whole(const Bytes& bytes, const Format& format, const Limits& limit
 Array decode_png(std::string_view file, Keep keep, const Limits& limits, int& orientation);
 Array decode_gif(std::string_view file, Keep keep, const Limits& limits);
 Array decode_avif(std::string_view file, Keep keep, const Limits& limits, int& orientation);
-Array decode_stored_tiff(std::string_view file, const Limits& limits);
+Array decode_tiff(std::string_view file, Keep keep, const Limits& limits);
 
 bool is_avif(std::string_view file);
 Size avif_dimensions(std::string_view file, int& orientation);
+
+/// Whether `decode_other_format` knows more than WebP.
+bool has_opencv();
 
 /// Decodes a file whose header has been checked, and gives nothing if it is damaged. `format` is the
 /// header's.

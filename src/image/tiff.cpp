@@ -20,7 +20,7 @@ namespace wds::image {
 namespace {
 
 struct LibTiff {
-  SharedLibrary library{WDS_SONAME_tiff, "a TIFF as stored", "libtiff (libtiff6 on Debian)"};
+  SharedLibrary library{WDS_SONAME_tiff, "this TIFF", "libtiff (libtiff6 on Debian)"};
   WDS_FUNCTION(library, TIFFOpenOptionsAlloc);
   WDS_FUNCTION(library, TIFFOpenOptionsFree);
   WDS_FUNCTION(library, TIFFOpenOptionsSetErrorHandlerExtR);
@@ -30,6 +30,7 @@ struct LibTiff {
   WDS_FUNCTION(library, TIFFGetFieldDefaulted);
   WDS_FUNCTION(library, TIFFSetField);
   WDS_FUNCTION(library, TIFFIsTiled);
+  WDS_FUNCTION(library, TIFFReadDirectory);
   WDS_FUNCTION(library, TIFFReadEncodedStrip);
   WDS_FUNCTION(library, TIFFReadEncodedTile);
 };
@@ -96,6 +97,27 @@ class TiffFile {
       }
     }
     return array_of(pixels, dtype);
+  }
+
+  /// Smaller copies and masks of the first page do not count. Nothing else may be called afterwards.
+  bool has_more_pages() {
+    while (calls_.TIFFReadDirectory(tiff_.get()) != 0) {
+      if ((field<std::uint32_t>(TIFFTAG_SUBFILETYPE) & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)) == 0)
+        return true;
+    }
+    return false;
+  }
+
+  /// Whether its numbers are grey levels or RGB as they are, perhaps with alpha.
+  bool is_plain_picture() const {
+    const auto kind = field<std::uint16_t>(TIFFTAG_PHOTOMETRIC);
+    const auto bands = field<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL);
+    const bool fits =
+        kind == PHOTOMETRIC_MINISBLACK
+            ? bands == 1
+            : (kind == PHOTOMETRIC_RGB || kind == PHOTOMETRIC_YCBCR) && (bands == 3 || bands == 4);
+    return fits && field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE) >= 8 &&
+           (element_type() == DType::uint8 || element_type() == DType::uint16);
   }
 
  private:
@@ -174,14 +196,25 @@ class TiffFile {
 
 }  // namespace
 
-Array decode_stored_tiff(std::string_view file, const Limits& limits) {
+Array decode_tiff(std::string_view file, Keep keep, const Limits& limits) {
   static const LibTiff calls;
-  return TiffFile(calls, file).decode(limits);
+  TiffFile tiff(calls, file);
+  if (keep != Keep::all && !tiff.is_plain_picture())
+    throw DataError("the TIFF is no grey or RGB picture of 8 or 16 bits; decode it as stored");
+  Array picture = tiff.decode(limits);
+  if (keep == Keep::all && tiff.has_more_pages())
+    throw DataError(
+        "the TIFF has several pages; save its bands in one, as tifffile does if it is given a planarconfig");
+  if (keep != Keep::colours || picture.dtype() == DType::uint8) return picture;
+  Array narrow(DType::uint8, picture.shape());
+  std::ranges::transform(picture.values<std::uint16_t>(), narrow.values<std::uint8_t>().begin(),
+                         [](std::uint16_t level) { return static_cast<std::uint8_t>((level + 128) / 257); });
+  return narrow;
 }
 
 }  // namespace wds::image
 #else
-wds::Array wds::image::decode_stored_tiff(std::string_view /*file*/, const Limits& /*limits*/) {
-  refuse_format_left_out("a TIFF as stored", "libtiff 4.5 or later (libtiff-dev on Debian)");
+wds::Array wds::image::decode_tiff(std::string_view /*file*/, Keep /*keep*/, const Limits& /*limits*/) {
+  refuse_format_left_out("this TIFF", "libtiff 4.5 or later (libtiff-dev on Debian)");
 }
 #endif

@@ -40,9 +40,19 @@ std::vector<std::size_t> all_frames(const VideoFile& video) {
 
 audio::Sound sound_track(const Bytes& bytes, const audio::Conversion& conversion,
                          const DecodeContext& context) {
-  std::optional<audio::Sound> sound = audio::read_with_ffmpeg(bytes.view(), context);
+  std::optional<audio::Sound> sound = audio::read_with_ffmpeg(bytes.view(), context, true);
   if (!sound) return {.channels = conversion.channels.value_or(1), .rate = conversion.rate.value_or(0)};
   return audio::converted(std::move(*sound), conversion, context.limits);
+}
+
+/// The sound between two times of the video. A video without a sound track gives an empty array.
+Array sound_between(const audio::Sound& sound, double from, double to, const Limits& limits) {
+  constexpr double farthest = 1e15;
+  const auto frames_in = [&](double seconds) {
+    return std::llround(std::clamp(seconds * sound.rate, -farthest, farthest));
+  };
+  return sound.planar(frames_in(from - sound.start), sound.samples.empty() ? 0 : frames_in(to - from),
+                      limits);
 }
 
 /// Decodes frames into one array, in any order and with repeats. With a crop, the first frame's size decides
@@ -103,13 +113,9 @@ Decoder clip_decoder(std::string_view field, const ClipOptions& clip, const imag
         if (!clip.sound) return frames;
 
         const audio::Sound sound = sound_track(bytes, *clip.sound, context);
-        const auto frame_at = [&](double time) {
-          return std::llround(
-              std::clamp((time - sound.start) * sound.rate, 0.0, static_cast<double>(sound.frames())));
-        };
-        const std::int64_t first = frame_at(times[0]);
-        context.further.set(cat(context.field, ".waveform"),
-                            sound.planar(first, frame_at(video.end_of(std::ranges::max(numbers))) - first));
+        context.further.set(
+            cat(context.field, ".waveform"),
+            sound_between(sound, times[0], video.end_of(std::ranges::max(numbers)), context.limits));
         return frames;
       });
 }
@@ -125,7 +131,11 @@ Decoder decoder(image::Format format, std::optional<audio::Conversion> sound) {
                 {"times", Array::of(video.times())}};
             if (!sound) return named;
             const audio::Sound track = sound_track(bytes, *sound, context);
-            named.set("waveform", track.planar(0, track.frames()));
+            named.set("waveform", sound_between(track, video.times()[0],
+                                                std::max(video.end_of(video.times().size() - 1),
+                                                         track.start + static_cast<double>(track.frames()) /
+                                                                           std::max(1, track.rate)),
+                                                context.limits));
             named.set("rate", track.rate);
             return named;
           }};
@@ -133,10 +143,13 @@ Decoder decoder(image::Format format, std::optional<audio::Conversion> sound) {
 
 Decoder verifier() {
   return {"verify video", video_extensions(), [](const Bytes& bytes, DecodeContext& context) {
+            // Browsers record speech as webm or mp4 with no picture.
+            const bool has_sound = audio::read_with_ffmpeg(bytes.view(), context).has_value();
+            if (has_sound && !ffmpeg::Track(bytes.view(), AVMEDIA_TYPE_VIDEO, context).exists())
+              return Value();
             VideoFile video(bytes.view(), context);
             video.decode(all_frames(video), [](std::size_t, const AVFrame&) {});
-            sound_track(bytes, {}, context);
-            return video.times().size();
+            return Value();
           }};
 }
 

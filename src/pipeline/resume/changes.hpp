@@ -4,6 +4,7 @@
 #include <map>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
+#include <tuple>
 #include <vector>
 
 /// What `continue_from` has changed in a run.
@@ -47,7 +48,9 @@ struct Point {
   std::uint64_t part = 0;
   std::uint64_t position = 0;  ///< It is `never` if later stages had seen the end of that pass.
 
-  auto operator<=>(const Point&) const = default;
+  bool operator<(const Point& other) const {
+    return std::tie(pass, part, position) < std::tie(other.pass, other.part, other.position);
+  }
 };
 
 struct StageChange {
