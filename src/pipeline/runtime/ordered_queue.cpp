@@ -158,6 +158,7 @@ void OrderedQueue::feed() noexcept {
       queue_entries();
       slots_.push_back({std::move(*item), bytes, !settings_.task});
       if (settings_.task) {
+        if (item_bytes_ == 0) widen_first_window(bytes);
         dispatch();
       } else {
         claimed_ = slots_.size();
@@ -243,6 +244,13 @@ void OrderedQueue::advance_finished() {
     resize_window(slots_[finished_].bytes);
   if (consumer_waits_ && (finished_ >= (urgent_ ? 1 : group()) || (ended_ && finished_ == slots_.size())))
     ready_.notify_one();
+}
+
+// No result has been measured yet. Each thread gets an item, so that a slow first one holds up no others.
+void OrderedQueue::widen_first_window(std::size_t input_bytes) {
+  const std::size_t fitting = settings_.most_bytes / std::max<std::size_t>(1, input_bytes);
+  window_ =
+      std::max(window_, std::min({fitting, settings_.least_items, std::size_t{settings_.pool->size()}}));
 }
 
 // The window holds `bytes` of items like the largest of the recent ones.

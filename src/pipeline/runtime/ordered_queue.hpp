@@ -83,6 +83,7 @@ class OrderedQueue final : private Pool::Job {
   void forward_entries();
   void dispatch();
   void advance_finished();
+  void widen_first_window(std::size_t input_bytes);
   void resize_window(std::size_t item_bytes);
   /// How many items change hands at once. A queue with tasks takes smaller groups, to keep the pool fed.
   std::size_t group() const { return std::max<std::size_t>(1, window_ / (settings_.task ? 4 : 2)); }
