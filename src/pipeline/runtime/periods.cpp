@@ -34,7 +34,8 @@ Settings settings_of(const Node& node, unsigned world_size) {
 
 std::uint64_t number_in(const Settings& settings, const Node& node, unsigned world_size) {
   const std::uint64_t number = settings.number / (node.number_is_shared_out ? world_size : 1);
-  if (number == 0) fail_on_damaged_changes();
+  // With more DataLoader workers than steps, some workers really have an epoch of no items.
+  if (number == 0 && node.spec.number != 0) fail_on_damaged_changes();
   return number;
 }
 
