@@ -34,8 +34,10 @@ if(WDS_HAS_IMAGE)
     target_link_libraries(wds_image PRIVATE wds_needs::libwebp)
   endif()
   set_target_properties(wds_image PROPERTIES SOURCES "${sources}")
-  # Highway includes this file into itself, and the resize is far too slow without optimisation.
-  set_source_files_properties(image/resize.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O2)
+  # Highway includes these files into themselves, and they are far too slow without optimisation. A fused
+  # multiply-add would round differently from one processor to the next.
+  list(FILTER sources INCLUDE REGEX "_simd\\.cpp$")
+  set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O2;-ffp-contract=off")
 endif()
 
 if(WDS_HAS_AUDIO)

@@ -49,7 +49,7 @@ if(NOT WDS_HAS_OPENCV)  # These tests use all image formats. The Python tests co
   set(WDS_HAS_IMAGE OFF)
 endif()
 if(WDS_HAS_IMAGE)
-  wds_add_tests(image wds::image wds_needs::Highway)
+  wds_add_tests(image wds::image wds_needs::Highway wds_needs::libjpeg-turbo)
 endif()
 if(WDS_HAS_AUDIO)
   wds_add_tests(audio wds::audio)

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "wds/augment.hpp"
 #include "wds/codec/decoder.hpp"
 #include "wds/codec/encoder.hpp"
 
@@ -41,16 +42,6 @@ inline constexpr Format torchl{1, true, true}, torchrgb{3, true, true}, torchrgb
 /// palette gives its indices. The shape is HW or HWC. Crops take the nearest pixel, and blend nothing.
 inline constexpr Format stored{.as_stored = true};
 
-/// A width and a height. One number stands for a square.
-struct Size {
-  constexpr Size(int side) : width(side), height(side) {}
-  constexpr Size(int columns, int rows) : width(columns), height(rows) {}
-  bool operator==(const Size&) const = default;
-
-  int width;
-  int height;
-};
-
 /// Reads an image's size from its header. With `upright`, it is the size after EXIF rotation.
 Size dimensions(const Bytes& bytes, bool upright = false);
 
@@ -75,11 +66,13 @@ struct ResizeOptions {
   /// Applied as the pixels are resized. It needs a float format, such as `torchrgb`.
   std::optional<Normalization> normalize{};
   Interpolation interpolation = Interpolation::bilinear;
-  /// Lets a JPEG be decoded at a half, a quarter or an eighth of its size, where that still leaves 1.75 times
-  /// the output's width and height. It is faster and a little less exact.
+  /// Allows two short cuts for JPEGs, which are faster and a little less exact. A baseline file is resized
+  /// before its colours are converted. For a random crop, a progressive one may be decoded at a half, a
+  /// quarter or an eighth of its size, where that still leaves 1.75 times the output's width and height.
   bool dct_scaling = true;
   /// Reads a JPEG on below the crop, so that a damaged one fails whatever crop is drawn. Without it, a file
-  /// that has its end marker fails only if the damage lies above the crop's lower edge.
+  /// that has its end marker fails only if the damage lies above the crop's lower edge. Where a file has
+  /// restart markers at most 16 MCUs apart, it is enough that all of them are there.
   bool check_whole_file = true;
 
   /// Fields that get the same crop and flip, though their resolution may differ. Masks and depth maps are
@@ -89,6 +82,10 @@ struct ResizeOptions {
   /// Adds the field "<field>.box" of seven floats: the crop's x, y, width and height in the picture, the
   /// picture's own width and height, and 1 if the crop was mirrored or else 0.
   bool box = false;
+
+  /// Applied in this order to the resized picture, at 8 bits, and before it is normalised. The `photos` get
+  /// the same operations, and so do all frames of a clip.
+  std::vector<augment::Augmentation> augment{};
 };
 
 /// The defaults and the distribution are torchvision's.
@@ -97,15 +94,6 @@ struct CropOptions {
   std::array<double, 2> ratio{3.0 / 4.0, 4.0 / 3.0};  ///< Its width over its height.
   double flip = 0.5;                                  ///< The probability of a mirror image.
   ResizeOptions resize{};
-};
-
-/// A rectangle of pixels.
-struct Rect {
-  int x = 0;
-  int y = 0;
-  int width = 0;
-  int height = 0;
-  bool operator==(const Rect&) const = default;
 };
 
 /// Draws the crop that `random_resized_crop` would take from an image of this size.
@@ -127,6 +115,31 @@ Decoder resize_center_crop(std::string_view field, int shorter_side, Size size,
 /// For aspect-ratio buckets: chooses the size whose shape is nearest to the picture's, and decodes the
 /// largest central part of that shape straight to it. Batch the results with `bucketed(by_shape(field), n)`.
 Decoder resize_to_bucket(std::string_view field, std::vector<Size> sizes, const ResizeOptions& options = {});
+
+/// Random crops of one kind, for `multi_crop`.
+struct Views {
+  std::string field;  ///< The name of the field that they become.
+  Size size;
+  CropOptions options{};
+  std::optional<int> count{};  ///< So many are stacked along a new first dimension. Without it there is one.
+};
+
+/// For self-supervised training: decodes `field` once, and takes several random crops of it, each with its
+/// own augmentation. Their fields replace it.
+Decoder multi_crop(std::string_view field, std::vector<Views> views);
+
+struct PrepareOptions {
+  /// Puts in markers at which a crop can start to decode. That changes no pixel.
+  bool restart_markers = false;
+  /// Shrinks a picture whose longer side is above this, and encodes it with `quality`, or else with 90.
+  std::optional<int> max_side{};
+  /// From 1 to 100. Other pictures are encoded anew with it too, where that makes their files smaller.
+  std::optional<int> quality{};
+};
+
+/// Rewrites a JPEG so that it is quicker to crop, and keeps its EXIF data and colour profile. Any other file
+/// is returned as it is. Throws `DataError`.
+Bytes prepare_jpeg(const Bytes& file, const PrepareOptions& options, const Limits& limits = {});
 
 /// Writes HW, HW1, HW3 and HW4 arrays, uint8 or float from 0 to 1, in the format of the field's extension.
 /// A PNG keeps all bits of uint16. Give it to a writer as `{.encoders = image::encoders()}`.

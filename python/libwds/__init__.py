@@ -13,7 +13,7 @@ import importlib as _importlib
 import logging as _logging
 import typing as _typing
 
-from . import _core, audio, image, video
+from . import _core, audio, augment, image, video
 from ._codecs import Decoder, collate, decode, decoder, tensors
 from ._errors import (
     DataError,
@@ -99,6 +99,7 @@ __all__ = [
     "UsageError",
     "WrittenIndex",
     "audio",
+    "augment",
     "by_aspect_ratio",
     "by_length",
     "by_shape",

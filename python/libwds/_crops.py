@@ -7,6 +7,7 @@ from typing import Any, Literal
 from ._codecs import Decoder, as_format
 from ._errors import UsageError
 from ._native import call_text
+from .augment import _checked
 
 Interpolation = Literal["bilinear", "bicubic"]
 Size = int | tuple[int, int]
@@ -27,6 +28,7 @@ def native_options(arguments: dict[str, Any]) -> dict[str, Any]:
     options: dict[str, Any] = _DEFAULTS | arguments | {"format": as_format(arguments["format"])}
     for name in ("masks", "photos"):
         options[name] = [options[name]] if isinstance(options[name], str) else list(options[name])
+    options["augment"] = _checked(options.get("augment", ()))
     if "size" in options:
         options["size"] = _sides(options["size"])
     if "sizes" in options:

@@ -147,6 +147,13 @@ class Pipeline:
         """
         return self._then("flat_map", function=Function(function, "list"), ratio=ratio)
 
+    def repeat_each(self, times: int) -> "Pipeline":
+        """Gives each sample that many times in a row, and later stages draw other random numbers for each.
+
+        Before `decode`, this is repeated augmentation. Lengths and equal steps survive it.
+        """
+        return self._then("repeat_each", times=times)
+
     def rename(self, renames: Mapping[str, str] | None = None, /, **more: str) -> "Pipeline":
         """Renames fields: `rename(image="jpg;png")` turns "jpg" or "png" into "image". Other fields stay."""
         return self._then("rename", renames={**(renames or {}), **more})
@@ -277,6 +284,26 @@ class Pipeline:
     def unlisted(self) -> "Pipeline":
         """Gives the elements of each list."""
         return self._then("unlisted")
+
+    def mixup(
+        self,
+        pictures: str,
+        labels: str,
+        classes: int,
+        *,
+        mixup_alpha: float = 0.8,
+        cutmix_alpha: float = 1,
+        probability: float = 1,
+        cutmix_probability: float = 0.5,
+        label_smoothing: float = 0,
+    ) -> "Pipeline":
+        """Mixes each picture of a batch with the one before it. The labels become float32 shares of each class.
+
+        A batch is mixed with `probability`. It then gets cutmix, which pastes a rectangle, with `cutmix_probability`,
+        and otherwise mixup, which blends. Each draws its share from Beta(alpha, alpha), and an alpha of 0 turns it
+        off. Padding is neither mixed nor mixed in.
+        """
+        return self._then("mixup", **{name: value for name, value in locals().items() if name != "self"})
 
     def unbatched(self) -> "Pipeline":
         """Takes batches apart into samples again."""

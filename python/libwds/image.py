@@ -1,6 +1,7 @@
 """Decoding and cropping of JPEG, PNG, GIF, WebP and AVIF images. A field's content decides its format."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy.typing as npt
@@ -10,16 +11,20 @@ from ._codecs import Decoder, Format
 from ._crops import Interpolation, Normalization, Size, decoder_for, native_options
 from ._native import Binder
 from ._options import Limits
+from .augment import Augmentation
 
 __all__ = [
     "Format",
     "Normalization",
+    "Views",
     "decode",
     "decode_resized",
     "dimensions",
     "imagenet",
     "l",
     "l8",
+    "multi_crop",
+    "prepare_jpeg",
     "random_resized_crop",
     "resize_center_crop",
     "resize_to_bucket",
@@ -64,13 +69,15 @@ def random_resized_crop(
     masks: str | Sequence[str] = (),
     photos: str | Sequence[str] = (),
     box: bool = False,
+    augment: Sequence[Augmentation] = (),
 ) -> Decoder:
     """For training: decodes only a random crop of `field`, resizes it, and may mirror it.
 
     `size` is the side of a square, or (height, width).
     `scale` is the crop's share of the area and `ratio` its width over its height, drawn as torchvision draws them.
     `flip` is the probability of a mirror image. `normalize` needs a float format, such as "torchrgb".
-    `dct_scaling` lets a large JPEG be decoded at a reduced size, which is faster and a little less exact.
+    `augment` lists what `libwds.augment` makes. It is applied in that order, before `normalize`.
+    `dct_scaling` allows short cuts in decoding JPEGs, which are faster and a little less exact.
     Without `check_whole_file`, damage below the crop may go unnoticed, which saves about a tenth of the time.
 
     The fields in `masks` and `photos` get the same crop and flip, though their resolution may differ. Masks and depth
@@ -93,6 +100,7 @@ def resize_center_crop(
     masks: str | Sequence[str] = (),
     photos: str | Sequence[str] = (),
     box: bool = False,
+    augment: Sequence[Augmentation] = (),
 ) -> Decoder:
     """For evaluation: resizes `field` so that its shorter side is `shorter_side`, and takes the central part.
 
@@ -113,12 +121,61 @@ def resize_to_bucket(
     masks: str | Sequence[str] = (),
     photos: str | Sequence[str] = (),
     box: bool = False,
+    augment: Sequence[Augmentation] = (),
 ) -> Decoder:
     """For aspect-ratio buckets: decodes each picture straight to the (height, width) whose shape is nearest its own.
 
     It takes the largest central part of that shape. Batch the results with `bucketed(by_shape(field), n)`.
     """
     return decoder_for(resize_to_bucket, locals())
+
+
+@dataclass(frozen=True)
+class Views:
+    """Random crops of one kind, for `multi_crop`. They become the field `field`.
+
+    With a `count`, so many are stacked along a new first dimension. The rest is as in `random_resized_crop`.
+    """
+
+    field: str
+    size: Size
+    _: KW_ONLY
+    count: int | None = None
+    scale: tuple[float, float] = (0.08, 1.0)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
+    flip: float = 0.5
+    format: Format | str = rgb8
+    normalize: Normalization | None = None
+    interpolation: Interpolation = "bilinear"
+    dct_scaling: bool = True
+    check_whole_file: bool = True
+    box: bool = False
+    augment: Sequence[Augmentation] = ()
+
+
+def multi_crop(field: str, views: Sequence[Views]) -> Decoder:
+    """For self-supervised training: decodes `field` once, and takes several random crops. Their fields replace it."""
+    if not isinstance(views, Sequence) or not all(isinstance(own, Views) for own in views):
+        raise TypeError('multi_crop() takes a list of views, as in [Views("a", 224), Views("b", 96, count=8)]')
+    arguments = {"field": field, "views": [native_options(vars(own)) for own in views]}
+    return Decoder("image.multi_crop", arguments, f"image.multi_crop({field!r}, {list(views)!r})")
+
+
+def prepare_jpeg(
+    data: bytes,
+    *,
+    restart_markers: bool = False,
+    max_side: int | None = None,
+    quality: int | None = None,
+    limits: Limits | None = None,
+) -> bytes:
+    """Rewrites a JPEG so that it is quicker to crop, as `wds reshard` does. Any other file is returned as it is.
+
+    `restart_markers` changes no pixel. A picture whose longer side is above `max_side` is shrunk, and encoded with
+    `quality` or else with 90. Other pictures get `quality` too, where that makes their files smaller.
+    """
+    options = {"restart_markers": restart_markers, "max_side": max_side, "quality": quality}
+    return _core.prepare_jpeg(data, Binder()(options | {"limits": limits or Limits()}))
 
 
 def dimensions(data: bytes, *, upright: bool = False) -> tuple[int, int]:

@@ -3,12 +3,14 @@
 Frames are turned as players turn them, and converted by the stream's own colour matrix and range.
 """
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
 from ._codecs import Decoder, Format
 from ._crops import Interpolation, Normalization, Size, decoder_for
 from .audio import Conversion
+from .augment import Augmentation
 from .image import rgb8
 
 __all__ = ["Clip", "clip", "decoder", "random_resized_crop", "resize_center_crop"]
@@ -59,6 +61,7 @@ def random_resized_crop(
     normalize: Normalization | None = None,
     interpolation: Interpolation = "bilinear",
     box: bool = False,
+    augment: Sequence[Augmentation] = (),
 ) -> Decoder:
     """As `clip`, with one crop for all frames, which is drawn as `image.random_resized_crop` draws it."""
     return decoder_for(random_resized_crop, locals())
@@ -74,6 +77,7 @@ def resize_center_crop(
     normalize: Normalization | None = None,
     interpolation: Interpolation = "bilinear",
     box: bool = False,
+    augment: Sequence[Augmentation] = (),
 ) -> Decoder:
     """As `clip`, with the crop of `image.resize_center_crop`."""
     return decoder_for(resize_center_crop, locals())

@@ -22,6 +22,11 @@ nb::object Arguments::operator[](const char* name) const {
   return dict_[name];
 }
 
+void Arguments::refuse_count(const char* name, std::size_t count, std::size_t least, std::size_t most) {
+  throw UsageError(
+      cat(name, " has ", count, " numbers; give ", least, least < most ? cat(" to ", most) : ""));
+}
+
 void Arguments::refuse(const char* name, const char* expected) const {
   const nb::object value = (*this)[name];
   const std::string message = cat(name, " must be ", expected, ", not ", printable(text_of(nb::repr(value))));

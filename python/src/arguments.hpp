@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "interpreter.hpp"
+#include "wds/augment.hpp"
 #include "wds/codec/decoder.hpp"
 #include "wds/core/padding.hpp"
 #include "wds/format/shard.hpp"
@@ -36,6 +37,16 @@ class Arguments {
     return value;
   }
 
+  /// A list of at least `least` numbers. Those that it lacks are taken from `all`.
+  template <class Number, std::size_t Size>
+  std::array<Number, Size> numbers(const char* name, std::size_t least = Size,
+                                   std::array<Number, Size> all = {}) const {
+    const auto given = get<std::vector<Number>>(name);
+    if (given.size() < least || given.size() > Size) refuse_count(name, given.size(), least, Size);
+    std::copy(given.begin(), given.end(), all.begin());
+    return all;
+  }
+
   /// Nothing for None.
   template <class T>
   std::optional<T> optional(const char* name) const {
@@ -58,6 +69,8 @@ class Arguments {
   /// The argument, or None if nanobind would convert it in a way that the user cannot have meant.
   nb::object number_or_list(const char* name, bool is_flag) const;
   std::size_t index_among(const char* name, std::initializer_list<std::string_view> names) const;
+  [[noreturn]] static void refuse_count(const char* name, std::size_t count, std::size_t least,
+                                        std::size_t most);
   [[noreturn]] void refuse(const char* name, const char* expected) const;
 
   nb::dict dict_;
@@ -69,6 +82,7 @@ ReadOptions read_options_from(const Arguments& arguments);
 Limits limits_from(const Arguments& limits);
 IoOptions io_options_from(const Arguments& io);
 Padding padding_from(const Arguments& arguments);
+std::vector<augment::Augmentation> augmentations_in(const Arguments& arguments);
 std::vector<Decoder> decoders_from(nb::handle list);
 
 }  // namespace wds::python

@@ -14,17 +14,6 @@
 namespace wds::python {
 namespace {
 
-template <class Number, std::size_t Size>
-std::array<Number, Size> numbers_in(const Arguments& given, const char* name, std::size_t least,
-                                    std::array<Number, Size> all) {
-  const auto numbers = given.get<std::vector<Number>>(name);
-  if (numbers.size() < least || numbers.size() > Size)
-    throw UsageError(
-        cat(name, " has ", numbers.size(), " numbers; give ", least, least < Size ? cat(" to ", Size) : ""));
-  std::ranges::copy(numbers, all.begin());
-  return all;
-}
-
 image::Format format_in(const Arguments& given) {
   const Arguments format = given.nested("format");
   const image::Format named = image::format_named(format.text("name"));
@@ -40,20 +29,21 @@ image::ResizeOptions resize_options_in(const Arguments& given) {
   options.masks = given.texts("masks");
   options.photos = given.texts("photos");
   options.box = given.get<bool>("box");
+  options.augment = augmentations_in(given);
   if (!given.has("normalize")) return options;
   const Arguments levels = given.nested("normalize");
   const auto channels = static_cast<std::size_t>(std::min(3, options.format.channels));
   const image::Normalization neutral;
-  options.normalize = {numbers_in(levels, "mean", channels, neutral.mean),
-                       numbers_in(levels, "deviation", channels, neutral.deviation)};
+  options.normalize = {levels.numbers("mean", channels, neutral.mean),
+                       levels.numbers("deviation", channels, neutral.deviation)};
   return options;
 }
 
 image::Size size_in(const Arguments& given) { return {given.get<int>("width"), given.get<int>("height")}; }
 
 image::CropOptions crop_options_in(const Arguments& given) {
-  return {numbers_in<double, 2>(given, "scale", 2, {}), numbers_in<double, 2>(given, "ratio", 2, {}),
-          given.get<double>("flip"), resize_options_in(given)};
+  return {given.numbers<double, 2>("scale"), given.numbers<double, 2>("ratio"), given.get<double>("flip"),
+          resize_options_in(given)};
 }
 
 audio::Conversion conversion_in(const Arguments& given) {
@@ -112,6 +102,15 @@ Decoder decoder_from(const Arguments& spec) {
         {given.get<int>("channels"), given.optional<double>("seconds"),
          given.choice<audio::Start>("start", {"random", "beginning", "middle"}), given.get<bool>("pad")});
   }
+  if (kind == "image.multi_crop") {
+    std::vector<image::Views> views;
+    for (const nb::handle entry : given["views"]) {
+      const Arguments own(entry);
+      views.push_back(
+          {own.text("field"), size_in(own.nested("size")), crop_options_in(own), own.optional<int>("count")});
+    }
+    return image::multi_crop(field, std::move(views));
+  }
   if (kind == "image.resize_to_bucket") {
     std::vector<image::Size> sizes;
     for (const nb::handle size : given["sizes"]) sizes.push_back(size_in(Arguments(size)));
@@ -136,7 +135,7 @@ nb::object decode_image(nb::handle file, nb::handle arguments) {
     return image::decode(bytes, format, limits);
   };
   if (given.has("crop")) {
-    const auto box = numbers_in<int, 4>(given, "crop", 4, {});
+    const auto box = given.numbers<int, 4>("crop");
     work = [&, box, width = given.get<int>("width"), height = given.get<int>("height"),
             options = resize_options_in(given)] {
       return image::decode_resized(bytes, {box[0], box[1], box[2], box[3]}, width, height, options, limits);
@@ -147,6 +146,19 @@ nb::object decode_image(nb::handle file, nb::handle arguments) {
     return work();
   }();
   return to_python(picture);
+}
+
+nb::object prepare_jpeg(nb::handle file, nb::handle arguments) {
+  const Arguments given(arguments);
+  const Bytes bytes = bytes_from(file);
+  const image::PrepareOptions options{given.get<bool>("restart_markers"), given.optional<int>("max_side"),
+                                      given.optional<int>("quality")};
+  const Limits limits = limits_from(given.nested("limits"));
+  const Bytes prepared = [&] {
+    const Unlocked unlocked;
+    return image::prepare_jpeg(bytes, options, limits);
+  }();
+  return to_python(Value(prepared));
 }
 
 nb::object decode_sample(nb::handle object, nb::handle arguments) {
@@ -179,7 +191,7 @@ std::vector<Decoder> decoders_from(nb::handle list) {
 
 void bind_codecs(nb::module_& module) {
   module.def("decode", decode_sample).def("decode_image", decode_image).def("collate", collate_samples);
-  module.def("image_dimensions", image_dimensions);
+  module.def("image_dimensions", image_dimensions).def("prepare_jpeg", prepare_jpeg);
 }
 
 }  // namespace wds::python

@@ -34,6 +34,7 @@ NB_MODULE(_core, module) {  // NOLINT: The names and the casts are nanobind's.
   bind_generator_input(module);
   bind_loader(module);
   bind_collectives(module);
+  bind_augment(module);
   bind_codecs(module);
   bind_writers(module);
   bind_indexes(module);

@@ -171,6 +171,18 @@ Plan add_packed(const Plan& plan, Given given) {
       packed_step(given.text("field"), given.get<std::size_t>("length"), options));
 }
 
+Plan add_mixup(const Plan& plan, Given given) {
+  const MixupOptions options{given.get<double>("mixup_alpha"), given.get<double>("cutmix_alpha"),
+                             given.get<double>("probability"), given.get<double>("cutmix_probability"),
+                             given.get<double>("label_smoothing")};
+  return plan.with_own_arrays().then(
+      mixup_step(given.text("pictures"), given.text("labels"), given.get<std::size_t>("classes"), options));
+}
+
+Plan add_repeat_each(const Plan& plan, Given given) {
+  return plan.with_own_arrays().then(repeat_each_step(given.get<std::size_t>("times")));
+}
+
 enum class Takes { anything, shards, samples, batches, samples_or_batches };
 
 struct StageEntry {
@@ -217,6 +229,7 @@ const std::map<std::string, StageEntry>& stage_table() {
       {"decode", {samples, add_decode}},
       {"map", {anything, add_map}},
       {"flat_map", {anything, add_flat_map}},
+      {"repeat_each", {samples, add_repeat_each}},
       {"rename", {samples_or_batches, add_rename}},
       {"map_dict", {samples_or_batches, add_map_dict}},
       {"associate", {samples, add_associate}},
@@ -235,6 +248,7 @@ const std::map<std::string, StageEntry>& stage_table() {
       {"bucketed", {samples, add_bucketed}},
       {"batched_by_tokens", {samples, add_token_batches}},
       {"packed", {samples, add_packed}},
+      {"mixup", {batches, add_mixup}},
       {"listed",
        {anything, [](const Plan& plan, Given given) { return add_listed(plan, given, last_in(given)); }}},
       {"unlisted", {samples_or_batches, add_unlisted}},

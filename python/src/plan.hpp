@@ -50,6 +50,7 @@ void bind_plan(nb::module_& module);
 void bind_generator_input(nb::module_& module);
 void bind_loader(nb::module_& module);
 void bind_collectives(nb::module_& module);
+void bind_augment(nb::module_& module);
 void bind_codecs(nb::module_& module);
 void bind_writers(nb::module_& module);
 void bind_indexes(nb::module_& module);

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "cli/commands.hpp"
+#include "cli/jobs.hpp"
 #include "cli/peak_memory.hpp"
 #include "core/parallel.hpp"
 #include "core/text.hpp"
@@ -57,12 +58,18 @@ int bench(BenchFlags flags) {
   const std::vector<std::string> usual_fields = of_clips
                                                     ? std::vector<std::string>{"mp4;mov;mkv;webm;avi"}
                                                     : std::vector<std::string>{"jpg;jpeg;png;webp", "cls"};
+  JpegSurvey survey;
   const Pipeline<Sample> samples =
-      flags.job == "raw" ? pipeline.samples()
-                         : pipeline.samples(usual_fields).decode(job_decoder(flags.job, image_field));
+      flags.job == "raw"
+          ? pipeline.samples()
+          : pipeline.samples(usual_fields).decode(survey.watching(job_decoder(flags.job, image_field)));
+  Pipeline<Batch> batches = pipeline.bounded(samples).batched(flags.batch);
+  if (flags.job == "recipe" && (pipeline.fields.empty() || std::ranges::count(pipeline.fields, "cls") > 0))
+    batches = batches.mixup(image_field.substr(0, image_field.find(';')), "cls", flags.classes,
+                            {.label_smoothing = 0.1});
 
   const auto start = std::chrono::steady_clock::now();
-  Loader loader(pipeline.bounded(samples).batched(flags.batch), pipeline.loader_options());
+  Loader loader(batches, pipeline.loader_options());
   std::uint64_t count = 0;
   std::uint64_t bytes = 0;
   run_loader(pipeline, loader, [&](const Batch& batch) {
@@ -79,6 +86,7 @@ int bench(BenchFlags flags) {
 
   const LoaderStats stats = loader.stats();
   const Verdict limit = find_limit(stats, seconds);
+  const std::string preparation = survey.advice(flags.job);
   const double serial_share =
       stats.serial_cpu_seconds / std::max(stats.serial_cpu_seconds + stats.pool_cpu_seconds, 1e-9);
   const std::uint64_t peak_memory = own_memory("VmHWM:");
@@ -94,7 +102,8 @@ int bench(BenchFlags flags) {
                                   {"serial_share", serial_share},
                                   {"peak_memory", peak_memory},
                                   {"limit", limit.stage},
-                                  {"advice", limit.advice}};
+                                  {"advice", limit.advice},
+                                  {"preparation", preparation}};
     for (const auto& stage : stats.stages)
       result["stages"].push_back({{"name", stage.name}, {"items", stage.items}, {"seconds", stage.seconds}});
     for (const auto& queue : stats.queues)
@@ -118,6 +127,7 @@ int bench(BenchFlags flags) {
   }
   print(cat("  ", fixed(100 * serial_share, 1), "% of the CPU time was outside the pool"));
   print(cat("Limited by ", limit.stage, ": ", limit.advice, "."));
+  if (!preparation.empty()) print(cat("Also, ", preparation, "."));
   return 0;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/flags.hpp"
+#include "wds/image.hpp"
 
 /// Each command returns the exit status, or throws.
 namespace wds::cli {
@@ -16,6 +17,7 @@ struct BenchFlags {
   std::string job = "raw";
   std::size_t batch = 50;
   unsigned step_ms = 0;
+  std::size_t classes = 1000;
 };
 int bench(BenchFlags flags);
 
@@ -47,7 +49,16 @@ struct ShowFlags {
 };
 int show(ShowFlags flags);
 
+struct PrepareFlags {
+  image::PrepareOptions options;
+  std::vector<std::string> photos;
+  OnError on_error = OnError::fail;
+
+  bool is_asked_for() const { return options.restart_markers || options.max_side || options.quality; }
+};
+
 struct OutputFlags {
+  PrepareFlags prepare;
   std::string pattern;
   ShardWriterOptions writer;
   bool shuffle = false;

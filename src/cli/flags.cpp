@@ -28,13 +28,6 @@ namespace {
 
 volatile std::sig_atomic_t stop_asked = 0;
 
-#ifndef WDS_HAS_IMAGE
-[[noreturn]] void refuse_images() {
-  throw UsageError(
-      "this wds was built without wds::image; install its packages (./dev packages) and rebuild");
-}
-#endif
-
 #ifdef WDS_HAS_VIDEO
 Decoder video_decoder(const DecodeFlags& flags) {
   const image::Format named = image::format_named(flags.spec);
@@ -51,12 +44,8 @@ Decoder video_decoder(const DecodeFlags& flags) {
   return middle;
 }
 #else
-[[noreturn]] Value refuse_video(const Bytes& /*bytes*/ = {}) {
-  refuse_format_left_out("video", "FFmpeg's development files (./dev packages lists them)");
-}
-
 Decoder video_decoder(const DecodeFlags& /*flags*/) {
-  return decoder(join(video_extensions(), ";"), refuse_video);
+  return decoder(join(video_extensions(), ";"), [](const Bytes& /*bytes*/) -> Value { refuse_video(); });
 }
 #endif
 
@@ -143,19 +132,13 @@ std::uint64_t starting_epoch(const PipelineFlags& flags, LoaderBase& loader) {
 
 bool interrupted() { return stop_asked != 0; }
 
-Decoder job_decoder([[maybe_unused]] const std::string& job, [[maybe_unused]] const std::string& field) {
-  if (job == "clips") {
-#ifdef WDS_HAS_VIDEO
-    return video::random_resized_crop(field, {.frames = 16, .stride = 4}, 224);
-#else
-    refuse_video();
-#endif
-  }
-#ifdef WDS_HAS_IMAGE
-  return job == "train" ? image::random_resized_crop(field, 224) : image::resize_center_crop(field, 256, 224);
-#else
-  refuse_images();
-#endif
+void refuse_images() {
+  throw UsageError(
+      "this wds was built without wds::image; install its packages (./dev packages) and rebuild");
+}
+
+void refuse_video() {
+  refuse_format_left_out("video", "FFmpeg's development files (./dev packages lists them)");
 }
 
 std::vector<Decoder> all_decoders(const DecodeFlags& flags) {

@@ -86,8 +86,9 @@ void run_loader(const PipelineFlags& flags, Loader<T>& loader, Use use) {
   save();
 }
 
-/// The decoder of the `train`, `eval` or `clips` job, for `field`.
-Decoder job_decoder(const std::string& job, const std::string& field);
+/// Each says what this build has left out.
+[[noreturn]] void refuse_images();
+[[noreturn]] void refuse_video();
 
 struct DecodeFlags {
   std::string spec = "rgb8";

@@ -137,6 +137,16 @@ void add_output(CLI::App& app, OutputFlags& flags) {
   app.add_flag("--overwrite", flags.writer.write.overwrite, "Replace shards that exist");
   app.add_option("--temp-dir", flags.temp_folder,
                  "Where temporary data goes; by default beside the new shards");
+  image::PrepareOptions& jpegs = flags.prepare.options;
+  app.add_flag("--restart-markers", jpegs.restart_markers,
+               "Rewrite JPEGs so that they are quicker to crop; no pixel changes");
+  add_number(app, "--max-side", jpegs.max_side,
+             "Shrink JPEG photos whose longer side has more pixels than this");
+  add_number(app, "--quality", jpegs.quality,
+             "From 1 to 100, for shrunk photos (90) and for any other that it makes smaller");
+  app.add_option("--photo", flags.prepare.photos,
+                 "A field that those two flags apply to; repeat it for several (jpg)")
+      ->allow_extra_args(false);
 }
 
 void add_manifest_flags(CLI::App& app, ManifestFlags& flags) {
@@ -161,7 +171,7 @@ void add_manifest_flags(CLI::App& app, ManifestFlags& flags) {
 class Commands {
  public:
   explicit Commands(CLI::App& app) {
-    const auto jobs = CLI::IsMember({"raw", "train", "eval", "clips"});
+    const auto jobs = CLI::IsMember({"raw", "train", "eval", "recipe", "multicrop", "clips"});
     CLI::App* command =
         add(app, "ls", "Run a pipeline and list the samples in order", [this] { return ls(ls_); });
     add_pipeline(*command, ls_.pipeline);
@@ -182,10 +192,13 @@ class Commands {
     add_pipeline(*command, bench_.pipeline);
     command
         ->add_option("--job", bench_.job,
-                     "raw: no decoding; train: random resized crop; eval: resize and centre crop; clips: 16 "
+                     "raw: no decoding; train: random resized crop; eval: resize and centre crop; recipe: "
+                     "train with RandAugment, erasing and mixup; multicrop: the ten views of DINO; clips: 16 "
                      "cropped frames of a video")
         ->check(jobs);
     add_number(*command, "--batch", bench_.batch, "The batch size (50)");
+    add_number(*command, "--classes", bench_.classes,
+               "The number of classes, for the mixup of recipe (1000)");
     add_number(*command, "--step-ms", bench_.step_ms,
                "Wait so long after each batch, as a trainer would (0)");
     command->add_flag("--json", bench_.pipeline.json, "Print one JSON object");
@@ -247,8 +260,10 @@ class Commands {
                   [this] { return show(show_); });
     add_pipeline(*command, show_.pipeline);
     command->add_option("-o,--output", show_.output, "The picture to write, such as sheet.png")->required();
-    command->add_option("--job", show_.job, "raw: whole images; train or eval: cropped as in bench")
-        ->check(jobs);
+    command
+        ->add_option("--job", show_.job,
+                     "raw: whole images; train, eval, recipe or clips: cropped as in bench")
+        ->check(CLI::IsMember({"raw", "train", "eval", "recipe", "clips"}));
     command->add_flag("--exif-rotation", show_.exif_rotation, "Turn whole images as their EXIF data says");
 #endif
   }

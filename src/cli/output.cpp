@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/even_shards.hpp"
+#include "cli/prepare.hpp"
 #include "cli/report.hpp"
 #include "codec/shard_file.hpp"
 #include "core/parallel.hpp"
@@ -42,6 +43,7 @@ Output::Output(OutputFlags flags)
       io_(flags_.writer.write.io),
       threads_(flags_.threads != 0 ? flags_.threads : usable_cpus()),
       temp_folder_(flags_.temp_folder) {
+  check_flags(flags_.prepare);
   const std::string first = ShardWriter(flags_.pattern, flags_.writer).name(0);  // This checks the flags.
   const std::string& compression = flags_.writer.write.compression;
   const ArchiveWriter refuses_unknown(ArchiveWriter::Format::tar, compression.empty() ? "none" : compression,
@@ -201,6 +203,13 @@ std::string Output::spec() const {
 }
 
 void Output::write(const SampleStore& store, const Description& description) {
+  if (!flags_.prepare.is_asked_for()) return write_shards(store, description);
+  SampleStore prepared(temp_folder_);  // The shards are planned by the sizes that the files then have.
+  prepare_jpegs(store, flags_.prepare, threads_, prepared);
+  write_shards(prepared, description);
+}
+
+void Output::write_shards(const SampleStore& store, const Description& description) {
   const EvenShards plan(store, flags_);
   const ShardWriterOptions& options = flags_.writer;
   const std::string run =

@@ -27,11 +27,12 @@ class Output {
     std::set<std::string> optional_fields{};
   };
 
-  /// Writes all samples, shuffled if asked, to as few shards of even size as the flags allow, and prints a
-  /// report.
+  /// Writes all samples, prepared and shuffled if asked, to as few shards of even size as the flags allow,
+  /// and prints a report.
   void write(const SampleStore& store, const Description& description);
 
  private:
+  void write_shards(const SampleStore& store, const Description& description);
   std::string name(std::uint64_t number) const;
   bool is_own_shard(const std::string& place) const;
   bool is_own_sidecar(const std::string& place) const;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <fstream>
 
+#include "cli/jobs.hpp"
 #include "core/parallel.hpp"
 #include "format/shard_reader.hpp"
 

@@ -91,6 +91,7 @@ void refuse_hidden_input(const std::string& url, Output& output) {
 int reshard(const ReshardFlags& flags) {
   OutputFlags output_flags = flags.output;
   output_flags.writer.write.io = flags.source.io;
+  output_flags.prepare.on_error = flags.on_error;
   output_flags.threads = flags.source.threads;
   ShardList shards = list_shards(flags.source.shards(), flags.source.io);
   Output output(output_flags);

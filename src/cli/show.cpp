@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "cli/commands.hpp"
+#include "cli/jobs.hpp"
 #include "core/text.hpp"
 #include "image/resize.hpp"
 #include "wds/core/error.hpp"
@@ -113,7 +114,8 @@ int show(ShowFlags flags) {
   if (flags.job != "raw")
     decoders.insert(
         decoders.begin(),
-        job_decoder(flags.job, join(flags.job == "clips" ? video_extensions() : image_extensions(), ";")));
+        job_decoder(flags.job, join(flags.job == "clips" ? video_extensions() : image_extensions(), ";"),
+                    true));
   Loader loader(flags.pipeline.bounded(flags.pipeline.samples().decode(decoders)),
                 flags.pipeline.loader_options());
   std::vector<Cell> cells;

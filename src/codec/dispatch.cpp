@@ -69,6 +69,16 @@ const Decoder* decode_field(Field& field, const std::vector<Decoder>& decoders, 
   return given;
 }
 
+void refuse_second_crop(const Sample& sample, const std::vector<Decoder>& decoders, const Decoder& unused) {
+  for (const Field& field : sample.fields) {
+    const Decoder* first = handler_for(decoders, without_gz(field.name));
+    if (first == nullptr || first == &unused || !first->required || !unused.applies_to(field.name)) continue;
+    throw UsageError(
+        cat("two decoders want the field ", quote(field.name),
+            ", which can be decoded once; for several crops of one picture, use image::multi_crop"));
+  }
+}
+
 Bytes gzipped(const Bytes& bytes) {
   std::string packed;
   ArchiveWriter writer(ArchiveWriter::Format::raw, "gzip", [&](std::string_view part) { packed += part; });
@@ -134,6 +144,7 @@ Decoder decoder(std::string_view extensions, std::function<Value(const Bytes&)> 
 void decode(Sample& sample, const std::vector<Decoder>& decoders, DecodeContext context) {
   const std::uint64_t sample_key = context.random.bits();
   std::vector<bool> used(decoders.size());
+  std::vector<std::string> removed;
   context.sample = &sample.fields;
   const auto decode_one = [&](std::ptrdiff_t number) {
     Field& field = sample.fields.begin()[number];
@@ -144,6 +155,7 @@ void decode(Sample& sample, const std::vector<Decoder>& decoders, DecodeContext 
     } catch (const std::exception&) {
       rethrow_at(cat(sample.place(), ", field ", quote(field.name)));
     }
+    if (std::exchange(context.removes_field, false)) removed.push_back(field.name);
     for (Field& further : std::exchange(context.further, {}))
       sample.fields.set(std::move(further.name), std::move(further.value));
   };
@@ -162,10 +174,12 @@ void decode(Sample& sample, const std::vector<Decoder>& decoders, DecodeContext 
   }
   for (std::size_t i = 0; i < decoders.size(); ++i) {
     if (!decoders[i].required || used[i]) continue;
+    refuse_second_crop(sample, decoders, decoders[i]);
     throw DataError(cat(sample.place(), ": ", decoders[i].name, " finds no undecoded field ",
                         quote(join(decoders[i].extensions, ";")),
                         "; name one of the sample's fields: ", printable(join(sample.fields.names()))));
   }
+  for (const std::string& name : removed) sample.fields.erase(name);
 }
 
 Bytes encode(const Field& field, const std::vector<Encoder>& encoders) {

@@ -2,11 +2,44 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <numbers>
 
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds {
+namespace {
+
+/// The logarithm of a draw from the gamma distribution, by the method of Marsaglia and Tsang. For a small
+/// shape, the draw itself could round to zero.
+double log_gamma_draw(double shape, Random& random) {
+  if (shape < 1) {
+    const double scaling = std::log(1 - random.uniform()) / shape;
+    return scaling + log_gamma_draw(shape + 1, random);
+  }
+  const double d = shape - 1.0 / 3;
+  while (true) {
+    const double x = random.normal();
+    const double v = std::pow(1 + x / std::sqrt(9 * d), 3);
+    if (v > 0 && std::log(1 - random.uniform()) < x * x / 2 + d * (1 - v + std::log(v)))
+      return std::log(d * v);
+  }
+}
+
+}  // namespace
+
+double Random::normal(double mean, double deviation) {
+  const double radius = std::sqrt(-2 * std::log(1 - uniform()));
+  return mean + deviation * radius * std::cos(uniform(0, 2 * std::numbers::pi));
+}
+
+double Random::beta(double a, double b) {
+  if (!(a > 0 && b > 0 && std::isfinite(a + b)))
+    throw UsageError(cat("there is no beta distribution of ", a, " and ", b, "; give two numbers above 0"));
+  const double first = log_gamma_draw(a, *this);
+  return 1 / (1 + std::exp(log_gamma_draw(b, *this) - first));
+}
 
 // A Feistel network permutes the next power of four; applying it until the result is in range
 // permutes the range. Small halves mix slowly, hence the floor on their width.

@@ -3,8 +3,8 @@
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
-#include "image/jpeg.hpp"
-#include "image/view.hpp"
+#include "image/augment/operations.hpp"
+#include "image/decode_views.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::image {
@@ -16,7 +16,7 @@ View view_of(const Rect& crop, Size size, bool mirrored) {
   const auto span = [](int start, int length) {
     return Span{static_cast<double>(start), static_cast<double>(length), start, start + length};
   };
-  return {span(crop.x, crop.width), span(crop.y, crop.height), size, mirrored};
+  return {span(crop.x, crop.width), span(crop.y, crop.height), size, mirrored, true};
 }
 
 /// The same part of a picture of another resolution.
@@ -38,51 +38,21 @@ View view_in_other(View view, Size picture, Size other) {
   return view;
 }
 
-/// The largest of libjpeg-turbo's vectorised reductions that covers the output with room to spare. They
-/// average blocks of pixels, which aliases, and only the resize that follows can smooth that away.
-int reduction_for(const View& view) {
-  constexpr double spare = 1.75;  // with none, sharp photos fall to 26 dB of Pillow's resize
-  const double shrink = std::min(view.across.length / view.size.width, view.down.length / view.size.height);
-  int reduction = 8;
-  while (reduction > 1 && shrink < spare * reduction) reduction /= 2;
-  return reduction;
-}
-
-/// Memory that this thread decodes into, so that it stays in the cache. Larger regions get their own.
-const Bytes& scratch_memory() {
-  thread_local const Bytes memory = Bytes::allocate(std::size_t{4} << 20U);
-  return memory;
-}
-
 Array decode_view(const Bytes& bytes, const ChooseView& choose, const ResizeOptions& options,
                   const DecodeContext& context) {
   const Format& format = options.format;
-  const auto target_for = [&](const View& view) {
-    return context.allocate(RowWriter::dtype(format),
-                            RowWriter::shape(format, view.size.width, view.size.height));
-  };
-  std::optional<Jpeg> jpeg;
-  if (is_jpeg(bytes.view()) && !format.as_stored) jpeg.emplace(bytes.view(), context.limits);
-  if (!jpeg || (format.exif_rotation && jpeg->orientation() != 1)) {
+  if (format.as_stored) {
     const Array picture = decode_whole(bytes, format, context.limits);
-    const View view = choose({static_cast<int>(picture.shape()[1]), static_cast<int>(picture.shape()[0])});
-    if (format.as_stored) return pick_view(picture, view, context.allocate);
-    Array target = target_for(view);
-    resize_view(picture, view, options, target);
-    return target;
+    return pick_view(picture, choose(size_of_picture(picture)), context.allocate);
   }
-
-  const View view = choose({jpeg->width(), jpeg->height()});
-  const int reduction = options.dct_scaling ? reduction_for(view) : 1;
-  Taps across = make_taps(view.across, view.size.width, options.interpolation, reduction);
-  const Taps down = make_taps(view.down, view.size.height, options.interpolation, reduction);
-  if (view.mirrored) across.mirror();
-  Rect region{across.begin, down.begin, across.end - across.begin, down.end - down.begin};
-  const Pixels pixels =
-      jpeg->decode(region, reduction, format.channels, scratch_memory(), options.check_whole_file);
-  const RowWriter writer(target_for(view), format, options.normalize);
-  resize(pixels, region.x, region.y, across, down, writer);
-  return writer.array();
+  std::optional<Array> target;
+  decode_views(bytes, options, context.limits, [&](Size picture) {
+    const View view = choose(picture);
+    target = context.allocate(RowWriter::dtype(format),
+                              RowWriter::shape(format, view.size.width, view.size.height));
+    return std::vector<Output>{{view, &options, *target}};
+  });
+  return target.value();
 }
 
 /// Gives the fields that `names` lists the same crop as the picture has had.
@@ -115,7 +85,7 @@ Decoder crop_decoder(const char* kind, std::string_view field, Crop crop) {
         View view{.across = {}, .down = {}, .size = 0};
         const auto choose = [&](Size found) {
           picture = found;
-          view = crop.choose(found, context.random);
+          view = crop.draw(found, context.random);
           return view;
         };
         Array result = decode_view(bytes, choose, options, used);
@@ -144,7 +114,7 @@ std::string checked_settings(int width, int height, const ResizeOptions& options
       cat(options.format.name(), options.interpolation == Interpolation::bicubic ? ", bicubic" : "",
           options.dct_scaling ? "" : ", no dct scaling", options.masks.empty() ? "" : ", masks ",
           printable(join(options.masks, " ")), options.photos.empty() ? "" : ", photos ",
-          printable(join(options.photos, " ")));
+          printable(join(options.photos, " ")), checked_augmentations(options));
   if (!options.normalize) return text;
   const auto& deviation = options.normalize->deviation;
   if (!options.format.floating || options.format.as_stored ||
@@ -180,6 +150,8 @@ Rect random_crop(int width, int height, const CropOptions& options, Random& rand
 Array decode_resized(const Bytes& bytes, Rect crop, int width, int height, const ResizeOptions& options,
                      const Limits& limits) {
   checked_settings(width, height, options);
+  if (!options.augment.empty())
+    throw UsageError("decode_resized() draws no random numbers; pass its result to augment::apply");
   const auto choose = [&](Size whole) {
     const auto [whole_width, whole_height] = whole;
     if (std::min(crop.x, crop.y) < 0 || std::min(crop.width, crop.height) < 1 ||

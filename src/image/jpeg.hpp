@@ -3,11 +3,14 @@
 #include <memory>
 #include <string_view>
 
+#include "image/baseline/scan.hpp"
 #include "image/pixels.hpp"
 
 namespace wds::image {
 
 bool is_jpeg(std::string_view file);
+
+struct JpegReader;
 
 /// A JPEG whose header has been read, and which can be decoded once.
 class Jpeg {
@@ -20,14 +23,16 @@ class Jpeg {
   int orientation() const;
   bool is_grey() const;
 
+  /// What our own decoder needs, if this is a file of the kind that it takes.
+  std::optional<baseline::Scan> baseline_scan() const;
+
   /// Decodes at 1 / `reduction` of the size. `region`, in those reduced pixels, says what is needed, and is
   /// widened to what was decoded. The result uses `memory` if that is large enough. `checks_all` is
   /// `ResizeOptions::check_whole_file`.
   Pixels decode(Rect& region, int reduction, int channels, const Bytes& memory = {}, bool checks_all = true);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<JpegReader> reader_;
 };
 
 }  // namespace wds::image

@@ -1,65 +1,118 @@
-// Each of these needs the one before it.
-// clang-format off
-#include <cstdio>
-#include <jpeglib.h>
-// clang-format on
+// Encodes pixels as a JPEG, and rewrites a JPEG so that it is quicker to crop.
 
-#include <csetjmp>
-#include <cstdlib>
+#include <algorithm>
+#include <cmath>
 
-#include "image/pixels.hpp"
+#include "image/jpeg.hpp"
+#include "image/libjpeg.hpp"
 
 namespace wds::image {
 namespace {
 
-struct JpegCompressor {
-  JpegCompressor() {
-    info.err = jpeg_std_error(&errors);
-    info.client_data = this;
-    errors.error_exit = [](j_common_ptr common) {
-      std::longjmp(static_cast<JpegCompressor*>(common->client_data)->failure, 1);
-    };
-  }
-  JpegCompressor(const JpegCompressor&) = delete;
-  JpegCompressor& operator=(const JpegCompressor&) = delete;
-  ~JpegCompressor() {
-    jpeg_destroy_compress(&info);
-    std::free(file);
-  }
+/// Closer markers cost more bytes, and farther ones leave more blocks to skip.
+constexpr unsigned restart_interval = 4;
 
-  /// libjpeg leaves by `longjmp` on an error, so this function must own nothing.
-  bool compress(const Pixels& pixels, int quality) {
-    if (setjmp(failure) != 0) return false;
-    jpeg_create_compress(&info);
-    jpeg_mem_dest(&info, &file, &size);
-    info.image_width = static_cast<JDIMENSION>(pixels.width);
-    info.image_height = static_cast<JDIMENSION>(pixels.height);
-    info.input_components = pixels.channels;
-    info.in_color_space = pixels.channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
-    jpeg_set_defaults(&info);
-    jpeg_set_quality(&info, quality, TRUE);
-    jpeg_start_compress(&info, TRUE);
-    while (info.next_scanline < info.image_height) {
-      JSAMPROW row = pixels.row(static_cast<int>(info.next_scanline));
-      jpeg_write_scanlines(&info, &row, 1);
-    }
-    jpeg_finish_compress(&info);
-    return true;
-  }
+void describe_pixels(jpeg_compress_struct& info, const Pixels& pixels, int quality) {
+  info.image_width = static_cast<JDIMENSION>(pixels.width);
+  info.image_height = static_cast<JDIMENSION>(pixels.height);
+  info.input_components = pixels.channels;
+  info.in_color_space = pixels.channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+  jpeg_set_defaults(&info);
+  jpeg_set_quality(&info, quality, TRUE);
+}
 
-  jpeg_compress_struct info{};
-  jpeg_error_mgr errors{};
-  std::jmp_buf failure{};
-  unsigned char* file = nullptr;
-  unsigned long size = 0;
-};
+void write_pixels(jpeg_compress_struct& info, const Pixels& pixels) {
+  while (info.next_scanline < info.image_height) {
+    JSAMPROW row = pixels.row(static_cast<int>(info.next_scanline));
+    jpeg_write_scanlines(&info, &row, 1);
+  }
+}
+
+/// Keeps EXIF data, colour profiles and comments. libjpeg writes the JFIF and Adobe markers itself.
+void copy_markers(const jpeg_decompress_struct& from, jpeg_compress_struct& to) {
+  for (const auto* marker = from.marker_list; marker != nullptr; marker = marker->next) {
+    const bool is_profile_of_inks =
+        marker->marker == JPEG_APP0 + 2 && from.num_components != to.num_components;
+    if (marker->marker != JPEG_APP0 && marker->marker != JPEG_APP0 + 14 && !is_profile_of_inks)
+      jpeg_write_marker(&to, marker->marker, marker->data, marker->data_length);
+  }
+}
+
+Bytes with_restart_markers(JpegReader& reader) {
+  JpegWriter writer;
+  jvirt_barray_ptr* coefficients = nullptr;
+  reader.errors.run([&] { coefficients = jpeg_read_coefficients(&reader.info); });
+  reader.require_all_scans();
+  reader.errors.run([&] {
+    writer.create(reader.errors);
+    jpeg_copy_critical_parameters(&reader.info, &writer.info);
+    writer.info.restart_interval = restart_interval;
+    writer.info.optimize_coding = TRUE;
+    jpeg_write_coefficients(&writer.info, coefficients);
+    copy_markers(reader.info, writer.info);
+    jpeg_finish_compress(&writer.info);
+  });
+  return writer.bytes();
+}
+
+Bytes encoded_anew(JpegReader& reader, const Array& picture, const PrepareOptions& options) {
+  const Pixels pixels = pixels_in(picture);
+  JpegWriter writer;
+  reader.errors.run([&] {
+    writer.create(reader.errors);
+    describe_pixels(writer.info, pixels, options.quality.value_or(90));
+    writer.info.restart_interval = options.restart_markers ? restart_interval : 0;
+    writer.info.optimize_coding = TRUE;
+    jpeg_start_compress(&writer.info, TRUE);
+    copy_markers(reader.info, writer.info);
+    write_pixels(writer.info, pixels);
+    jpeg_finish_compress(&writer.info);
+  });
+  return writer.bytes();
+}
 
 }  // namespace
 
 Bytes encode_jpeg(const Pixels& pixels, int quality) {
-  JpegCompressor compressor;
-  if (!compressor.compress(pixels, quality)) return {};
-  return Bytes::copy_of({reinterpret_cast<const char*>(compressor.file), compressor.size});
+  if (std::max(pixels.width, pixels.height) > JPEG_MAX_DIMENSION) return {};
+  JpegErrors errors;
+  JpegWriter writer;
+  errors.run([&] {
+    writer.create(errors);
+    describe_pixels(writer.info, pixels, quality);
+    jpeg_start_compress(&writer.info, TRUE);
+    write_pixels(writer.info, pixels);
+    jpeg_finish_compress(&writer.info);
+  });
+  return writer.bytes();
+}
+
+Bytes prepare_jpeg(const Bytes& file, const PrepareOptions& options, const Limits& limits) {
+  if (options.max_side.value_or(1) < 1 || options.quality.value_or(1) < 1 ||
+      options.quality.value_or(1) > 100)
+    throw UsageError("a JPEG needs a longest side of 1 or more, and a quality from 1 to 100");
+  if (!is_jpeg(file.view())) return file;
+  JpegReader reader(file.view(), true);
+  check_size(reader.info.image_width, reader.info.image_height, limits);
+  const Rect whole{0, 0, static_cast<int>(reader.info.image_width),
+                   static_cast<int>(reader.info.image_height)};
+  const Format format = reader.info.num_components == 1 ? l8 : rgb8;
+  const int longest = std::max(whole.width, whole.height);
+  if (longest > options.max_side.value_or(longest)) {
+    const auto shrunk = [&](int side) {
+      return std::max(1, static_cast<int>(std::lround(1.0 * side * *options.max_side / longest)));
+    };
+    const ResizeOptions exact{
+        .format = format, .interpolation = Interpolation::bicubic, .dct_scaling = false};
+    return encoded_anew(reader,
+                        decode_resized(file, whole, shrunk(whole.width), shrunk(whole.height), exact, limits),
+                        options);
+  }
+  if (options.quality) {
+    Bytes smaller = encoded_anew(reader, decode(file, format, limits), options);
+    if (smaller.size() < file.size()) return smaller;
+  }
+  return options.restart_markers ? with_restart_markers(reader) : file;
 }
 
 }  // namespace wds::image

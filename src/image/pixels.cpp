@@ -1,6 +1,7 @@
 #include "image/pixels.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "core/text.hpp"
@@ -87,6 +88,10 @@ RowWriter::RowWriter(Array target, const Format& format, const std::optional<Nor
   }
 }
 
+RowWriter::RowWriter(const Planes& planes)
+    : RowWriter({DType::uint8, {planes.channels, static_cast<std::int64_t>(planes.step())}, planes.bytes},
+                {.channels = planes.channels, .channels_first = true}, {}) {}
+
 Shape RowWriter::shape(const Format& format, int width, int height) {
   if (format.channels == 1) return {height, width};
   return format.channels_first ? Shape{format.channels, height, width}
@@ -117,6 +122,12 @@ void RowWriter::write(int y, const std::uint8_t* row, int width) const {
 
 void RowWriter::write(int y, const float* row, int width) const {
   const auto channels = static_cast<std::size_t>(format_.channels);
+  if (!format_.floating) {
+    std::vector<std::uint8_t> levels(width * channels);
+    std::transform(row, row + levels.size(), levels.begin(),
+                   [](float value) { return std::lrint(255 * std::clamp(value, 0.0F, 1.0F)); });
+    return write(y, levels.data(), width);
+  }
   const std::size_t step = format_.channels_first ? 1 : channels;
   for (std::size_t c = 0; c < channels; ++c) {
     float* out = target_.values<float>().data() + static_cast<std::size_t>(y) * width * step +

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "image/planes.hpp"
 #include "wds/image.hpp"
 
 namespace wds::image {
@@ -76,12 +77,13 @@ Bytes encode_other_format(const Pixels& pixels, const std::string& format);
 class RowWriter {
  public:
   RowWriter(Array target, const Format& format, const std::optional<Normalization>& normalize);
+  explicit RowWriter(const Planes& planes);
 
   static DType dtype(const Format& format) { return format.floating ? DType::float32 : DType::uint8; }
   static Shape shape(const Format& format, int width, int height);
 
   void write(int y, const std::uint8_t* row, int width) const;
-  void write(int y, const float* row, int width) const;  ///< For a float format, from values of 0 to 1.
+  void write(int y, const float* row, int width) const;  ///< From values of 0 to 1.
   const Array& array() const { return target_; }
 
  private:

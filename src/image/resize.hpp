@@ -17,6 +17,10 @@ struct Taps {
 
   /// Reverses the order of the outputs.
   void mirror();
+
+  /// The same taps for a colour component that has one sample for two pixels, of `length` pixels in all. They
+  /// include the blend with which libjpeg would bring it to full resolution.
+  Taps for_half_resolution(int length) const;
 };
 
 /// One axis of a resize, in source pixels.

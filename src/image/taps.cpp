@@ -58,6 +58,33 @@ Taps make_taps(const Span& span, int outputs, Interpolation interpolation, int r
   return taps;
 }
 
+Taps Taps::for_half_resolution(int length) const {
+  // A pixel takes three quarters from its own sample, and one quarter from the nearer neighbour.
+  const auto neighbour = [last = (length - 1) / 2](int pixel) {
+    return std::clamp(pixel / 2 + (pixel % 2 == 0 ? -1 : 1), 0, last);
+  };
+  Taps half;
+  half.begin = std::min(begin / 2, neighbour(begin));
+  half.end = std::max((end - 1) / 2, neighbour(end - 1)) + 1;
+  half.count = std::min(count / 2 + 2, half.end - half.begin);
+  half.first.reserve(first.size());
+  half.weights.resize(first.size() * half.count);
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    const int start =
+        half.first.emplace_back(std::min({first[i] / 2, neighbour(first[i]), half.end - half.count}));
+    const auto add = [&](int sample, int weight) {
+      std::int16_t& sum = half.weights[i * half.count + (sample - start)];
+      sum = static_cast<std::int16_t>(sum + weight);
+    };
+    for (int k = 0; k < count; ++k) {
+      const int weight = weights[i * count + k];
+      add((first[i] + k) / 2, weight - weight / 4);
+      add(neighbour(first[i] + k), weight / 4);
+    }
+  }
+  return half;
+}
+
 void Taps::mirror() {
   std::reverse(first.begin(), first.end());
   std::reverse(weights.begin(), weights.end());

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "image/augment/operations.hpp"
+
 namespace wds::image {
 namespace {
 
@@ -40,13 +42,36 @@ int nearest_in(const Span& span, int output, int outputs) {
 
 }  // namespace
 
-void resize_view(const Array& picture, const View& view, const ResizeOptions& options, const Array& target) {
-  Taps across = make_taps(view.across, view.size.width, options.interpolation, 1);
-  const Taps down = make_taps(view.down, view.size.height, options.interpolation, 1);
+ViewTaps::ViewTaps(const View& view, Interpolation interpolation, int reduction)
+    : across(make_taps(view.across, view.size.width, interpolation, reduction)),
+      down(make_taps(view.down, view.size.height, interpolation, reduction)) {
   if (view.mirrored) across.mirror();
-  const RowWriter writer(target, options.format, options.normalize);
-  picture.dtype() == DType::uint8 ? resize(pixels_in(picture), 0, 0, across, down, writer)
-                                  : resize_floats(picture, across, down, writer);
+}
+
+View Crop::draw(Size picture, Random& random) const {
+  View view = choose(picture, random);
+  view.operations = draw_operations(options.augment, view.size, random);
+  return view;
+}
+
+void write_view(const View& view, const ResizeOptions& options, const Array& target,
+                const std::function<void(const RowWriter&)>& resize_into) {
+  if (view.operations.empty()) return resize_into(RowWriter(target, options.format, options.normalize));
+  Planes planes(view.size.width, view.size.height, options.format.channels);
+  resize_into(RowWriter(planes));
+  finish(planes, view.operations, options, target);
+}
+
+Size size_of_picture(const Array& picture) {
+  return {static_cast<int>(picture.shape()[1]), static_cast<int>(picture.shape()[0])};
+}
+
+void resize_view(const Array& picture, const View& view, const ResizeOptions& options, const Array& target) {
+  const ViewTaps taps(view, options.interpolation, 1);
+  write_view(view, options, target, [&](const RowWriter& writer) {
+    picture.dtype() == DType::uint8 ? resize(pixels_in(picture), 0, 0, taps.across, taps.down, writer)
+                                    : resize_floats(picture, taps.across, taps.down, writer);
+  });
 }
 
 Array pick_view(const Array& picture, const View& view, const std::function<Array(DType, Shape)>& allocate) {
@@ -69,9 +94,9 @@ Array pick_view(const Array& picture, const View& view, const std::function<Arra
 }
 
 Array box_of(const View& view, Size picture) {
-  const std::array<double, 7> numbers{view.across.start,        view.down.start,     view.across.length,
-                                      view.down.length,         1.0 * picture.width, 1.0 * picture.height,
-                                      view.mirrored ? 1.0 : 0.0};
+  const std::array<double, box_numbers> numbers{
+      view.across.start,   view.down.start,      view.across.length,       view.down.length,
+      1.0 * picture.width, 1.0 * picture.height, view.mirrored ? 1.0 : 0.0};
   return Array::of(std::vector<float>(numbers.begin(), numbers.end()));
 }
 

@@ -12,6 +12,16 @@ struct View {
   Span down;
   Size size;
   bool mirrored = false;
+  bool may_alias = false;  ///< Whether libjpeg may decode at a reduced size, which garbles fine stripes.
+  std::vector<augment::Operation> operations{};
+};
+
+struct ViewTaps {
+  /// For a source that was decoded at 1 / `reduction` of its size.
+  ViewTaps(const View& view, Interpolation interpolation, int reduction);
+
+  Taps across;
+  Taps down;
 };
 
 /// A kind of crop, apart from what it is taken of.
@@ -20,10 +30,20 @@ struct Crop {
   std::function<View(Size picture, Random& random)> choose;
   ResizeOptions options;
   bool has_one_size = true;  ///< Only then can its results be written straight into a batch.
+
+  /// Chooses a view, and draws its augmentation.
+  View draw(Size picture, Random& random) const;
 };
 
 Crop random_resized(Size size, const CropOptions& options);
 Crop central(int shorter_side, Size size, const ResizeOptions& options);
+
+/// Lets `resize_into` write the view's pixels, and brings them into `target` by way of the view's operations.
+void write_view(const View& view, const ResizeOptions& options, const Array& target,
+                const std::function<void(const RowWriter&)>& resize_into);
+
+/// The size of a picture from `decode_whole`.
+Size size_of_picture(const Array& picture);
 
 /// Resizes a view of a picture from `decode_whole` into `target`, which has the shape of `format`.
 void resize_view(const Array& picture, const View& view, const ResizeOptions& options, const Array& target);
@@ -32,6 +52,7 @@ void resize_view(const Array& picture, const View& view, const ResizeOptions& op
 Array pick_view(const Array& picture, const View& view, const std::function<Array(DType, Shape)>& allocate);
 
 /// What `ResizeOptions::box` describes.
+inline constexpr std::size_t box_numbers = 7;
 Array box_of(const View& view, Size picture);
 
 /// A decoder that fails on a sample without `field`.

@@ -72,7 +72,7 @@ Array decode_frames(VideoFile& video, const std::vector<std::size_t>& numbers,
     const image::Pixels pixels = video.pixels_of(frame, format.channels);
     if (!frames) {
       const image::Size whole(pixels.width, pixels.height);
-      if (crop != nullptr) view = crop->choose(whole, context.random);
+      if (crop != nullptr) view = crop->draw(whole, context.random);
       if (view && options.box) context.further.set(cat(context.field, ".box"), image::box_of(*view, whole));
       const image::Size size = view ? view->size : whole;
       Shape shape = image::RowWriter::shape(format, size.width, size.height);

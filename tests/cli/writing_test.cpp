@@ -87,3 +87,49 @@ TEST_CASE("no command overwrites its own input, however the two are spelled") {
   }
   CHECK(tool({"reshard", data.folder.path(), data.folder / "s%02d.tar", "--overwrite"}).status == 0);
 }
+
+TEST_CASE("pack and reshard prepare JPEGs, and bench says when that would help") {
+  const TempFolder folder;
+  const Bytes large = picture_file("jpg", picture(1100, 40));
+  const Bytes mask = picture_file("png", picture(1100, 40, 1));
+  for (int i = 0; i < 3; ++i) {
+    for (const char* field : {"jpg", "seg.jpg"})
+      folder.write(cat("in/", i, ".", field), std::string(large.view()));
+    folder.write(cat("in/", i, ".png"), std::string(mask.view()));
+    folder.write(cat("in/", i, ".cls"), "1");
+  }
+  const auto advice = [&](const std::string& name, const std::string& job = "train") {
+    return tool_json({"bench", folder / name, "--job", job}).at(0).at("preparation").get<std::string>();
+  };
+  const auto reshard = [&](const std::string& from, const std::string& to, const Keys& flags) {
+    return tool(Keys{"reshard", folder / from, folder / (to + "/s-%d.tar")} + flags);
+  };
+  REQUIRE(tool({"pack", folder / "in", folder / "marked/s-%d.tar", "--restart-markers"}).status == 0);
+  const Sample marked = samples_of(folder / "marked").at(0);
+  CHECK(marked["jpg"].bytes().view() != large.view());
+  CHECK(psnr(image::decode(marked["seg.jpg"].bytes()), image::decode(large)) == 100);
+  CHECK(advice("marked") == Mentions("--max-side"));
+
+  REQUIRE(reshard("marked", "small", {"--max-side", "110", "--quality", "80"}).status == 0);
+  const Sample small = samples_of(folder / "small").at(0);
+  CHECK(image::dimensions(small["jpg"].bytes()) == image::Size(110, 4));
+  CHECK(small["seg.jpg"].bytes().view() == marked["seg.jpg"].bytes().view());
+  CHECK(small["png"].bytes().view() == mask.view());
+  CHECK(advice("small", "recipe") == Mentions("--restart-markers"));
+  CHECK(advice("small", "multicrop").empty());
+
+  REQUIRE(reshard("marked", "both",
+                  {"--max-side", "110", "--restart-markers", "--photo", "jpg", "--photo", "seg.jpg"})
+              .status == 0);
+  CHECK(image::dimensions(samples_of(folder / "both").at(0)["seg.jpg"].bytes()).width == 110);
+  CHECK(advice("both").empty());
+  CHECK(reshard("marked", "wrong", {"--quality", "80", "--photo", "jpeg"}).err ==
+        Mentions("cls, jpg, png, seg.jpg"));
+
+  folder.write("in/1.jpg", std::string(large.view().substr(0, 2000)));
+  REQUIRE(tool({"pack", folder / "in", folder / "cut/s-%d.tar"}).status == 0);
+  CHECK(reshard("cut", "failed", {"--restart-markers"}).err == Mentions("key '1'", "truncated"));
+  CHECK(reshard("cut", "rest", {"--restart-markers", "--on-error", "skip"}).err ==
+        Mentions("skipping", "key '1'"));
+  CHECK(sorted(listed_keys({folder / "rest"})) == Keys{"0", "2"});
+}

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "core/recycler.hpp"
 #include "support/testing.hpp"
 
@@ -104,4 +106,26 @@ TEST_CASE("a recycler keeps at most 64 MB of spare memory") {
       std::count_if(made.begin(), made.end(), [](const auto& block) { return !block.expired(); });
   CHECK(kept > 0);
   CHECK(kept <= 64);
+}
+
+TEST_CASE("normal and beta draws follow their distributions") {
+  Random random(1);
+  // Kolmogorov and Smirnov's test, at a level of 0.001.
+  const auto follows = [](const std::function<double()>& draw,
+                          const std::function<double(double)>& share_below) {
+    std::vector<double> draws(10'000);
+    std::ranges::generate(draws, draw);
+    std::ranges::sort(draws);
+    double largest = 0;
+    for (std::size_t i = 0; i < draws.size(); ++i)
+      largest = std::max(largest, std::abs(share_below(draws[i]) - static_cast<double>(i) / 10'000));
+    return largest < 0.0195;
+  };
+  CHECK(follows([&] { return random.normal(3, 2); },
+                [](double x) { return std::erfc((3 - x) / std::sqrt(8)) / 2; }));
+  CHECK(follows([&] { return random.beta(0.5, 0.5); },
+                [](double x) { return std::asin(std::sqrt(x)) / std::asin(1); }));
+  CHECK(follows([&] { return random.beta(0.05, 1); }, [](double x) { return std::pow(x, 0.05); }));
+  CHECK(follows([&] { return random.beta(1, 7); }, [](double x) { return 1 - std::pow(1 - x, 7); }));
+  CHECK(error_of<UsageError>([&] { random.beta(0, 1); }) == Mentions("above 0"));
 }

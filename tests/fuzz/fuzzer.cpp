@@ -16,6 +16,7 @@
 #include "format/shard_reader.hpp"
 #include "format/yaml_spec.hpp"
 #include "image/headers.hpp"
+#include "image/jpeg_reference.hpp"
 #include "io/braces.hpp"
 #include "io/url.hpp"
 #include "wds/image.hpp"
@@ -72,6 +73,14 @@ void take_url_apart(const Bytes& bytes) {
   sibling(text, "x");
 }
 
+void crop_jpeg(const Bytes& bytes) {
+  Random random(bytes.size());
+  if (!image::is_jpeg(bytes.view())) return;
+  if (test::compare_with_libjpeg(bytes.view(), tight, random) == test::Agreement::wrong) std::abort();
+  Sample sample{.fields = {{"jpg", bytes}}};
+  decode(sample, {image::random_resized_crop("jpg", 19)}, {random, tight});
+}
+
 template <class Parse>
 Target shard_list_target(Parse parse) {
   return [parse](const Bytes& bytes) {
@@ -99,6 +108,7 @@ std::map<std::string, Target> all_targets() {
       {"braces", [](const Bytes& bytes) { expand_braces(bytes.view(), tight.shards); }},
       {"dali", [](const Bytes& bytes) { parse_dali_index(bytes.view(), ""); }},
       {"pth", read_pickle},
+      {"jpeg", crop_jpeg},
       {"image", [](const Bytes& bytes) {
          image::exif_orientation(bytes.view());
          // The other formats' pixels are OpenCV's to decode.

@@ -31,6 +31,7 @@ def without_checksums(archive):
 array = np.arange(24, dtype="int16").reshape(2, 3, 4)
 value = {"a": [1, -2.5, None, "text"], "b": {"c": True}}
 picture = Image.fromarray(np.arange(16 * 12 * 3, dtype="uint8").reshape(16, 12, 3))
+noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (27, 41, 3), dtype="uint8"))
 exif = Image.Exif()
 exif[274] = 6
 seeds = {
@@ -56,6 +57,17 @@ seeds = {
         ),
         without_checksums(saved(lambda file: torch.save(torch.from_numpy(array).permute(2, 0, 1), file))),
     ],
+    "jpeg": [
+        saved(lambda file, kind=kind, more=more: noise.save(file, "JPEG", subsampling=kind, **more))
+        for kind in range(3)
+        for more in (
+            {},
+            {"optimize": True, "quality": 100},
+            {"restart_marker_blocks": 2},
+            {"restart_marker_blocks": 17},
+        )
+    ]
+    + [saved(lambda file: noise.convert("L").save(file, "JPEG"))],
     "image": [
         saved(lambda file, kind=kind: picture.save(file, kind, exif=exif))
         for kind in ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "PPM", "JPEG2000")

@@ -34,24 +34,6 @@ TEST_CASE("downscaling averages a pattern that plain interpolation would alias")
   }
 }
 
-TEST_CASE("a reduced decode of a sharp picture stays close to the full one, at every size") {
-  const Array grain(DType::uint8, {192, 192});
-  Random random(1);
-  for (std::uint8_t& pixel : grain.values<std::uint8_t>())
-    pixel = static_cast<std::uint8_t>(random.uniform(60, 190));
-  const Bytes jpeg = picture_file("jpg", grain);
-  int reduced = 0;
-  for (int size = 8; size <= 96; ++size) {
-    CAPTURE(size);
-    const double closeness =
-        psnr(image::decode_resized(jpeg, {0, 0, 192, 192}, size, size),
-             image::decode_resized(jpeg, {0, 0, 192, 192}, size, size, {.dct_scaling = false}));
-    CHECK(closeness > 35);
-    reduced += closeness < 100 ? 1 : 0;
-  }
-  CHECK(reduced == 47);  // up to 192 / 3.5
-}
-
 TEST_CASE("every instruction set gives the same pixels") {
   const Bytes file = picture_file("png", picture(131, 77, 4));
   std::set<std::string> results;

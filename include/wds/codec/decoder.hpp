@@ -29,6 +29,7 @@ struct DecodeContext {
   /// Further fields that the decoder gives to the sample, such as a crop's box, or a mask that it has
   /// cropped.
   Fields further{};
+  bool removes_field = false;  ///< Set by a decoder whose further fields replace the one that it was given.
 };
 
 /// Turns the bytes of some fields into values. It is called from several threads at once.

@@ -39,6 +39,12 @@ class Random {
   /// True with the given probability.
   constexpr bool chance(double probability) { return uniform() < probability; }
 
+  /// A draw from the normal distribution. Its last bits depend on the platform's maths library.
+  double normal(double mean = 0, double deviation = 1);
+
+  /// A draw from the beta distribution, from 0 to 1. The same holds for it, and `a` and `b` must be positive.
+  double beta(double a, double b);
+
   /// Puts `items` in a uniformly random order.
   template <class T>
   void shuffle(std::vector<T>& items) {

@@ -158,6 +158,14 @@ class Pipeline {
     }
   }
 
+  /// Gives each sample `times` times in a row, and later stages draw other random numbers for each. Before
+  /// `decode`, this is repeated augmentation. Lengths and equal steps survive it.
+  Pipeline repeat_each(std::size_t times) const {
+    static_assert(of_samples,
+                  "wds: repeat_each() takes samples; put it after read_samples() and before decode()");
+    return then(detail::repeat_each_step(times));
+  }
+
   /// Renames fields, as in `rename({{"image", "jpg;png"}})`. All the alternatives go; other fields stay.
   Pipeline rename(std::initializer_list<Rename> renames) const { return rename(std::vector(renames)); }
   Pipeline rename(const std::vector<Rename>& renames) const {
@@ -295,6 +303,14 @@ class Pipeline {
     static_assert(of_samples,
                   "wds: packed() takes samples; put it after the map that tokenizes, and before batched()");
     return then(detail::packed_step(std::move(field), length, std::move(options)));
+  }
+
+  /// Mixes each picture of a batch with the one before it, by mixup or cutmix. The labels become float32
+  /// shares of the shape [rows, classes]. Padding is neither mixed nor mixed in.
+  Pipeline mixup(std::string pictures, std::string labels, std::size_t classes,
+                 const MixupOptions& options = {}) const {
+    static_assert(std::is_same_v<T, Batch>, "wds: mixup() takes batches; put it after batched()");
+    return then(detail::mixup_step(std::move(pictures), std::move(labels), classes, options));
   }
 
   /// Groups `size` items, without collating them.

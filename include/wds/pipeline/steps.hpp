@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "wds/codec/decoder.hpp"
+#include "wds/pipeline/mixup.hpp"
 #include "wds/pipeline/stage.hpp"
 
 namespace wds {
@@ -76,6 +77,8 @@ Step token_batches_step(std::string field, std::size_t tokens, TokenBatchOptions
 Step packed_step(std::string field, std::size_t length, PackOptions options);
 Step flatten_step(const std::string& name, Unit output, Scatter scatter);
 Step fixed_ratio_step(Unit output, Scatter scatter, std::size_t ratio);
+Step repeat_each_step(std::size_t times);
+Step mixup_step(std::string pictures, std::string labels, std::size_t classes, const MixupOptions& options);
 Step unbatched_step();
 Step named_step(std::string name);
 Step repeat_step(std::optional<std::uint64_t> times);

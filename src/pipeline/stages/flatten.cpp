@@ -119,6 +119,21 @@ Step fixed_ratio_step(Unit output, Scatter scatter, std::size_t ratio) {
   return step_of(std::move(spec));
 }
 
+Step repeat_each_step(std::size_t times) {
+  require_positive("repeat_each", times);
+  StageSpec spec = flatten_spec(cat("repeat_each(", times, ")"), Unit::sample, [times](const Item& whole) {
+    std::vector<Item> copies(times);
+    for (Item& copy : copies) {
+      copy.put(Sample(whole.as<Sample>()));
+      copy.wraps_other = whole.wraps_other;
+    }
+    return copies;
+  });
+  spec.role = Role::multiply;
+  spec.number = times;
+  return step_of(std::move(spec));
+}
+
 Step unbatched_step() {
   return flatten_step("unbatched", Unit::sample, [](const Item& whole) {
     const Batch& batch = whole.as<Batch>();

@@ -1,13 +1,13 @@
-// Highway compiles this file once for each instruction set, and chooses among them at run time.
-// All arithmetic is in integers, so every set gives the same pixels.
-
-#include "image/resize.hpp"
+// Resizes interleaved pixels.
 
 #include <algorithm>
 #include <cstring>
 
+#include "image/resize.hpp"
+#include "image/simd.hpp"
+
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "image/resize.cpp"
+#define HWY_TARGET_INCLUDE "image/resize_simd.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

@@ -1,0 +1,27 @@
+#include "image/baseline/bits.hpp"
+
+namespace wds::image::baseline {
+
+std::optional<CodedBytes> CodedBytes::of(std::string_view scan) {
+  constexpr std::size_t first_restart = 0xd0;
+  constexpr std::size_t end_of_image = 0xd9;
+  CodedBytes coded{Bytes::allocate(scan.size() + spare), {0}};
+  std::size_t size = 0;
+  while (true) {
+    const std::size_t mark = scan.find('\xff');
+    if (mark == std::string_view::npos || mark + 1 == scan.size()) return std::nullopt;
+    std::memcpy(coded.bytes.data() + size, scan.data(), mark + 1);
+    const std::size_t marker = static_cast<std::uint8_t>(scan[mark + 1]);
+    scan.remove_prefix(mark + 2);
+    size += marker == 0 ? mark + 1 : mark;
+    if (marker == 0) continue;
+    const std::size_t restart = first_restart + (coded.starts.size() - 1) % 8;
+    coded.starts.push_back(size);
+    if (marker == end_of_image) break;
+    if (marker != restart) return std::nullopt;
+  }
+  std::memset(coded.bytes.data() + size, 0, spare);
+  return coded;
+}
+
+}  // namespace wds::image::baseline
