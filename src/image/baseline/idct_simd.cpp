@@ -20,7 +20,7 @@ using baseline::BlockGroup;
 #if HWY_TARGET != HWY_SCALAR
 namespace {
 
-using WordTag = hn::CappedTag<std::int16_t, 8 * BlockGroup::blocks>;
+using WordTag = hn::CappedTag<std::int16_t, std::size_t{8} * BlockGroup::blocks>;
 using Words = hn::Vec<WordTag>;
 
 /// Multiplies by a number between -1 and 1.

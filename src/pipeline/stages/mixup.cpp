@@ -47,8 +47,7 @@ void blend(const Array& array, const std::vector<std::size_t>& rows, float own_s
     for (const std::size_t row : rows) {
       std::copy_n(all + row * size + start, count, own.begin());
       for (std::size_t i = 0; i < run; ++i) {
-        const Element mixed =
-            static_cast<Element>(own_share * own[i] + (1 - own_share) * before[i] + rounding);
+        const auto mixed = static_cast<Element>(own_share * own[i] + (1 - own_share) * before[i] + rounding);
         before[i] = std::exchange(own[i], mixed);
       }
       std::copy_n(own.begin(), count, all + row * size + start);
