@@ -34,6 +34,7 @@ macro(wds_find_core)
   wds_find_library(utfcpp utf8.h)
   wds_find_library(pugixml pugixml.hpp pugixml)
   wds_find_library(yaml-cpp yaml-cpp/yaml.h yaml-cpp)
+  wds_find_library(libcrypto openssl/hmac.h crypto)
 endmacro()
 
 macro(wds_find_opencv)

@@ -31,6 +31,7 @@ requirements:
     - cli11
     - nlohmann_json
     - utfcpp
+    - aws-c-auth >=1
     - ffmpeg * lgpl*
     - giflib
     - isa-l
@@ -44,6 +45,7 @@ requirements:
     - libtiff
     - libwebp-base
     - mpg123
+    - openssl
     - pugixml
     - soxr
     - xxhash

@@ -42,6 +42,12 @@ foreach(folder core io format codec pipeline)
 endforeach()
 set_tests_properties(pipeline/model_test pipeline/resume_test PROPERTIES COST 100)  # the longest start first
 add_dependencies(io_tests wds_tool)
+if(WDS_HAS_AWS)
+  cmake_path(GET WDS_AWS_LIBRARY PARENT_PATH aws_folder)
+  wds_add_tests(aws)
+  target_compile_definitions(aws_tests PRIVATE WDS_AWS_FOLDER="${aws_folder}")
+  add_dependencies(aws_tests wds_tool)
+endif()
 add_dependencies(pipeline_tests wds_tool)
 target_compile_definitions(pipeline_tests PRIVATE
   WDS_COMPILE_COMMAND="${CMAKE_CXX_COMPILER}","-I${PROJECT_SOURCE_DIR}/include","-idirafter${WDS_nlohmann_json_INCLUDE}")

@@ -48,9 +48,13 @@ void add_source(CLI::App& app, SourceFlags& flags) {
   add_number(app, "--retries", flags.io.retries, "Further attempts after a passing network fault (8)");
   app.add_option("--cache-dir", flags.io.cache.folder, "Keep copies of remote shards here (WDS_CACHE)");
   add_number(app, "--cache-size", flags.io.cache.max_bytes, "The most bytes in the cache (WDS_CACHE_SIZE)");
+  app.add_flag("--cache-commands", flags.io.cache.commands,
+               "Also cache what pipe: commands give (WDS_CACHE_COMMANDS=1)");
   app.add_option("--header", flags.headers, "'Name: value', for the servers that the specs name")
       ->allow_extra_args(false);
   app.add_flag("--s3-anonymous", flags.io.s3.anonymous, "Send no keys to S3");
+  app.add_flag("--cloud-metadata", flags.io.cloud_metadata,
+               "Ask the cloud's metadata service for credentials (WDS_CLOUD_METADATA=1)");
   app.parse_complete_callback([&flags] { flags.add_headers_to_io(); });
   app.add_flag("--allow-missing-end-marker", flags.allow_missing_end_marker,
                "Accept tars that stop without an end marker");

@@ -9,6 +9,7 @@
 #include "cli/commands.hpp"
 #include "cli/peak_memory.hpp"
 #include "core/text.hpp"
+#include "format/shard_relations.hpp"
 #include "io/url.hpp"
 #include "pipeline/dataset.hpp"
 #include "pipeline/engine.hpp"
@@ -166,7 +167,7 @@ class Planner {
       std::uint64_t own = 0;
       walk(rank, worker, flags_.epoch, resamples ? resampled_share(worker) : UINT64_MAX,
            [&](const Shard& shard, std::uint64_t, std::uint64_t count) {
-             if (count > 0) urls.insert(redacted(shard.url));
+             if (count > 0) urls.insert(public_url_of(shard));
              (shard.padding ? padding : samples) += count;
              own += count;
            });

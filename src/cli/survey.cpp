@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "format/shard_reader.hpp"
+#include "format/shard_relations.hpp"
 #include "io/url.hpp"
 
 namespace wds::cli {
@@ -62,7 +63,7 @@ void Survey::add(const std::string& kind, const std::string& example, std::uint6
 
 Survey survey_shard(const Shard& shard, const CheckFlags& flags) {
   Survey survey;
-  survey.url = redacted(shard.url);
+  survey.url = public_url_of(shard);
   const std::vector<Decoder> decoders = all_decoders({.spec = "stored", .frames = DecodeFlags::Frames::none});
   Opener opener(flags.source.io);
   SampleParser parser(opener, shard.url, {.allow_missing_end_marker = flags.source.allow_missing_end_marker});

@@ -1,5 +1,7 @@
 #include "format/catalog.hpp"
 
+#include <unordered_map>
+
 #include "core/text.hpp"
 #include "format/list_file.hpp"
 #include "format/local_scan.hpp"
@@ -23,6 +25,27 @@ void add_companions(ShardList& list, const ShardList& others) {
     relations.companions.push_back(others[i]);
     for (const Shard& further : companions_of(others[i])) relations.companions.push_back(further);
     list[i].ties = std::make_shared<const detail::ShardRelations>(std::move(relations));
+  }
+}
+
+/// Numbers the shards that differ only in what is never shown, such as a query, so that their samples can
+/// still be told apart.
+void number_namesakes(ShardList& list) {
+  std::unordered_map<std::string, std::vector<Shard*>> by_public_url;
+  for (Shard& shard : list) {
+    if (scheme_of(shard.url).empty()) continue;
+    if (std::string url = redacted(shard.url); url != shard.url)
+      by_public_url[std::move(url)].push_back(&shard);
+  }
+  for (const auto& [url, shards] : by_public_url) {
+    std::unordered_map<std::string_view, std::uint64_t> numbers;
+    for (const Shard* shard : shards) numbers.emplace(shard->url, numbers.size() + 1);
+    if (numbers.size() == 1) continue;
+    for (Shard* shard : shards) {
+      detail::ShardRelations relations = shard->ties ? *shard->ties : detail::ShardRelations();
+      relations.namesake = numbers.at(shard->url);
+      shard->ties = std::make_shared<const detail::ShardRelations>(std::move(relations));
+    }
   }
 }
 
@@ -62,7 +85,13 @@ ShardList list_shards(const Shards& shards, const IoOptions& io, const std::stop
   }
   if (list.empty())
     throw UsageError("no shards are named; give a path, URL, pattern or an index that lists some");
+  number_namesakes(list);
   return list;
+}
+
+std::string public_url_of(const Shard& shard) {
+  const std::uint64_t number = shard.ties ? shard.ties->namesake : 0;
+  return cat(redacted(shard.url), number == 0 ? "" : cat("#", number));
 }
 
 ShardList catalog_shards(const Shards& shards, const CatalogOptions& options, const IoOptions& io,
@@ -89,13 +118,15 @@ ShardList catalog_shards(const Shards& shards, const CatalogOptions& options, co
     if (options.need == Need::counts ? shard.count.has_value() : has_offsets(shard)) continue;
     if (!local_path(shard.url)) {
       const bool counts = options.need == Need::counts;
-      throw UsageError(
-          cat(shown(shard.url),
-              counts ? ": no sample count is known for this remote shard"
-                     : ": no offsets are known for this remote shard",
-              "; either index the shards once ('wds index SPEC -o FILE') and name that file instead, or ",
+      const std::string way_on =
+          cat("index the shards once ('wds index SPEC -o FILE') and name that file instead, or ",
               counts ? "choose another split: shards (with Join) or resample"
-                     : "stream them with a shuffle buffer"));
+                     : "stream them with a shuffle buffer");
+      if (shards.uses_sidecars() && !options.read.rename) throw_if_sidecar_refused(shard, way_on, io, stop);
+      throw UsageError(cat(shown(shard.url),
+                           counts ? ": no sample count is known for this remote shard"
+                                  : ": no offsets are known for this remote shard",
+                           "; either ", way_on));
     }
     to_scan.push_back(&shard);
   }

@@ -24,6 +24,7 @@ class IndexEvents final : public nlohmann::json::json_sax_t {
 
   std::vector<Part> parts;
   std::string offsets_folder;
+  std::string base;
   IndexNotes notes;
   bool has_version = false;
 
@@ -64,6 +65,8 @@ class IndexEvents final : public nlohmann::json::json_sax_t {
       shards_.back().offsets_id = parse_number<std::uint64_t>(value, 16).value_or(0);
     } else if (in() == In::top && key_ == "wds_offsets_folder") {
       offsets_folder = value;
+    } else if (in() == In::top && key_ == "base") {
+      base = value;
     } else if (in() == In::unfinished) {
       notes.unfinished[key_] = value;
     } else if (in() == In::optional_fields) {
@@ -121,7 +124,9 @@ class IndexEvents final : public nlohmann::json::json_sax_t {
 
   bool parse_error(std::size_t /*at*/, const std::string& /*token*/,
                    const nlohmann::json::exception& error) override {
-    fail("not valid JSON: " + printable(std::string_view(error.what()).substr(0, 300)));
+    const std::string_view cause = error.what();  // What it last read may be a signed URL.
+    fail("not valid JSON: " +
+         printable(cause.substr(0, std::min<std::size_t>(cause.find("; last read"), 300))));
   }
 
  private:
@@ -180,7 +185,11 @@ IndexNotes parse_index_at(Opener& opener, const std::string& url, std::string_vi
 
   const bool in_place = shards.empty() && events.parts.size() == 1 && events.parts[0].source_url.empty();
   for (const IndexEvents::Part& part : events.parts) {
-    const std::string base = part.base.empty() ? url : resolve_entry(events, url, remote, part.base + "/");
+    // wids heeds an index's own "base" only where another index includes it.
+    const std::string& folder = part.base.empty() && nested ? events.base : part.base;
+    const std::string base =
+        folder.empty() ? url
+                       : resolve_entry(events, url, remote, folder.ends_with('/') ? folder : folder + "/");
     for (std::size_t i = part.first; i < part.end; ++i) {
       listed[i].url = resolve_entry(events, base, remote, listed[i].url);
       listed[i].sidecar = sidecar;

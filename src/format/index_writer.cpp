@@ -17,17 +17,32 @@ namespace fs = std::filesystem;
 
 namespace {
 
+/// The parameters of a shard's query that tell it from its namesakes and whose values are numbers of up to
+/// nine digits, as in "?id=7". What all of them share may be a credential.
+std::string numbers_that_differ(const std::string& url, const std::map<std::string, std::size_t>& uses,
+                                std::size_t namesakes) {
+  std::string kept;
+  for (const std::string& parameter : query_parameters(url)) {
+    const std::string value = parameter.substr(parameter.find('=') + 1);
+    if (uses.at(parameter) < namesakes && value.size() <= 9 && parse_number<unsigned>(value))
+      kept += cat(kept.empty() ? "?" : "&", parameter);
+  }
+  return kept;
+}
+
 /// An index holds no query, since that may be a credential. But shards that differ only there keep its
 /// numbers.
 void tell_apart_by_query(std::vector<std::pair<std::string, Shard>>& listed) {
   std::map<std::string, std::set<std::string>> urls;
+  std::map<std::string, std::map<std::string, std::size_t>> uses;
   for (const auto& [reference, entry] : listed) {
-    if (!local_path(entry.url)) urls[reference].insert(entry.url);
+    if (local_path(entry.url) || !urls[reference].insert(entry.url).second) continue;
+    for (const std::string& parameter : query_parameters(entry.url)) ++uses[reference][parameter];
   }
   std::map<std::string, std::string> owners;
   for (auto& [reference, entry] : listed) {
     if (urls[reference].size() <= 1) continue;
-    reference += numbers_in_query(entry.url);
+    reference += numbers_that_differ(entry.url, uses[reference], urls[reference].size());
     if (owners.emplace(reference, entry.url).first->second != entry.url) {
       throw UsageError(
           shown(entry.url) +
@@ -95,7 +110,7 @@ std::string IndexWriter::reference_to(const std::string& url) const {
   } else if (is_in_store(url) && sibling(url_, file_name(url)) == url) {
     relative = file_name(url);
   } else {
-    return redacted(url);
+    return without_credentials(url).value_or(redacted(url));
   }
   return scheme_of(relative).empty() ? relative : "./" + relative;
 }

@@ -7,6 +7,7 @@
 
 #include "core/parallel.hpp"
 #include "format/shard_reader.hpp"
+#include "format/shared_probes.hpp"
 #include "io/atomic_file.hpp"
 #include "io/url.hpp"
 #include "wds/core/warning.hpp"
@@ -16,11 +17,6 @@ namespace wds {
 namespace {
 
 using detail::Sidecar;
-
-std::filesystem::path scan_cache_folder() {
-  const std::string home = environment("HOME").value_or("/nonexistent");
-  return std::filesystem::path(environment("XDG_CACHE_HOME").value_or(home + "/.cache")) / "wds" / "offsets";
-}
 
 /// Names one version of one file, so that a changed shard is scanned anew. Zero if it cannot be found.
 std::uint64_t version_id(const std::string& url, const ReadOptions& read) {
@@ -52,7 +48,7 @@ void adopt(Shard& shard, std::uint64_t count, std::shared_ptr<const Sidecar> sid
 void count_local_shards(const std::vector<Shard*>& shards, const ReadOptions& read, bool tolerant,
                         const IoOptions& io, const std::stop_token& stop) {
   if (shards.empty()) return;
-  const std::filesystem::path folder = scan_cache_folder();
+  const std::filesystem::path folder = own_cache_folder() / "offsets";
   const auto cache =
       std::make_shared<const Sidecar>(Sidecar{folder.string() + "/", Sidecar::Offsets::folder});
   const auto take_from_cache = [&](Shard* shard) {

@@ -23,7 +23,9 @@ SampleParser::SampleParser(Opener& opener, const std::string& url, const ReadOpt
       public_url_(redacted(url)),
       wanted_(field_alternatives(options.fields)),
       name_unread_(name_unread),
-      rename_(options.rename) {}
+      rename_(options.rename) {
+  if (!wanted_.empty()) tar_.input().expect_gaps();
+}
 
 void SampleParser::jump(std::uint64_t offset, std::optional<std::uint64_t> until) {
   tar_.jump(offset, until);

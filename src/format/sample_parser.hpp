@@ -36,6 +36,9 @@ class SampleParser {
   /// The first few names that `options.fields` has left out, for messages.
   const std::vector<std::string>& unread_fields() const { return unread_; }
 
+  /// Sets the URL that the samples carry, which is otherwise the redacted one.
+  void set_public_url(std::string url) { public_url_ = std::move(url); }
+
   TarReader& tar() { return tar_; }
 
  private:

@@ -1,5 +1,6 @@
 #include "format/shard_reader.hpp"
 
+#include "format/shard_relations.hpp"
 #include "io/url.hpp"
 
 namespace wds {
@@ -12,7 +13,9 @@ bool key_fits(const std::string& key, std::uint64_t hash) {
 }  // namespace
 
 ShardReader::ShardReader(Opener& opener, Shard shard, const ReadOptions& options, bool name_unread)
-    : opener_(opener), shard_(std::move(shard)), parser_(opener, shard_.url, options, name_unread) {}
+    : opener_(opener), shard_(std::move(shard)), parser_(opener, shard_.url, options, name_unread) {
+  if (shard_.ties) parser_.set_public_url(public_url_of(shard_));
+}
 
 OffsetTable& ShardReader::offsets() {
   if (!offsets_) offsets_ = std::make_unique<OffsetTable>(opener_, shard_);

@@ -18,9 +18,13 @@ struct Draw {
 struct detail::ShardRelations {
   std::shared_ptr<const Draw> draw{};
   std::vector<Shard> companions{};  ///< They hold further fields of its samples.
+  std::uint64_t namesake = 0;       ///< Its number, from 1, among shards whose redacted URLs are the same.
 };
 
 inline const Draw* draw_of(const Shard& shard) { return shard.ties ? shard.ties->draw.get() : nullptr; }
+
+/// The URL that a shard's samples carry: redacted, and with "#2" for the second of several that look alike.
+std::string public_url_of(const Shard& shard);
 
 inline std::span<const Shard> companions_of(const Shard& shard) {
   return shard.ties ? shard.ties->companions : std::span<const Shard>();

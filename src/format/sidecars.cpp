@@ -10,6 +10,8 @@
 #include "core/parallel.hpp"
 #include "core/text.hpp"
 #include "format/dali_index.hpp"
+#include "format/shared_probes.hpp"
+#include "io/http_retry.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 
@@ -21,7 +23,29 @@ using detail::Sidecar;
 
 std::string comparable_url(const std::string& url) {
   const auto path = local_path(url);
-  return path ? std::filesystem::absolute(*path).lexically_normal().string() : redacted(url);
+  return path ? std::filesystem::absolute(*path).lexically_normal().string()
+              : without_credentials(url).value_or(url);
+}
+
+/// Of several entries with a shard's name, the one for its place whose query says most about it.
+const Shard* entry_for(const Shard& shard, const std::vector<const Shard*>& entries) {
+  const std::string place = comparable_url(shard.url);
+  const std::vector<std::string> own = query_parameters(shard.url);
+  const Shard* best = nullptr;
+  std::size_t most_shared = 0;
+  std::size_t at_place = 0;
+  const Shard* last_at_place = nullptr;
+  for (const Shard* entry : entries) {
+    if (comparable_url(entry->url) != place) continue;
+    ++at_place;
+    last_at_place = entry;
+    const std::vector<std::string> listed = query_parameters(entry->url);
+    const auto is_own = [&](const std::string& parameter) { return std::ranges::count(own, parameter) > 0; };
+    if (!std::ranges::all_of(listed, is_own) || listed.size() < most_shared) continue;
+    most_shared = listed.size();
+    best = entry;
+  }
+  return at_place == 1 ? last_at_place : best;
 }
 
 /// With `same_place`, an entry for a file of the same name in another folder does not apply.
@@ -31,27 +55,44 @@ void apply_listed(const ShardList& listed, const ShardGroup& shards, bool same_p
   for (Shard* shard : shards) {
     const auto found = by_name.find(file_name(shard->url));
     if (found == by_name.end()) continue;
-    for (const Shard* entry : found->second) {
-      if ((same_place || found->second.size() > 1) &&
-          comparable_url(entry->url) != comparable_url(shard->url))
-        continue;
-      if (found->second.size() > 1 && numbers_in_query(entry->url) != numbers_in_query(shard->url) &&
-          !numbers_in_query(entry->url).empty())
-        continue;
-      shard->count = entry->count;
-      shard->bytes = entry->bytes;
-      shard->sidecar = entry->sidecar;
-      shard->offsets_id = entry->offsets_id;
-    }
+    const std::vector<const Shard*>& entries = found->second;
+    const Shard* entry = same_place || entries.size() > 1 ? entry_for(*shard, entries) : entries.front();
+    if (entry == nullptr) continue;
+    shard->count = entry->count;
+    shard->bytes = entry->bytes;
+    shard->sidecar = entry->sidecar;
+    shard->offsets_id = entry->offsets_id;
   }
 }
 
-IndexContent index_if_present(Opener& opener, const std::string& url) {
+/// Calls `use` with the URL and the text of each of these files that exists.
+template <class Use>
+void for_each_present(const std::vector<std::string>& urls, Opener& opener, Use use) {
+  SharedProbes probes("whole", urls, opener.options(), opener.stop());
+  for (const std::string& url : urls) {
+    if (probes.known(url)) continue;  // Only missing files are noted.
+    if (const auto text = opener.read_if_present(url)) {
+      use(url, *text);
+    } else {
+      probes.note(url, std::nullopt);
+    }
+  }
+  probes.publish();
+}
+
+template <class Map>
+std::vector<std::string> urls_in(const Map& by_url) {
+  std::vector<std::string> urls;
+  urls.reserve(by_url.size());
+  for (const auto& [url, value] : by_url) urls.push_back(url);
+  return urls;
+}
+
+IndexContent index_in(Opener& opener, const std::string& url, const std::string& text) {
   IndexContent index;
-  const auto text = opener.read_if_present(url);
   // Other tools call their files index.json too.
-  if (text && (file_name(url) != "index.json" || text->find("\"wids_version\"") != std::string::npos))
-    index.notes = parse_index(opener, url, *text, index.shards);
+  if (file_name(url) != "index.json" || text.find("\"wids_version\"") != std::string::npos)
+    index.notes = parse_index(opener, url, text, index.shards);
   return index;
 }
 
@@ -82,34 +123,43 @@ std::string stem_of(const std::string& url) {
   return name.substr(0, std::min(lower_case(name).rfind(".tar"), name.rfind('.')));
 }
 
-bool apply_dali(Opener& opener, Shard& shard, const std::string& name) {
-  const std::string url = sibling(shard.url, name);
-  const auto head = opener.read_if_present(url, 64);
-  if (head) shard.count = count_in_dali_index(*head);
-  if (shard.count) shard.sidecar = std::make_shared<const Sidecar>(Sidecar{url, Sidecar::Offsets::dali});
-  return shard.count.has_value();
+/// The sidecars that belong to one shard: DALI's under its two names, and img2dataset's.
+constexpr unsigned own_kinds = 3;
+constexpr unsigned stats_kind = 2;
+
+std::string own_sidecar_url(const std::string& shard, unsigned kind) {
+  return sibling(shard, kind == stats_kind ? stem_of(shard) + "_stats.json"
+                                           : (kind == 0 ? stem_of(shard) : file_name(shard)) + ".idx");
 }
 
-bool apply_stats(Opener& opener, Shard& shard) {
-  const std::string url = sibling(shard.url, stem_of(shard.url) + "_stats.json");
-  const auto text = opener.read_if_present(url);
-  if (!text) return false;
+std::optional<std::uint64_t> read_count(Opener& opener, const std::string& url, unsigned kind) {
+  const auto text =
+      opener.read_if_present(url, kind == stats_kind ? std::nullopt : std::optional<std::size_t>(64));
+  if (!text) return std::nullopt;
+  if (kind != stats_kind) return count_in_dali_index(*text);
   const nlohmann::json stats = parse_sidecar(url, *text);
-  if (!stats.contains("successes")) return false;
-  shard.count = count_in(stats, "successes", url);  // "count" includes the failed downloads
-  shard.sidecar = std::make_shared<const Sidecar>(Sidecar{url});
-  return true;
+  if (!stats.contains("successes")) return std::nullopt;
+  return count_in(stats, "successes", url);  // "count" includes the failed downloads
 }
 
-/// Tries the kinds of sidecar that belong to one shard, starting with the one that last worked.
-bool apply_own_sidecar(Opener& opener, Shard& shard, std::atomic<unsigned>& likely) {
-  constexpr unsigned kinds = 3;
+/// Takes the count that another rank has found. Otherwise it tries each kind, starting with the one that last
+/// worked.
+bool apply_own_sidecar(Opener& opener, Shard& shard, std::atomic<unsigned>& likely, SharedProbes& probes) {
   const unsigned first = likely;
-  for (unsigned tried = 0; tried < kinds; ++tried) {
-    const unsigned kind = (first + tried) % kinds;
-    if (kind == 2
-            ? apply_stats(opener, shard)
-            : apply_dali(opener, shard, (kind == 0 ? stem_of(shard.url) : file_name(shard.url)) + ".idx")) {
+  for (const bool may_ask : {false, true}) {
+    if (!may_ask && local_path(shard.url)) continue;
+    for (unsigned tried = 0; tried < own_kinds; ++tried) {
+      const unsigned kind = (first + tried) % own_kinds;
+      const std::string url = own_sidecar_url(shard.url, kind);
+      if (const auto known = probes.known(url)) {
+        shard.count = *known;
+      } else if (may_ask) {
+        shard.count = read_count(opener, url, kind);
+        probes.note(url, shard.count);
+      }
+      if (!shard.count) continue;
+      shard.sidecar = std::make_shared<const Sidecar>(
+          kind == stats_kind ? Sidecar{url} : Sidecar{url, Sidecar::Offsets::dali});
       likely = kind;
       return true;
     }
@@ -139,12 +189,17 @@ void apply_own_sidecars(const ShardGroup& shards, const IoOptions& io, const std
   constexpr std::size_t lanes = 16;
   std::atomic<unsigned> likely = 0;
   std::atomic<bool> hopeless = false;  // one remote shard without a count is enough to fail
+  std::vector<std::string> urls;
+  for (const Shard* shard : shards) urls.push_back(shard->url);
+  SharedProbes probes("own", urls, io, stop);
   parallel_for(lanes, std::min(lanes, shards.size() / lanes + 1), [&](std::size_t lane) {
     Opener opener(io, stop);
     for (std::size_t i = lane; i < shards.size() && !hopeless; i += lanes) {
-      if (!apply_own_sidecar(opener, *shards[i], likely) && !local_path(shards[i]->url)) hopeless = true;
+      if (!apply_own_sidecar(opener, *shards[i], likely, probes) && !local_path(shards[i]->url))
+        hopeless = true;
     }
   });
+  probes.publish();
 }
 
 }  // namespace
@@ -165,23 +220,42 @@ void apply_indexes(ShardList& shards, bool remote_too, const IoOptions& io, cons
   const ShardGroup open = uncounted_files(shards, remote_too);
   Opener opener(io, stop);
   const auto apply_each = [&](const auto& name_for, bool same_place) {
-    for (const auto& [url, group] : uncounted_by_file(open, name_for)) {
-      const IndexContent index = index_if_present(opener, url);
+    const auto groups = uncounted_by_file(open, name_for);
+    for_each_present(urls_in(groups), opener, [&](const std::string& url, const std::string& text) {
+      const IndexContent index = index_in(opener, url, text);
       warn_if_unfinished(url, index.notes);
-      apply_listed(index.shards, group, same_place);
-    }
+      apply_listed(index.shards, groups.at(url), same_place);
+    });
   };
   apply_each([](const Shard& shard) { return index_name_for(shard.url); }, false);
   apply_each([](const Shard&) { return "index.json"; }, true);
-  for (const auto& [url, group] : uncounted_by_file(open, [](const Shard&) { return "sizes.json"; })) {
-    const auto text = opener.read_if_present(url);
-    if (!text) continue;
-    const nlohmann::json sizes = parse_sidecar(url, *text);
+  const auto folders = uncounted_by_file(open, [](const Shard&) { return "sizes.json"; });
+  for_each_present(urls_in(folders), opener, [&](const std::string& url, const std::string& text) {
+    const nlohmann::json sizes = parse_sidecar(url, text);
     const auto sidecar = std::make_shared<const Sidecar>(Sidecar{url});
-    for (Shard* shard : group) {
+    for (Shard* shard : folders.at(url)) {
       if (!sizes.contains(file_name(shard->url))) continue;
       shard->count = count_in(sizes, file_name(shard->url), url);
       shard->sidecar = sidecar;
+    }
+  });
+}
+
+void throw_if_sidecar_refused(const Shard& shard, const std::string& way_on, const IoOptions& io,
+                              const std::stop_token& stop) {
+  if (!has_siblings(shard.url)) return;
+  std::vector<std::string> urls{index_beside(shard.url), sibling(shard.url, "index.json"),
+                                sibling(shard.url, "sizes.json")};
+  for (unsigned kind = 0; kind < own_kinds; ++kind) urls.push_back(own_sidecar_url(shard.url, kind));
+  Opener opener(io, stop);
+  for (const std::string& url : urls) {
+    try {
+      opener.read_whole(url, 1);
+    } catch (const Forbidden& refusal) {
+      throw IoError(cat(refusal.what(), ". That file could describe ", shown(shard.url),
+                        ". A store also refuses a missing file to those who may not list; if there is none, ",
+                        way_on));
+    } catch (const NotFoundError&) {  // Only a refusal is news here.
     }
   }
 }
@@ -195,13 +269,18 @@ std::map<std::string, IndexNotes> notes_beside(const ShardList& shards,
       notes[shard.sidecar ? shard.sidecar->url : index_beside(shard.url)];
   }
   Opener opener(io, stop);
+  SharedProbes probes("notes", urls_in(notes), io, stop);
   for (auto& [url, own] : notes) {
+    if (probes.known(url)) continue;
     try {
-      own = index_if_present(opener, url).notes;
+      const auto text = opener.read_if_present(url);
+      if (text) own = index_in(opener, url, *text).notes;
+      if (own.unfinished.empty() && own.optional_fields.empty()) probes.note(url, std::nullopt);
     } catch (const IoError&) {  // Whoever needs the index or the shards reports that.
     } catch (const DataError&) {
     }
   }
+  probes.publish();
   return notes;
 }
 

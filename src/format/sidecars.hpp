@@ -18,6 +18,11 @@ void apply_sidecars(ShardList& shards, bool remote_too, const IoOptions& io, con
 /// The same, but only with the files that describe a whole folder, so it takes a few requests.
 void apply_indexes(ShardList& shards, bool remote_too, const IoOptions& io, const std::stop_token& stop = {});
 
+/// Throws an `IoError` that ends in `way_on` if a server refuses a file that could hold this shard's count.
+/// The search for counts passes over a 403, since object stores give that for a missing file too.
+void throw_if_sidecar_refused(const Shard& shard, const std::string& way_on, const IoOptions& io,
+                              const std::stop_token& stop);
+
 /// The notes of the indexes of those shards that `asks` picks, by the index's URL. One that cannot be read
 /// has none.
 std::map<std::string, IndexNotes> notes_beside(const ShardList& shards,

@@ -1,6 +1,7 @@
 #include "format/tar_input.hpp"
 
 #include "format/decompress.hpp"
+#include "io/command_cache.hpp"
 #include "io/file_source.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
@@ -9,18 +10,23 @@ namespace wds {
 
 void TarInput::prepare() noexcept {
   try {
-    if (!opener_.is_on_server(url_)) return;
-    stored_ = opener_.open(url_);
+    if (started_ || prepare_failed_ || !opener_.is_on_server(url_)) return;
+    if (!stored_) stored_ = opener_.open(url_, leaves_gaps_);
     stored_->prepare();
   } catch (...) {
     stored_.reset();
+    prepare_failed_ = true;
   }
+}
+
+void TarInput::confirm_whole() {
+  if (auto* output = dynamic_cast<CopiedOutput*>(stored_.get())) output->keep();
 }
 
 void TarInput::start(bool at_start) {
   constexpr std::size_t header_size = 512;
   constexpr std::size_t magic_at = 257;
-  if (!stored_) stored_ = opener_.open(url_);
+  if (!stored_) stored_ = opener_.open(url_, leaves_gaps_);
   until_ = at_start ? std::nullopt : std::optional(header_size);
   stored_->seek(0, until_);
   const Bytes block = Bytes::allocate(header_size);

@@ -13,8 +13,15 @@ class TarInput {
  public:
   TarInput(Opener& opener, std::string url) : opener_(opener), url_(std::move(url)) {}
 
-  /// Lets a server start on the shard. Failures are left for the first read to find.
+  /// Lets a server start on the shard. Failures are left for the first read to find. A new connection takes
+  /// several calls to be set up.
   void prepare() noexcept;
+
+  /// Says, before the first read, that some members will be passed over.
+  void expect_gaps() { leaves_gaps_ = true; }
+
+  /// Says that the tar has ended as it should, so that a command's output may be cached.
+  void confirm_whole();
 
   /// Reads some bytes at `offset`, or none past the end. `until` is as in `ByteSource::seek`.
   std::size_t read_at(std::uint64_t offset, std::span<std::byte> out, std::optional<std::uint64_t> until);
@@ -45,6 +52,8 @@ class TarInput {
   Bytes head_;
   bool started_ = false;
   bool keep_going_ = false;
+  bool leaves_gaps_ = false;
+  bool prepare_failed_ = false;
   std::uint64_t at_ = 0;  // of the source that is read
   std::optional<std::uint64_t> until_;
 };

@@ -120,6 +120,7 @@ const TarReader::Member* TarReader::end() {
   // Skipping does not notice the end, so make sure that the last member was whole.
   if (!marked && (window_.until() || !input_.reaches(member_start_))) fail_cut_short();
   ended_ = true;
+  input_.confirm_whole();
   return nullptr;
 }
 

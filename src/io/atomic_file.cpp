@@ -48,8 +48,17 @@ void AtomicFile::write(std::string_view bytes) {
   }
 }
 
-void AtomicFile::commit() {
+void AtomicFile::flush() {
   if (::fsync(file_.get()) != 0) fail(errno);
+}
+
+void AtomicFile::commit_as(std::filesystem::path path) {
+  path_ = std::move(path);
+  commit();
+}
+
+void AtomicFile::commit() {
+  flush();
   if (!overwrite_) {
     if (::link(hidden_.c_str(), path_.c_str()) == 0) return;
     // File systems without links leave only a check that another writer could overtake.

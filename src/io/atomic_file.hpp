@@ -25,6 +25,11 @@ class AtomicFile final : public ByteSink {
   /// Flushes to the disk and gives the file its name.
   void commit() override;
 
+  /// The same with another path on its disk, for a file whose name depends on its content. `flush` may do the
+  /// slow part first.
+  void commit_as(std::filesystem::path path);
+  void flush();
+
  private:
   [[noreturn]] void fail(int code) const;
 

@@ -206,6 +206,28 @@ void CacheFolder::forget(const std::string& url) const {
   }
 }
 
+fs::path CacheFolder::prepare_arrival(const std::string& url) const {
+  // They have a folder of their own, so that what killed processes have left there is known to be ours.
+  const fs::path folder = path_ / cat("arriving", ending);
+  std::error_code reported_by_the_open;
+  fs::create_directories(folder, reported_by_the_open);
+  const auto abandoned = fs::file_time_type::clock::now() - std::chrono::hours(1);
+  for (const fs::directory_entry& item : fs::directory_iterator(folder, reported_by_the_open)) {
+    if (item.last_write_time(reported_by_the_open) < abandoned) ::unlink(item.path().c_str());
+  }
+  return folder / key_of(url);
+}
+
+void CacheFolder::adopt(const std::string& url, std::uint64_t size, AtomicFile& file,
+                        const std::stop_token& stop) const {
+  constexpr std::uint64_t only_version = 1;
+  const CacheEntry entry{key_of(url), only_version, size};
+  file.flush();
+  const Descriptor lock = lock_exclusively(path_, stop);
+  if (!make_room(entry)) throw CacheFault("it does not fit beside the files in use; raise the cache's size");
+  file.commit_as(path_ / name_of(entry, true));
+}
+
 void CacheFolder::warn_once(const std::string& topic, const std::string& message) const {
   static std::mutex mutex;
   static std::set<std::pair<fs::path, std::string>> warned;

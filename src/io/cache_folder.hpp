@@ -10,6 +10,8 @@
 
 namespace wds {
 
+class AtomicFile;
+
 /// An open file of the cache, which is not evicted while it is open. It only ever grows, so whatever it holds
 /// is the start of the object. docs/formats.md describes its name.
 struct CacheEntry {
@@ -44,6 +46,13 @@ class CacheFolder {
   /// Makes a claimed entry that is full outlast a restart of the machine.
   void seal(const CacheEntry& entry) const;
   void forget(const std::string& url) const;
+
+  /// For an object whose size is known only at its end: a path for the `AtomicFile` that takes it.
+  std::filesystem::path prepare_arrival(const std::string& url) const;
+  /// Makes room for that file, and makes it the object's entry.
+  void adopt(const std::string& url, std::uint64_t size, AtomicFile& file, const std::stop_token& stop) const;
+
+  std::uint64_t max_bytes() const { return max_bytes_; }
 
   /// Warns, once for each topic in a process.
   void warn_once(const std::string& topic, const std::string& message) const;

@@ -95,7 +95,7 @@ std::unique_ptr<ByteSource> open_file(const std::string& path, const std::stop_t
   struct stat status {};
   if (!file || ::fstat(file.get(), &status) != 0) {
     const int code = errno;
-    const std::string failure = printable(path) + ": cannot open";
+    const std::string failure = shown(path) + ": cannot open";
     if (code == ENOENT)
       throw NotFoundError(cat(failure, ": ", error_text(code), "; check the path or the pattern"));
     throw_system_error(failure, code, "check the path and its permissions");

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "io/aws_signature.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 
@@ -28,20 +29,29 @@ void check_header(const std::string& name, const std::string& value, const HttpT
 }  // namespace
 
 HttpTarget web_target(const std::string& url) {
-  return {shown(url), url, [login = login_of(url)](HttpRequest& request) {
-            std::tie(request.user, request.password) = login;
-          }};
+  const auto log_in = [login = login_of(url)](HttpRequest& request, const IoOptions&,
+                                              const std::stop_token&) {
+    std::tie(request.user, request.password) = login;
+  };
+  return {.name = shown(url),
+          .url = url,
+          .authorize = log_in,
+          .hides_host = without_credentials(url) != redacted(url)};
 }
 
-HttpRequest authorized(HttpRequest request, const HttpTarget& target, const IoOptions& options) {
+HttpRequest authorized(HttpRequest request, const HttpTarget& target, const IoOptions& options,
+                       const std::stop_token& stop) {
   const std::string origin = origin_of(request.url);
-  if (target.authorize && origin == origin_of(target.url)) target.authorize(request);
+  if (target.authorize && origin == origin_of(target.url)) target.authorize(request, options, stop);
   for (const OriginHeaders& given : options.headers) {
     if (origin_of(given.origin) != origin) continue;
     for (const Headers& headers : {given.headers, given.fresh ? given.fresh() : Headers()}) {
       for (const auto& [name, value] : headers) request.headers[lower_case(name)] = trim(value);
     }
+    if (given.fresh && !request.on_refusal) request.on_refusal = [] {};  // Each request calls it anyway.
   }
+  if (!request.aws_keys.id.empty() && !request.headers.contains("authorization"))
+    sign_for_s3(request, std::chrono::system_clock::now());
   for (const auto& [name, value] : request.headers) check_header(name, value, target);
   return request;
 }

@@ -17,16 +17,31 @@ struct HttpRequest {
   // Credentials that libcurl turns into a header.
   std::string user{};
   std::string password{};
-  std::string aws_scope{};  ///< If set, they sign the request, as CURLOPT_AWS_SIGV4 describes.
+
+  S3Keys aws_keys{};     ///< If set, they sign the request.
+  std::string region{};  ///< Where the bucket is taken to be.
+  /// Set with credentials that may have expired. It is called when they are refused, so that the next request
+  /// gets new ones.
+  std::function<void()> on_refusal{};
+
+  std::string ca_bundle{};  ///< If set, it replaces the system's authorities.
+  bool avoids_proxy = false;
+  bool keeps_encoding = false;  ///< Whether a Content-Encoding is left as it is.
 };
+
+/// Gives a request its credentials, and may lead it to the server that takes them.
+using Authorize = std::function<void(HttpRequest&, const IoOptions&, const std::stop_token&)>;
 
 /// Where a remote object is, and how a request for it is allowed.
 struct HttpTarget {
   std::string name{};  ///< As messages show it.
   std::string url{};
   /// Adds credentials. It is called only for requests to the origin of `url`.
-  std::function<void(HttpRequest&)> authorize{};
+  Authorize authorize{};
   std::string credentials_hint = "check the URL and the credentials";
+  /// Set for a bucket. It makes `authorize` send further requests to that region.
+  std::function<void(const std::string& region)> move_to_region{};
+  bool hides_host = false;  ///< Whether the host may be a piece of a password.
 };
 
 /// An http: or https: URL, with the user and password that it may hold.
@@ -34,6 +49,7 @@ HttpTarget web_target(const std::string& url);
 
 /// `request` with the credentials and headers that its origin is due. Throws `UsageError` for a header that
 /// would not stay one header.
-HttpRequest authorized(HttpRequest request, const HttpTarget& target, const IoOptions& options);
+HttpRequest authorized(HttpRequest request, const HttpTarget& target, const IoOptions& options,
+                       const std::stop_token& stop);
 
 }  // namespace wds

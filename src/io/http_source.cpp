@@ -15,27 +15,31 @@ constexpr std::uint64_t nearby = 1U << 20U;
 
 class HttpSource final : public ByteSource {
  public:
-  HttpSource(std::shared_ptr<HttpClient> client, HttpTarget target, ObjectVersion expected)
+  HttpSource(std::shared_ptr<HttpClient> client, HttpTarget target, ObjectVersion expected,
+             bool leaves_gaps = false)
       : client_(std::move(client)),
         target_(std::move(target)),
         location_(target_.url),
         attempts_(*client_),
-        version_(std::move(expected)) {}
+        version_(std::move(expected)),
+        leaves_gaps_(leaves_gaps) {}
 
   void prepare() override {
-    request();
+    if (!transfer_) request(4096);
     client_->advance({});
   }
 
   std::size_t read(std::span<std::byte> out) override {
     while (!version_.size || offset_ < *version_.size) {
-      if (!transfer_) request();
+      if (!transfer_) request(out.size());
       if (!accepted_ && !accept_answer()) continue;
       const bool behind = arrived_ < offset_;
       const std::size_t got = transfer_->read(behind ? scratch(offset_ - arrived_) : out);
       arrived_ += got;
       if (got > 0 && !behind) {
         offset_ += got;
+        run_ += got;
+        if (leaves_gaps_) client_->planner().note_read(got);
         attempts_.renew();
         delivered_ = true;
         return got;
@@ -47,8 +51,16 @@ class HttpSource final : public ByteSource {
   }
 
   void seek(std::uint64_t offset, std::optional<std::uint64_t> until) override {
+    const std::uint64_t gap = offset > offset_ && until == until_ ? offset - offset_ : 0;
+    // The first gap may be the jump to where a run resumes.
+    const bool is_large = leaves_gaps_ && client_->planner().is_worth_a_request(gap);
+    if (is_large && std::exchange(has_jumped_, true)) client_->planner().note_gap(gap);
+    if (is_large || until != until_) run_ = 0;
+
     const bool in_reach = offset >= arrived_ && (offset - arrived_ <= nearby || !ranges_work_);
-    if (transfer_ && (!in_reach || (asked_until_ && offset >= *asked_until_))) {
+    const bool ends_stream = is_large && uses_ranges() && !asked_until_;
+    if (transfer_ && (!in_reach || ends_stream || (asked_until_ && offset >= *asked_until_))) {
+      if (uses_ranges()) read_short_rest();
       let_transfer_end();
       transfer_.reset();
     }
@@ -61,9 +73,22 @@ class HttpSource final : public ByteSource {
   const ObjectVersion& version() const { return version_; }
 
  private:
-  void request() {
-    HttpRequest request{location_};
+  bool uses_ranges() const { return leaves_gaps_ && ranges_work_ && client_->planner().uses_ranges(); }
+
+  /// Dropping a transfer costs its connection, which is worth more than a few bytes.
+  void read_short_rest() {
+    constexpr std::uint64_t little = std::uint64_t{128} << 10U;
+    if (!accepted_ || !asked_until_ || *asked_until_ - arrived_ > little) return;
+    while (const std::size_t got = transfer_->read(scratch(little))) arrived_ += got;
+  }
+
+  /// `wanted` is how many bytes the reader is waiting for.
+  void request(std::uint64_t wanted) {
+    HttpRequest request{.url = location_, .keeps_encoding = keeps_encoding_};
     asked_until_ = ranges_work_ && until_ > offset_ ? until_ : std::nullopt;
+    if (uses_ranges())
+      asked_until_ =
+          std::min(asked_until_.value_or(UINT64_MAX), offset_ + RangePlanner::range_size(wanted, run_));
     arrived_ = ranges_work_ ? offset_ : 0;
     if (arrived_ > 0 || asked_until_) {
       request.headers["range"] = cat("bytes=", arrived_, "-", asked_until_ ? cat(*asked_until_ - 1) : "");
@@ -77,7 +102,11 @@ class HttpSource final : public ByteSource {
   bool accept_answer() {
     // Where a redirect led is remembered only while it works, since a signed URL expires.
     const bool took_shortcut = std::exchange(location_, target_.url) != target_.url;
-    if (!transfer_->await_answer()) return took_shortcut ? drop_transfer() : recover_from_break();
+    if (!transfer_->await_answer()) {
+      const bool tries_undecoded =
+          transfer_->result() == CURLE_BAD_CONTENT_ENCODING && !std::exchange(keeps_encoding_, true);
+      return took_shortcut || tries_undecoded ? drop_transfer() : recover_from_break();
+    }
     const long status = transfer_->status();
     if (status == 416 && arrived_ + asked_until_.value_or(0) > 0) {  // asked past the end
       require_same(version_.size,
@@ -85,17 +114,29 @@ class HttpSource final : public ByteSource {
       if (version_.size > arrived_) fail("the server refuses a range inside the object; check the server");
       return drop_transfer();
     }
-    if (may_pass(status)) return retry(cat("HTTP status ", status), transfer_->retry_after());
+    if (may_pass(status)) {
+      const std::chrono::seconds asked_pause = transfer_->retry_after();
+      drop_transfer();
+      attempts_.count_status(place(), status, asked_pause);
+      return false;
+    }
     if (status != 200 && status != 206) {
       if (took_shortcut) return drop_transfer();
-      refuse(target_, take_answer(*transfer_, 4096));
+      const HttpAnswer answer = take_answer(*transfer_, 16384);
+      if (attempts_.adapt(target_, transfer_->sent(), answer)) return drop_transfer();
+      refuse(target_, answer);
     }
+    client_->planner().note_latency(transfer_->latency());
     location_ = transfer_->location();
     return accepted_ = accept_body(status == 206);
   }
 
   bool accept_body(bool partial) {
-    const bool encoded = lower_case(transfer_->header("Content-Encoding").value_or("identity")) != "identity";
+    const std::string encoding = transfer_->header("Content-Encoding").value_or("identity");
+    const bool encoded =
+        lower_case(encoding) != "identity" && !(keeps_encoding_ && is_upload_encoding(encoding));
+    if (encoded && keeps_encoding_)
+      fail(cat("its Content-Encoding ", quote(encoding), " cannot be undone; check the server"));
     if (partial && encoded) {  // the range counts encoded bytes, and we count decoded ones
       if (!std::exchange(ranges_work_, false))
         fail("the server sends a part of the object unasked; check the server");
@@ -141,7 +182,7 @@ class HttpSource final : public ByteSource {
       version_.size = arrived_;
       return true;
     }
-    return partial && delivered_ ? drop_transfer() : retry("the body ended early", {});
+    return partial && delivered_ ? drop_transfer() : retry("the body ended early");
   }
 
   /// libcurl keeps a connection only if it has seen the transfer end.
@@ -155,9 +196,9 @@ class HttpSource final : public ByteSource {
     return drop_transfer();
   }
 
-  bool retry(const std::string& cause, std::chrono::seconds asked_pause) {
+  bool retry(const std::string& cause) {
     drop_transfer();
-    attempts_.count(place(), cause, asked_pause);
+    attempts_.count(place(), cause);
     return false;
   }
 
@@ -189,15 +230,19 @@ class HttpSource final : public ByteSource {
   bool delivered_ = false;
 
   ObjectVersion version_;
+  bool leaves_gaps_;
+  bool has_jumped_ = false;
+  std::uint64_t run_ = 0;  // bytes read since the last large gap
   bool ranges_work_ = true;
+  bool keeps_encoding_ = false;
   std::vector<std::byte> scratch_;
 };
 
 }  // namespace
 
 std::unique_ptr<ByteSource> open_http(std::shared_ptr<HttpClient> client, HttpTarget target,
-                                      ObjectVersion expected) {
-  return std::make_unique<HttpSource>(std::move(client), std::move(target), std::move(expected));
+                                      ObjectVersion expected, bool leaves_gaps) {
+  return std::make_unique<HttpSource>(std::move(client), std::move(target), std::move(expected), leaves_gaps);
 }
 
 ObjectVersion current_version(const std::shared_ptr<HttpClient>& client, const HttpTarget& target) {

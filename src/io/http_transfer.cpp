@@ -52,6 +52,23 @@ curl_socket_t open_socket(void* error, curlsocktype /*purpose*/, curl_sockaddr* 
   return socket;
 }
 
+/// Reads a header such as `"api";r=0;t=55`, which says that no request is left for 55 seconds.
+std::int64_t seconds_to_reset(std::string_view limits) {
+  std::int64_t longest = 0;
+  for (const std::string_view limit : split(limits, ',')) {
+    std::map<std::string_view, std::optional<std::uint32_t>> numbers;
+    for (const std::string_view parameter : split(limit, ';')) {
+      const std::size_t equals = parameter.find('=');
+      numbers[trim(parameter.substr(0, equals))] =
+          parse_number<std::uint32_t>(trim(parameter.substr(equals + 1)));
+    }
+    // The time is rounded down, so the limit may last a second longer.
+    if (const auto reset = numbers["t"]; reset && numbers["r"].value_or(0) == 0)
+      longest = std::max(longest, std::int64_t{*reset} + 1);
+  }
+  return longest;
+}
+
 }  // namespace
 
 HttpClient::HttpClient(IoOptions options, std::stop_token stop)
@@ -82,7 +99,8 @@ HttpTransfer::HttpTransfer(HttpClient& client, const HttpTarget& target, HttpReq
 HttpTransfer::~HttpTransfer() { curl_multi_remove_handle(client_.handle(), easy_.get()); }
 
 void HttpTransfer::start() {
-  const HttpRequest request = authorized(request_, target_, client_.options());
+  sent_ = authorized(request_, target_, client_.options(), client_.stop());
+  const HttpRequest& request = sent_;
   easy_.reset(curl_easy_init());
   headers_.reset();
   for (const auto& [name, value] : request.headers) {
@@ -94,7 +112,9 @@ void HttpTransfer::start() {
   set(CURLOPT_HTTPHEADER, headers_.get());
   set(CURLOPT_USERAGENT, "libwds");
   set(CURLOPT_PROTOCOLS_STR, "http,https");
-  set(CURLOPT_ACCEPT_ENCODING, "identity");  // asks for none, but undoes one that comes anyway
+  // This asks for no encoding, but undoes one that comes anyway.
+  if (!request.keeps_encoding && request.method != "HEAD") set(CURLOPT_ACCEPT_ENCODING, "identity");
+  if (request.avoids_proxy) set(CURLOPT_NOPROXY, "*");
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_TCP_KEEPALIVE, 1L);
   set(CURLOPT_BUFFERSIZE, receive_size);
@@ -114,17 +134,21 @@ void HttpTransfer::start() {
     set(CURLOPT_USERNAME, request.user.c_str());
     set(CURLOPT_PASSWORD, request.password.c_str());
   }
-  if (!request.aws_scope.empty()) set(CURLOPT_AWS_SIGV4, request.aws_scope.c_str());
   if (const char* bundle = system_certificates()) set(CURLOPT_CAINFO, bundle);
   // The curl program reads these variables; the library does not.
   for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
     if (const auto file = environment(name)) set(CURLOPT_CAINFO, file->c_str());
   }
+  if (!request.ca_bundle.empty()) set(CURLOPT_CAINFO, request.ca_bundle.c_str());
   if (const auto folder = environment("SSL_CERT_DIR")) set(CURLOPT_CAPATH, folder->c_str());
   if (curl_multi_add_handle(client_.handle(), easy_.get()) != CURLM_OK) result_ = CURLE_FAILED_INIT;
 }
 
 bool HttpTransfer::is_redirect() const {
+  // A request to another region must be signed anew, which whoever gets this answer sees to.
+  if (const auto region = header("x-amz-bucket-region");
+      region && !sent_.region.empty() && region != sent_.region)
+    return false;
   const long code = status();
   const bool keeps_method = code == 307 || code == 308;
   const bool only_reads = request_.method == "GET" || request_.method == "HEAD";
@@ -250,7 +274,16 @@ std::optional<std::string> HttpTransfer::header(const char* name) const {
 std::chrono::seconds HttpTransfer::retry_after() const {
   curl_off_t seconds = 0;
   curl_easy_getinfo(easy_.get(), CURLINFO_RETRY_AFTER, &seconds);
-  return std::chrono::seconds(seconds);
+  const std::int64_t reset = status() == 429 ? seconds_to_reset(header("RateLimit").value_or("")) : 0;
+  return std::chrono::seconds(std::max<std::int64_t>(seconds, reset));
+}
+
+std::chrono::duration<double> HttpTransfer::latency() const {
+  curl_off_t asked = 0;
+  curl_off_t answered = 0;
+  curl_easy_getinfo(easy_.get(), CURLINFO_PRETRANSFER_TIME_T, &asked);
+  curl_easy_getinfo(easy_.get(), CURLINFO_STARTTRANSFER_TIME_T, &answered);
+  return std::chrono::microseconds(answered - asked);
 }
 
 int HttpTransfer::system_error() const {
@@ -261,6 +294,7 @@ int HttpTransfer::system_error() const {
 }
 
 std::string HttpTransfer::failure() const {
+  if (target_.hides_host) return curl_easy_strerror(result());
   return cat(result() == CURLE_PARTIAL_FILE ? "the body ended early: " : "",
              printable(error_[0] != '\0' ? error_.data() : curl_easy_strerror(result())));
 }

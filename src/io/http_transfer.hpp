@@ -10,6 +10,7 @@
 #include <stop_token>
 
 #include "io/http_request.hpp"
+#include "io/range_planner.hpp"
 
 namespace wds {
 
@@ -25,11 +26,13 @@ class HttpClient {
   CURLM* handle() const { return multi_.get(); }
   const IoOptions& options() const { return options_; }
   const std::stop_token& stop() const { return stop_; }
+  RangePlanner& planner() { return planner_; }
 
  private:
   std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_;
   IoOptions options_;
   std::stop_token stop_;
+  RangePlanner planner_;
 };
 
 /// One request, with its redirects. We follow those ourselves, since libcurl would take custom headers along.
@@ -44,7 +47,12 @@ class HttpTransfer {
   bool await_answer();
   long status() const;
   std::optional<std::string> header(const char* name) const;
+  /// The pause that the server asks for, by `Retry-After` or `RateLimit`; zero if none.
   std::chrono::seconds retry_after() const;
+  /// How long the server took to begin its answer.
+  std::chrono::duration<double> latency() const;
+  /// The last request, with its credentials.
+  const HttpRequest& sent() const { return sent_; }
   /// The URL that answered.
   const std::string& location() const { return request_.url; }
 
@@ -75,6 +83,7 @@ class HttpTransfer {
   HttpClient& client_;
   const HttpTarget& target_;
   HttpRequest request_;
+  HttpRequest sent_;
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr, curl_slist_free_all};
   std::array<char, CURL_ERROR_SIZE> error_{};
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy_{nullptr, curl_easy_cleanup};

@@ -41,7 +41,9 @@ std::string hub_endpoint(const TokenServiceOptions& options) {
 }
 
 std::string standard_token() {
-  if (const auto token = environment("HF_TOKEN")) return *token;
+  for (const char* variable : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) {
+    if (const auto token = environment(variable)) return *token;
+  }
   const std::string cache =
       environment("XDG_CACHE_HOME").value_or(environment("HOME").value_or("") + "/.cache");
   return read_settings(environment("HF_TOKEN_PATH")
@@ -63,7 +65,9 @@ HttpTarget hub_target(const std::string& url, const TokenServiceOptions& options
   return {shown(url),
           cat(hub_endpoint(options), "/datasets/", parts.repository, "/resolve/", parts.revision, "/",
               escaped_path(parts.path)),
-          bearer(options.token ? options.token : standard_token),
+          [](HttpRequest& request, const IoOptions& io, const std::stop_token&) {
+            add_bearer_token(request, io.hf.token ? io.hf.token() : standard_token());
+          },
           "check the name, set HF_TOKEN, and for a gated dataset accept its terms"};
 }
 

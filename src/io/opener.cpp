@@ -5,6 +5,7 @@
 #include "core/text.hpp"
 #include "io/atomic_file.hpp"
 #include "io/cache.hpp"
+#include "io/command_cache.hpp"
 #include "io/file_source.hpp"
 #include "io/http_source.hpp"
 #include "io/pipe.hpp"
@@ -21,7 +22,7 @@ const std::shared_ptr<HttpClient>& Opener::http() {
   return http_;
 }
 
-std::unique_ptr<ByteSource> Opener::open(const std::string& url) {
+std::unique_ptr<ByteSource> Opener::open(const std::string& url, bool leaves_gaps) {
   const std::string actual = rewritten(url);
   const std::string scheme = scheme_of(actual);
   if (const auto own = options_.schemes.find(scheme); own != options_.schemes.end()) {
@@ -30,7 +31,12 @@ std::unique_ptr<ByteSource> Opener::open(const std::string& url) {
   }
   if (const auto path = local_path(actual)) return open_file(*path, stop_);
   if (actual == "-") return open_standard_input(stop_);
-  if (scheme == "pipe") return open_pipe(actual, options_, stop_);
+  if (scheme == "pipe") {
+    const bool is_cached = options_.cache.commands || environment("WDS_CACHE_COMMANDS") == "1";
+    if (auto cache = is_cached ? CacheFolder::of(options_.cache) : std::nullopt)
+      return open_cached_command(std::move(*cache), actual, options_, stop_);
+    return open_pipe(actual, options_, stop_);
+  }
 
   std::optional<HttpTarget> target = target_of(actual, options_);
   if (!target) {
@@ -40,7 +46,7 @@ std::unique_ptr<ByteSource> Opener::open(const std::string& url) {
   }
   if (auto cache = CacheFolder::of(options_.cache))
     return open_cached(std::move(*cache), http(), std::move(*target));
-  return open_http(http(), std::move(*target));
+  return open_http(http(), std::move(*target), {}, leaves_gaps);
 }
 
 Bytes Opener::room_for(std::size_t size) {

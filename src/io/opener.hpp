@@ -22,7 +22,8 @@ class Opener {
       : options_(std::move(options)),
         stop_(stop.stop_possible() ? std::move(stop) : Interruptible::token()) {}
 
-  std::unique_ptr<ByteSource> open(const std::string& url);
+  /// `leaves_gaps` says that the reader may pass over much of the file, which a server then need not send.
+  std::unique_ptr<ByteSource> open(const std::string& url, bool leaves_gaps = false);
 
   /// Starts to write. Without `overwrite`, an existing file is an error, now and when it is committed.
   std::unique_ptr<ByteSink> create(const std::string& url, bool overwrite);

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <array>
 #include <csignal>
 
 #include "core/text.hpp"
@@ -114,6 +115,31 @@ bool secure_mode() { return environment("WDS_SECURE").value_or("0") != "0"; }
 std::unique_ptr<ByteSource> open_pipe(const std::string& url, const IoOptions& options,
                                       const std::stop_token& stop) {
   return std::make_unique<PipeSource>(url, options, stop);
+}
+
+std::string output_of(const std::string& command, const std::string& place,
+                      std::chrono::duration<double> timeout, const std::stop_token& stop) {
+  constexpr std::size_t most = std::size_t{1} << 20U;
+  if (secure_mode()) throw IoError(place + " is not run under WDS_SECURE; pass the credentials, or unset it");
+  const auto fail = [&](const std::string& cause) {
+    throw IoError(cat(place, " ", cause, "; run it by hand"));
+  };
+  ChildProcess child(command, ChildProcess::Pipe::from_output);
+  std::string output;
+  std::array<char, 4096> block{};
+  while (true) {
+    if (!child.pipe().await(POLLIN, stop, timeout)) fail(cat("was silent for ", timeout.count(), " s"));
+    const ssize_t got = ::read(child.pipe().get(), block.data(), block.size());
+    if (got < 0 && (errno == EINTR || errno == EAGAIN)) continue;
+    if (got <= 0) break;
+    output.append(block.data(), static_cast<std::size_t>(got));
+    if (output.size() > most) fail("prints more than a megabyte");
+  }
+  const std::optional<std::string> failure = child.finish(stop, timeout);
+  if (failure && failure->ends_with(" 127"))
+    throw IoError(place + " was not found; install it, or correct the PATH");
+  if (failure) fail(*failure);
+  return output;
 }
 
 std::unique_ptr<ByteSink> create_pipe(const std::string& url, const IoOptions& options) {

@@ -15,6 +15,10 @@ bool secure_mode();
 std::unique_ptr<ByteSource> open_pipe(const std::string& url, const IoOptions& options,
                                       const std::stop_token& stop);
 
+/// All that a command of the user's settings prints, such as credentials. Errors start with `place`.
+std::string output_of(const std::string& command, const std::string& place,
+                      std::chrono::duration<double> timeout, const std::stop_token& stop);
+
 /// Without a commit, the command is killed before it sees the end of its input.
 std::unique_ptr<ByteSink> create_pipe(const std::string& url, const IoOptions& options);
 

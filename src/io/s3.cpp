@@ -1,60 +1,57 @@
+// Where an s3: URL's requests go, and with which keys.
+
+#include <mutex>
+
 #include "core/text.hpp"
+#include "io/aws_credentials.hpp"
+#include "io/aws_profile.hpp"
+#include "io/credential_cache.hpp"
 #include "io/stores.hpp"
 #include "io/url.hpp"
 
 namespace wds {
 namespace {
 
-using Settings = std::map<std::string, std::string>;
-
-/// The chosen profile in AWS's credentials or config file. The INI libraries cut lines at 200 bytes, and a
-/// session token is longer.
-Settings profile_in(const char* variable, const std::string& file) {
-  const std::string profile = environment("AWS_PROFILE").value_or("default");
-  const std::string text =
-      read_settings(environment(variable).value_or(cat(environment("HOME").value_or(""), "/.aws/", file)));
-  Settings settings;
-  bool chosen = false;
-  for (std::string_view line : split(text, '\n')) {
-    line = trim(line);
-    if (line.starts_with('[')) {
-      const std::string_view section = trim(line.substr(1, line.find(']') - 1));
-      chosen = section == profile || section == "profile " + profile;
-    } else if (const std::size_t equals = line.find('='); chosen && equals != std::string_view::npos) {
-      settings[lower_case(trim(line.substr(0, equals)))] = trim(line.substr(equals + 1));
-    }
+/// The regions that servers have named for buckets, so that a process is sent on only once for each.
+class BucketRegions {
+ public:
+  std::string find(const std::string& bucket, const std::string& otherwise) {
+    const std::scoped_lock lock(mutex_);
+    return regions_.contains(bucket) ? regions_.at(bucket) : otherwise;
   }
-  return settings;
+  void set(const std::string& bucket, const std::string& region) {
+    const std::scoped_lock lock(mutex_);
+    regions_[bucket] = region;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, std::string> regions_;
+};
+
+BucketRegions& bucket_regions() {
+  static auto* const regions = new BucketRegions;  // Threads may still read while the process exits.
+  return *regions;
 }
 
-/// Looked up for each request, so that keys which are renewed in the file take effect.
-S3Keys standard_keys() {
-  const auto variable = [](const char* name) { return std::string(trim(environment(name).value_or(""))); };
-  S3Keys keys{variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"),
-              variable("AWS_SESSION_TOKEN")};
-  if (!keys.id.empty() || !keys.secret.empty()) return keys;
-  Settings settings = profile_in("AWS_SHARED_CREDENTIALS_FILE", "credentials");
-  settings.merge(profile_in("AWS_CONFIG_FILE", "config"));
-  if (const auto profile = environment("AWS_PROFILE"); profile && !settings.contains("aws_access_key_id")) {
-    throw UsageError(cat("AWS_PROFILE is ", quote(*profile),
-                         ", for which the credentials file has no keys; add them, or run 'aws configure "
-                         "export-credentials --format env'"));
-  }
-  return {settings["aws_access_key_id"], settings["aws_secret_access_key"], settings["aws_session_token"]};
+std::string s3_endpoint_of(const S3Options& options, const AwsProfile& profile) {
+  const std::string ignoring =
+      environment("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS").value_or(profile["ignore_configured_endpoint_urls"]);
+  if (options.endpoint.empty() && lower_case(ignoring) == "true") return {};
+  const std::string endpoint = endpoint_of(options.endpoint, {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}, "");
+  return endpoint.empty() ? endpoint_of(profile.s3_endpoint(), {"AWS_ENDPOINT_URL_S3"}, "") : endpoint;
 }
 
-std::string region_of(const S3Options& options) {
-  std::string region = options.region;
-  for (const char* variable : {"AWS_REGION", "AWS_DEFAULT_REGION"}) {
-    if (region.empty()) region = trim(environment(variable).value_or(""));
-  }
-  if (region.empty()) region = profile_in("AWS_CONFIG_FILE", "config")["region"];
-  if (escaped(region) != region)
-    throw UsageError(cat("the region ", quote(region), " has odd characters; give one such as eu-west-1"));
-  return region.empty() ? "us-east-1" : region;
+std::string bucket_url(const std::string& endpoint, const std::string& bucket, const std::string& region) {
+  if (!endpoint.empty()) return cat(endpoint, "/", bucket);
+  const std::string host =
+      cat("s3.", region, region.starts_with("cn-") ? ".amazonaws.com.cn" : ".amazonaws.com");
+  // Amazon's certificate does not cover a bucket with a dot in its name.
+  return bucket.find('.') != std::string::npos ? cat("https://", host, "/", bucket)
+                                               : cat("https://", bucket, ".", host);
 }
 
-void sign(HttpRequest& request, const S3Keys& keys, const std::string& region) {
+void add_keys(HttpRequest& request, const S3Keys& keys) {
   if (keys.id.empty() && keys.secret.empty()) return;
   if (keys.id.empty() || keys.secret.empty()) {
     throw UsageError(
@@ -63,35 +60,30 @@ void sign(HttpRequest& request, const S3Keys& keys, const std::string& region) {
   }
   if (printable(keys.id) != keys.id)
     throw UsageError("the S3 access key's id holds a control character; remove it");
-  request.user = keys.id;
-  request.password = keys.secret;
-  request.aws_scope = cat("aws:amz:", region, ":s3");
-  request.headers["x-amz-content-sha256"] = "UNSIGNED-PAYLOAD";
-  if (!keys.session_token.empty()) request.headers["x-amz-security-token"] = keys.session_token;
+  request.aws_keys = keys;
+  request.on_refusal = [secret = keys.secret] { forget_credentials(secret); };
 }
 
 }  // namespace
 
 HttpTarget s3_target(const StoreUrl& url, const S3Options& options) {
-  const std::string region = region_of(options);
-  const std::string host =
-      cat("s3.", region, region.starts_with("cn-") ? ".amazonaws.com.cn" : ".amazonaws.com");
-  const std::string endpoint = endpoint_of(options.endpoint, {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}, "");
-  // Amazon's certificate does not cover a bucket with a dot in its name.
-  const std::string base = !endpoint.empty() ? cat(endpoint, "/", url.bucket)
-                           : url.bucket.find('.') != std::string::npos
-                               ? cat("https://", host, "/", url.bucket)
-                               : cat("https://", url.bucket, ".", host);
-  HttpTarget target{
-      printable(url.root + url.key),
-      cat(base, "/", escaped_path(url.key)),
-      {},
-      "check the name, and the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or ~/.aws/credentials"};
-  if (options.anonymous) return target;
-  target.authorize = [keys = options.keys ? options.keys : standard_keys, region](HttpRequest& request) {
-    sign(request, keys(), region);
+  const AwsProfile profile = AwsProfile::chosen();
+  const std::string region = aws_region(options.region, profile);
+  const std::string endpoint = s3_endpoint_of(options, profile);
+  const std::string base = bucket_url(endpoint, url.bucket, region);
+  const auto authorize = [base, region, endpoint, bucket = url.bucket, ca_bundle = aws_ca_bundle(profile)](
+                             HttpRequest& request, const IoOptions& io, const std::stop_token& stop) {
+    request.region = bucket_regions().find(base, region);
+    if (request.url.starts_with(base))
+      request.url.replace(0, base.size(), bucket_url(endpoint, bucket, request.region));
+    request.ca_bundle = ca_bundle;
+    if (!io.s3.anonymous) add_keys(request, io.s3.keys ? io.s3.keys() : standard_aws_keys(io, stop));
   };
-  return target;
+  return {
+      shown(url.root + url.key), cat(base, "/", escaped_path(url.key)), authorize,
+      "check the name, and the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or the profile in ~/.aws; "
+      "for a machine's or container's own role, set WDS_CLOUD_METADATA=1",
+      [base](const std::string& named) { bucket_regions().set(base, named); }};
 }
 
 }  // namespace wds

@@ -1,6 +1,7 @@
 #include "io/s3_upload.hpp"
 
 #include <pugixml.hpp>
+#include <random>
 #include <sstream>
 
 #include "core/text.hpp"
@@ -16,15 +17,14 @@ class S3Upload final : public ByteSink {
   S3Upload(const std::string& url, bool overwrite, const IoOptions& options)
       : client_(options, {}), target_(s3_target(StoreUrl(url), options.s3)), overwrite_(overwrite) {
     target_.name += " (upload)";
-    if (!overwrite && fetch(client_, target_, {.url = target_.url, .method = "HEAD"}).ok())
-      refuse_to_replace();
+    if (!overwrite && look().ok()) refuse_to_replace();
   }
   S3Upload(const S3Upload&) = delete;
   S3Upload& operator=(const S3Upload&) = delete;
 
   ~S3Upload() override {
     try {
-      if (!upload_id_.empty()) send("DELETE", "?uploadId=" + upload_id_, std::nullopt);
+      if (!upload_id_.empty()) send(request("DELETE", "?uploadId=" + upload_id_, std::nullopt));
     } catch (const std::exception& error) {
       warn(cat("the parts of an unfinished upload stay in the bucket: ", error.what()));
     }
@@ -38,20 +38,20 @@ class S3Upload final : public ByteSink {
 
   void commit() override {
     if (upload_id_.empty()) {
-      send("PUT", "", buffer_, true);
+      publish(request("PUT", "", buffer_, true));
       return;
     }
     send_part();
     std::ostringstream list;
     completion_.save(list, "", pugi::format_raw);
-    send("POST", "?uploadId=" + upload_id_, list.view(), true);
+    publish(request("POST", "?uploadId=" + upload_id_, list.view()));
     upload_id_.clear();
   }
 
  private:
   void start_parts() {
     pugi::xml_document started;
-    started.load_string(send("POST", "?uploads=", "").body.c_str());
+    started.load_string(send(request("POST", "?uploads=", "", true)).body.c_str());
     upload_id_ = escaped(started.document_element().child_value("UploadId"));
     if (upload_id_.empty())
       throw IoError(target_.name + ": the server gave no upload id; check the endpoint");
@@ -60,21 +60,50 @@ class S3Upload final : public ByteSink {
 
   void send_part() {
     if (upload_id_.empty()) start_parts();
-    const HttpAnswer answer = send("PUT", cat("?partNumber=", ++parts_, "&uploadId=", upload_id_), buffer_);
+    const HttpAnswer answer =
+        send(request("PUT", cat("?partNumber=", ++parts_, "&uploadId=", upload_id_), buffer_));
     pugi::xml_node part = completion_.document_element().append_child("Part");
     part.append_child("PartNumber").text() = parts_;
     part.append_child("ETag").text() = answer.header("etag").c_str();
     buffer_.clear();
   }
 
-  HttpAnswer send(const char* method, const std::string& query, std::optional<std::string_view> body,
-                  bool publishes = false) {
-    HttpRequest request{target_.url + query, {{"content-type", "application/octet-stream"}}, method, body};
-    if (publishes && !overwrite_) request.headers["if-none-match"] = "*";
-    HttpAnswer answer = fetch(client_, target_, request);
-    if (answer.status == 412) refuse_to_replace();
-    if (!answer.ok()) refuse(target_, answer);
+  /// The request that begins an object gives it a mark, by which `publish` knows it for ours.
+  HttpRequest request(const char* method, const std::string& query, std::optional<std::string_view> body,
+                      bool begins = false) const {
+    HttpRequest made{target_.url + query, {{"content-type", "application/octet-stream"}}, method, body};
+    if (begins) made.headers["x-amz-meta-wds-upload"] = mark_;
+    return made;
+  }
+
+  HttpAnswer send(const HttpRequest& part) {
+    HttpAnswer answer = fetch(client_, target_, part);
+    const bool is_gone_already = part.method == "DELETE" && answer.status == 404;
+    if (!answer.ok() && !is_gone_already) refuse(target_, answer);
     return answer;
+  }
+
+  HttpAnswer look() { return fetch(client_, target_, {.url = target_.url, .method = "HEAD"}); }
+
+  /// Sends the request that makes the object appear.
+  void publish(HttpRequest last) {
+    if (!overwrite_) last.headers["if-none-match"] = "*";
+    for (Attempts attempts(client_);;) {
+      const HttpAnswer answer = fetch(client_, target_, last);
+      if (answer.ok()) return;
+      // If the reply to an attempt was lost, the next one finds the object made and the upload gone.
+      const HttpAnswer present = look();
+      if (present.ok() && present.header("x-amz-meta-wds-upload") == mark_) return;
+      if (answer.status == 412 || (present.ok() && !overwrite_)) refuse_to_replace();
+      if (answer.is_not_implemented() && last.headers.erase("if-none-match") > 0) continue;
+      if (answer.error_code() == "NoSuchUpload") {
+        throw IoError(target_.name +
+                      ": the store has dropped the upload, as it does when another writer or a deletion "
+                      "comes between; write it again");
+      }
+      if (answer.status != 409) refuse(target_, answer);
+      attempts.count_status(target_.name, answer.status, {}, answer.error_code());
+    }
   }
 
   [[noreturn]] void refuse_to_replace() const {
@@ -84,6 +113,7 @@ class S3Upload final : public ByteSink {
   HttpClient client_;
   HttpTarget target_;
   bool overwrite_;
+  std::string mark_ = hex(std::random_device()()).substr(8) + hex(std::random_device()()).substr(8);
   std::string buffer_;
   std::string upload_id_;
   unsigned parts_ = 0;

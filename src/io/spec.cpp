@@ -21,13 +21,13 @@ namespace fs = std::filesystem;
 
 constexpr const char* wildcards = "*?[";
 
-/// Splits at "::", except inside the brackets of an IPv6 host.
+/// Splits at "::", except inside the brackets of an IPv6 host, and where a command starts with a colon.
 std::vector<std::string> split_list(const std::string& spec) {
   std::vector<std::string> parts(1);
   bool in_brackets = false;
   for (std::size_t at = 0; at < spec.size(); ++at) {
     if (spec[at] == '[' || spec[at] == ']') in_brackets = spec[at] == '[';
-    if (!in_brackets && spec.compare(at, 2, "::") == 0) {
+    if (!in_brackets && spec.compare(at, 2, "::") == 0 && lower_case(parts.back()) != "pipe") {
       parts.emplace_back();
       ++at;
     } else {
@@ -38,12 +38,8 @@ std::vector<std::string> split_list(const std::string& spec) {
 }
 
 bool has_shard_name(const fs::path& path) {
-  constexpr std::array endings{".tar",      ".tgz",    ".tbz",     ".tbz2",    ".txz",
-                               ".tzst",     ".tar.gz", ".tar.bz2", ".tar.xz",  ".tar.zst",
-                               ".tar.lzma", ".tar.lz", ".tar.lz4", ".tar.lzo", ".tar.z"};
-  const std::string name = lower_case(path.filename().string());
-  return !name.starts_with('.') && std::any_of(endings.begin(), endings.end(),
-                                               [&](const char* ending) { return name.ends_with(ending); });
+  const std::string name = path.filename().string();
+  return !name.starts_with('.') && has_shard_ending(name);
 }
 
 std::vector<std::string> shards_in_folder(const std::string& folder) {
@@ -81,8 +77,7 @@ std::vector<std::string> glob_matches(const std::string& pattern) {
     return code == ENOENT || code == ENOTDIR ? 0 : 1;
   };
   const int status = ::glob(pattern.c_str(), GLOB_NOSORT, stop_unless_absent, &found);
-  if (status == GLOB_NOMATCH)
-    throw NotFoundError(printable(pattern) + ": no file matches; check the pattern");
+  if (status == GLOB_NOMATCH) throw NotFoundError(shown(pattern) + ": no file matches; check the pattern");
   if (status != 0)
     throw IoError(printable(pattern) + ": a folder on the way cannot be listed; check its permissions");
   return without_sidecars({found.gl_pathv, found.gl_pathv + found.gl_pathc});
@@ -121,6 +116,19 @@ void add_matches(std::string url, Opener& opener, std::vector<std::string>& urls
   urls.insert(urls.end(), paths.begin(), paths.end());
 }
 
+bool names_files(const std::string& path) {
+  std::error_code ignored;
+  return path == "-" || fs::exists(path, ignored) || path.find_first_of(wildcards) != std::string::npos;
+}
+
+/// What follows a "::" inside a command, a password or a query is no path, and must not be shown as one.
+[[noreturn]] void refuse_cut_secret() {
+  throw UsageError(
+      "a part of a '::' list that follows a command or a URL with credentials names no file; correct it, or "
+      "if "
+      "the '::' belongs to a URL write %3A%3A, and in a command :'':");
+}
+
 }  // namespace
 
 std::vector<std::string> expand_spec(const std::string& spec, Opener& opener) {
@@ -129,11 +137,20 @@ std::vector<std::string> expand_spec(const std::string& spec, Opener& opener) {
     add_matches(spec, opener, urls);
     return urls;
   }
+  bool follows_secret = false;
   for (const std::string& part : split_list(spec)) {
     if (part.empty())
       throw UsageError("a shard spec, or a part of a '::' list, is empty; name a path or URL");
-    for (std::string& url : expand_braces(with_variables(part), opener.options().limits.shards))
-      add_matches(std::move(url), opener, urls);
+    try {
+      std::vector<std::string> expanded = expand_braces(with_variables(part), opener.options().limits.shards);
+      if (follows_secret && scheme_of(expanded.front()).empty() && !names_files(expanded.front()))
+        refuse_cut_secret();
+      for (std::string& url : expanded) add_matches(std::move(url), opener, urls);
+    } catch (const Error&) {
+      if (follows_secret && scheme_of(part).empty()) refuse_cut_secret();
+      throw;
+    }
+    follows_secret = follows_secret || (!scheme_of(part).empty() && redacted(part) != part);
   }
   return urls;
 }

@@ -53,13 +53,10 @@ void update_object(const std::string& url, const IoOptions& io,
       object.ask(put, {});
       return;
     }
-    try {  // A store that knows no conditions answers 400 or 501.
-      const HttpAnswer answer = object.ask(put, {400, 409, 412});
-      if (answer.ok()) return;
-      has_conditions = answer.status != 400;
-    } catch (const Unreachable&) {
-      has_conditions = false;
-    }
+    const HttpAnswer answer = object.ask(put, {400, 409, 412, 501});
+    if (answer.ok()) return;
+    has_conditions =
+        answer.status == 409 || answer.status == 412;  // A store that knows none answers 400 or 501.
   }
   throw IoError(shown(url) + ": other writers keep changing it; run fewer of them at once");
 }

@@ -6,28 +6,32 @@
 #include <sstream>
 
 #include "core/text.hpp"
+#include "io/credential_cache.hpp"
+#include "io/google_credentials.hpp"
 #include "io/url.hpp"
 
 namespace wds {
 namespace {
 
 HttpTarget gs_target(const StoreUrl& url, const TokenServiceOptions& options) {
-  const auto from_environment = [] { return environment("GCS_OAUTH_TOKEN").value_or(""); };
   const std::string endpoint =
       endpoint_of(options.endpoint, {"STORAGE_EMULATOR_HOST"}, "https://storage.googleapis.com");
-  return {printable(url.root + url.key), cat(endpoint, "/", url.bucket, "/", escaped_path(url.key)),
-          bearer(options.token ? options.token : from_environment),
-          "check the name, and set GCS_OAUTH_TOKEN to what 'gcloud auth print-access-token' prints"};
+  const auto authorize = [](HttpRequest& request, const IoOptions& io, const std::stop_token& stop) {
+    add_bearer_token(request, io.gs.token ? io.gs.token() : standard_google_token(io, stop));
+  };
+  return {
+      shown(url.root + url.key), cat(endpoint, "/", url.bucket, "/", escaped_path(url.key)), authorize,
+      "check the name, and run 'gcloud auth application-default login', set GCS_OAUTH_TOKEN, or on Google "
+      "Cloud set WDS_CLOUD_METADATA=1"};
 }
 
 /// ListObjectsV2, which Google's XML API has too.
 std::vector<std::string> list_bucket(HttpClient& client, const StoreUrl& url, bool recursive) {
   HttpTarget bucket = target_of(url.root, client.options()).value();
-  bucket.name = printable(url.root + url.key);
+  bucket.name = shown(url.root + url.key);
   std::vector<std::string> urls;
   std::set<std::string> tokens;
   for (std::string token; tokens.insert(token).second;) {
-    // In the order that a signature needs, since libcurl before 8.3 does not sort them.
     const std::string query = cat(token.empty() ? "?" : cat("?continuation-token=", escaped(token), "&"),
                                   recursive ? "" : "delimiter=%2F&", "list-type=2&prefix=", escaped(url.key));
     const HttpAnswer answer = fetch(client, bucket, {bucket.url + query});
@@ -87,15 +91,15 @@ std::string endpoint_of(const std::string& given, std::initializer_list<const ch
   // Only Google's variable is known without a scheme; elsewhere a guess could send keys in the clear.
   if (given.empty() && std::string_view(*variables.begin()) == "STORAGE_EMULATOR_HOST")
     return "http://" + endpoint;
-  throw UsageError(
-      cat("the endpoint ", quote(redacted(endpoint)), " is no web URL; start it with https:// or http://"));
+  throw UsageError(cat("the endpoint in the options, a profile or ", *variables.begin(),
+                       " is no web URL; start it with https:// or http://"));
 }
 
-std::function<void(HttpRequest&)> bearer(std::function<std::string()> token) {
-  return [token = std::move(token)](HttpRequest& request) {
-    const std::string text(trim(token()));
-    if (!text.empty()) request.headers["authorization"] = "Bearer " + text;
-  };
+void add_bearer_token(HttpRequest& request, const std::string& token) {
+  const std::string text(trim(token));
+  if (text.empty()) return;
+  request.headers["authorization"] = "Bearer " + text;
+  request.on_refusal = [text] { forget_credentials(text); };
 }
 
 std::string read_settings(const std::string& path) {

@@ -34,8 +34,8 @@ std::vector<std::string> list_hub(HttpClient& client, const std::string& prefix,
 std::string endpoint_of(const std::string& given, std::initializer_list<const char*> variables,
                         const std::string& standard);
 
-/// Authorizes with a token, unless that is empty.
-std::function<void(HttpRequest&)> bearer(std::function<std::string()> token);
+/// Authorizes a request with a token, unless that is empty.
+void add_bearer_token(HttpRequest& request, const std::string& token);
 
 /// The text of a file of the user's settings; empty if there is none.
 std::string read_settings(const std::string& path);

@@ -2,6 +2,8 @@
 
 #include <curl/curl.h>
 
+#include <algorithm>
+#include <array>
 #include <memory>
 
 #include "core/text.hpp"
@@ -48,24 +50,6 @@ ParsedUrl parse_url(const std::string& url) {
 
 using CurlText = std::unique_ptr<char, decltype(&curl_free)>;
 
-/// A command's other words may be tokens or passwords.
-std::string redacted_command(const std::string& url) {
-  const std::string command = url.substr(url.find(':') + 1);
-  std::string program;
-  std::string shard;
-  for (std::string_view word : split(command, ' ')) {
-    if (program.empty() && word.find('=') == npos) {
-      program = word;
-      continue;
-    }
-    word = word.substr(0, word.find('?'));
-    word = word.substr(word.rfind('/') + 1);
-    if (shard.empty() && (word.find(".tar") != npos || word.find(".tgz") != npos))
-      shard = word.substr(0, word.find_last_not_of("'\";") + 1);
-  }
-  return cat("pipe:", program, " ...", shard.empty() ? "" : " ", shard);
-}
-
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
 
 }  // namespace
@@ -99,6 +83,21 @@ std::pair<std::string, std::string> login_of(const std::string& url) {
   return {parsed.get(CURLUPART_USER, CURLU_URLDECODE), parsed.get(CURLUPART_PASSWORD, CURLU_URLDECODE)};
 }
 
+RequestTarget request_target_of(const std::string& url) {
+  const ParsedUrl parsed = parse_url(url);
+  const std::string port = parsed.get(CURLUPART_PORT, CURLU_NO_DEFAULT_PORT);
+  return {cat(parsed.get(CURLUPART_HOST), port.empty() ? "" : ":", port), parsed.get(CURLUPART_PATH),
+          parsed.get(CURLUPART_QUERY)};
+}
+
+std::vector<std::string> query_parameters(const std::string& url) {
+  const std::string_view sent = std::string_view(url).substr(0, url.find('#'));
+  const std::size_t mark = sent.find('?');
+  if (mark == npos || !has_siblings(url) || is_in_store(url) || local_path(url)) return {};
+  const std::vector<std::string_view> parameters = split(sent.substr(mark + 1), '&');
+  return {parameters.begin(), parameters.end()};
+}
+
 std::string escaped(std::string_view text) {
   if (text.empty()) return {};  // libcurl would take the length 0 as "measure it"
   return CurlText(curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free).get();
@@ -129,39 +128,21 @@ std::optional<std::string> local_path(const std::string& url) {
       .substr(relative ? 1 : 0);
 }
 
-// By position rather than by parsing, so that a malformed URL gives nothing away either.
-std::string redacted(const std::string& url) {
-  if (scheme_of(url) == "pipe") return redacted_command(url);
-  const std::size_t slashes = url.find("://");
-  if (slashes == npos || scheme_of(url) == "file" || scheme_of(url).empty()) return url;
-  const std::size_t host = slashes + 3;
-  if (is_in_store(url) && url.find_first_of("@:", host) >= url.find('/', host)) return url;
-  std::string plain = url.substr(0, url.find('?'));
-  const std::size_t path = ParsedUrl(url).status() == CURLUE_OK ? plain.find('/', host) : npos;
-  if (const std::size_t at = plain.rfind('@', path); at != npos && at >= host)
-    plain.erase(host, at + 1 - host);
-  return plain;
-}
-
-std::string numbers_in_query(const std::string& url) {
-  const std::size_t mark = url.find('?');
-  if (!is_web(url) || mark == npos) return {};
-  std::string kept;
-  for (const std::string_view parameter : split(std::string_view(url).substr(mark + 1), '&')) {
-    const std::string_view value = parameter.substr(parameter.find('=') + 1);
-    if (value.size() <= 9 && parse_number<unsigned>(value)) kept += cat(kept.empty() ? "?" : "&", parameter);
-  }
-  return kept;
-}
-
-std::string shown(const std::string& url) { return printable(redacted(url)); }
-
 std::string file_name(const std::string& url) {
-  if (is_in_store(url)) return url.substr(url.rfind('/') + 1);
   if (!has_siblings(url)) return redacted(url);
-  std::string path = local_path(url).value_or(url.substr(0, url.find_first_of("?#")));
-  if (!local_path(url) && path.find('%') != npos) path = parse_url(url).get(CURLUPART_PATH, CURLU_URLDECODE);
+  const std::optional<std::string> local = local_path(url);
+  std::string path =
+      local && scheme_of(url) == "file" ? *local : without_credentials(url).value_or(redacted(url));
+  if (!local && !is_in_store(url) && path.find('%') != npos) path = unescaped(path);
   return path.substr(path.rfind('/') + 1);
+}
+
+bool has_shard_ending(std::string_view name) {
+  constexpr std::array endings{".tar",      ".tgz",    ".tbz",     ".tbz2",    ".txz",
+                               ".tzst",     ".tar.gz", ".tar.bz2", ".tar.xz",  ".tar.zst",
+                               ".tar.lzma", ".tar.lz", ".tar.lz4", ".tar.lzo", ".tar.z"};
+  return std::ranges::any_of(
+      endings, [lower = lower_case(name)](const char* ending) { return lower.ends_with(ending); });
 }
 
 bool has_siblings(const std::string& url) { return url != "-" && scheme_of(url) != "pipe"; }

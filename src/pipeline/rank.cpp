@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <fstream>
 
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
+#include "wds/core/warning.hpp"
 
 namespace wds {
 namespace {
@@ -17,7 +20,7 @@ struct Launcher {
   bool rank_is_set_without_ranks = false;  // a plain process inside sbatch sees SLURM_PROCID
 };
 
-constexpr std::array<Launcher, 4> launchers{{
+constexpr std::array<Launcher, 4> known_launchers{{
     {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
      "OMPI_COMM_WORLD_LOCAL_SIZE"},
@@ -39,6 +42,37 @@ std::optional<unsigned> leading_number_in(const char* variable) {
   return parse_number<unsigned>(text.substr(0, text.find_first_of("(,")));
 }
 
+/// Whether Slurm's task is a shell that waits for commands. It is taken for one if it cannot be seen.
+bool task_is_interactive() {
+  const auto task = leading_number_in("SLURM_TASK_PID");
+  std::ifstream words(task ? cat("/proc/", *task, "/cmdline") : "");
+  std::string word;
+  if (!std::getline(words, word, '\0')) return true;
+  constexpr std::array<std::string_view, 8> shells{"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish"};
+  if (std::ranges::count(shells, word.substr(word.find_last_of("/-") + 1)) == 0) return false;
+  while (std::getline(words, word, '\0')) {
+    if (word == "--rcfile" || word == "--init-file") {
+      std::getline(words, word, '\0');
+    } else if (!word.starts_with('-')) {
+      return false;  // It runs a script or a command.
+    }
+  }
+  return true;
+}
+
+/// `srun --pty bash` gives only task 0 a terminal, so a program typed there runs alone. Steps that are
+/// started from that shell inherit SLURM_PTY_PORT, but their tasks are not such shells.
+bool is_alone_in_slurm_shell() {
+  return environment("SLURM_PTY_PORT") && environment("SLURM_PROCID") == "0" && task_is_interactive();
+}
+
+/// With `--mpi=pmi2`, srun sets PMI's variables too. MPICH's own launcher adds the local ones.
+bool is_set_by_slurm(const Launcher& launcher) {
+  const std::string_view name = launcher.rank;
+  return name == "SLURM_PROCID" || (name == "PMI_RANK" && !environment(launcher.local_size) &&
+                                    environment(launcher.world_size) == environment("SLURM_STEP_NUM_TASKS"));
+}
+
 void check_rank(const RankInfo& info, const char* rank_name, const char* size_name) {
   if (info.rank < info.world_size) return;
   throw UsageError(cat(rank_name, " is ", info.rank, " and ", size_name, " is ", info.world_size,
@@ -49,6 +83,9 @@ void check_rank(const RankInfo& info, const char* rank_name, const char* size_na
 
 RankInfo discover_rank(std::optional<unsigned> rank, std::optional<unsigned> world_size) {
   RankInfo info;
+  std::vector<Launcher> launchers(known_launchers.begin(), known_launchers.end());
+  const bool is_alone = is_alone_in_slurm_shell();
+  if (is_alone) std::erase_if(launchers, is_set_by_slurm);
   for (const Launcher& launcher : launchers) {
     if (const auto local_size = leading_number_in(launcher.local_size)) {
       info.local_size = std::max(*local_size, 1U);
@@ -80,7 +117,14 @@ RankInfo discover_rank(std::optional<unsigned> rank, std::optional<unsigned> wor
     info.rank = *rank;
     info.world_size = *world_size;
     check_rank(info, launcher.rank, launcher.world_size);
-    break;
+    return info;
+  }
+  static std::atomic<bool> has_warned = false;
+  if (is_alone && leading_number_in("SLURM_STEP_NUM_TASKS") > 1U && !has_warned.exchange(true)) {
+    warn(
+        "this process was started in the shell of 'srun --pty', so it reads all the data as the only rank; "
+        "for "
+        "several, start it with srun or torchrun, or set RANK and WORLD_SIZE");
   }
   return info;
 }

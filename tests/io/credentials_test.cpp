@@ -74,3 +74,72 @@ TEST_CASE("credentials show in no sample, message, state or cache name") {
   CHECK(seen == Mentions("s0.tar", "s1.tar"));
   CHECK(seen.find("SECRET") == std::string::npos);
 }
+
+TEST_CASE("a 401 asks once for a new token") {
+  std::atomic<int> issued = 0;
+  Server server([&](const Request& request) {
+    const bool is_valid = request.header("authorization") == "Bearer 2";
+    return is_valid ? file_reply(request, numbered_tar("a", 1)) : reply(401);
+  });
+  IoOptions io{.gs = {server.url(), [&] { return cat(++issued); }}};
+  const bool by_header = GENERATE(false, true);
+  if (by_header)
+    io = {.headers = {{server.url(), {}, [&] {
+                         return Headers{{"Authorization", cat("Bearer ", ++issued)}};
+                       }}}};
+  const std::string url = by_header ? server.url("a.tar") : "gs://b/a.tar";
+  CHECK(labels(dataset(url), {.io = io}) == Keys{"a-0"});
+  CHECK(read_until_error(dataset(url), {.io = io}).error == Mentions("401"));
+  CHECK(issued == 4);
+}
+
+TEST_CASE("Google's default credentials come from gcloud, which is kept from the metadata service") {
+  const TempFolder folder;
+  const std::string gcloud = folder.write(
+      "gcloud", cat("#!/bin/sh\ncd ", folder.path(),
+                    "\necho \"$NO_GCE_CHECK $CLOUDSDK_CORE_CHECK_GCE_METADATA $*\" >> calls\ncat token"));
+  std::filesystem::permissions(gcloud, std::filesystem::perms::owner_all);
+  std::string valid = "Bearer first";
+  const Server store([&](const Request& request) {
+    if (request.target == "/b/last.tar") valid = "Bearer second";
+    const bool is_public = request.target == "/b/public.tar" && !request.headers.contains("authorization");
+    return is_public || request.header("authorization") == valid ? file_reply(request, numbered_tar("a", 1))
+                                                                 : reply(401);
+  });
+  const Environment variables({{"STORAGE_EMULATOR_HOST", store.url()},
+                               {"PATH", folder.path() + ":/usr/bin:/bin"},
+                               {"GOOGLE_APPLICATION_CREDENTIALS", folder.write("key.json", "{}")}});
+  const std::string call = "true false --quiet auth application-default print-access-token\n";
+  folder.write("token", "first\n");
+  CHECK(labels(dataset("gs://b/{0..7}.tar", {.workers = 4})).size() == 8);
+  CHECK(read_file(folder / "calls") == call);
+  folder.write("token", "second\n");
+  CHECK(labels(dataset("gs://b/last.tar")).size() == 1);
+  CHECK(read_file(folder / "calls") == call + call);
+
+  Warnings warnings;
+  const Environment lacking(
+      {{"PATH", folder / "none"}, {"GOOGLE_APPLICATION_CREDENTIALS", folder.write("other.json", "{}")}});
+  CHECK(labels(dataset("gs://b/public.tar")).size() == 1);
+  CHECK(read_until_error(dataset("gs://b/0.tar")).error == Mentions("401", "gcloud"));
+  CHECK(warnings.text() == Mentions("gcloud", "not found"));
+}
+
+TEST_CASE("Google's metadata service is asked only when that is turned on") {
+  Server metadata([](const Request& request) {
+    const bool is_right = request.header("metadata-flavor") == "Google" &&
+                          request.target == "/computeMetadata/v1/instance/service-accounts/default/token";
+    return is_right ? reply(200, R"({"access_token": "own", "expires_in": 3599, "token_type": "Bearer"})")
+                    : reply(403);
+  });
+  const Server store([](const Request& request) {
+    return request.header("authorization") == "Bearer own" ? file_reply(request, numbered_tar("a", 1))
+                                                           : reply(401);
+  });
+  const Environment variables(
+      {{"STORAGE_EMULATOR_HOST", store.url()}, {"GCE_METADATA_HOST", metadata.url().substr(7)}});
+  CHECK(read_until_error(dataset("gs://b/0.tar")).error == Mentions("401", "WDS_CLOUD_METADATA=1"));
+  CHECK(metadata.requests().empty());
+  CHECK(labels(dataset("gs://b/{0..3}.tar"), {.io = {.cloud_metadata = true}}).size() == 4);
+  CHECK(metadata.requests().size() == 1);
+}

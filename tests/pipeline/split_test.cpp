@@ -197,6 +197,32 @@ TEST_CASE("the rank is read when iteration starts, and an explicit one wins") {
   CHECK(labels(by_shards(data.paths, 1, false), as_rank(0, 1)) == data.keys);
 }
 
+TEST_CASE("a program typed into the shell of 'srun --pty' runs alone, and the steps started there do not") {
+  const Warnings quiet;
+  const Environment step({{"SLURM_PROCID", "0"},
+                          {"SLURM_STEP_NUM_TASKS", "4"},
+                          {"SLURM_PTY_PORT", "40000"},
+                          {"PMI_RANK", "0"},
+                          {"PMI_SIZE", "4"}});
+  const TempFolder folder;
+  const auto world_size_under = [&](const std::string& task) {
+    // The task tells its id, and then waits for a line that comes only with its end.
+    const Process process(
+        {"sh", "-c",
+         cat("cd ", folder.path(), "; rm -f id in; mkfifo in; exec 3<>in; ",
+             "echo 'echo $$ > new; mv new id; read line' | tee script >&3; exec ", task, " <&3")});
+    REQUIRE(eventually([&] { return std::filesystem::exists(folder / "id"); }));
+    const Environment own(Variables{{"SLURM_TASK_PID", std::string(trim(read_file(folder / "id")))}});
+    std::filesystem::remove(folder / "id");
+    return discover_rank().world_size;
+  };
+  CHECK(world_size_under("bash --norc") == 1);
+  CHECK(world_size_under("bash script") == 4);
+  CHECK(discover_rank().world_size == 1);
+  const Environment torchrun({{"RANK", "1"}, {"WORLD_SIZE", "2"}});
+  CHECK(discover_rank().world_size == 2);
+}
+
 TEST_CASE("each launcher's variables are understood, and wrong ones refused") {
   const auto found = [](const Variables& variables) {
     const Environment launcher(variables);

@@ -39,12 +39,30 @@ struct Isolation {
                              "AWS_ENDPOINT_URL_S3",
                              "HF_TOKEN",
                              "HF_HOME",
+                             "HUGGING_FACE_HUB_TOKEN",
+                             "SLURM_PTY_PORT",
+                             "SLURM_TASK_PID",
+                             "WDS_CACHE_COMMANDS",
+                             "WDS_CLOUD_METADATA",
+                             "AWS_DEFAULT_PROFILE",
+                             "AWS_CA_BUNDLE",
+                             "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS",
+                             "AWS_ROLE_ARN",
+                             "AWS_WEB_IDENTITY_TOKEN_FILE",
+                             "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+                             "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+                             "AWS_EC2_METADATA_DISABLED",
+                             "GOOGLE_APPLICATION_CREDENTIALS",
+                             "CLOUDSDK_CONFIG",
                              "SSL_CERT_FILE",
                              "CURL_CA_BUNDLE"}) {
       ::unsetenv(name);
     }
-    for (const char* name : {"AWS_ENDPOINT_URL", "STORAGE_EMULATOR_HOST", "HF_ENDPOINT"})
+    for (const char* name :
+         {"AWS_ENDPOINT_URL", "STORAGE_EMULATOR_HOST", "HF_ENDPOINT", "AWS_EC2_METADATA_SERVICE_ENDPOINT"})
       ::setenv(name, "http://127.0.0.1:1", 1);
+    for (const char* name : {"AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL_SSO"}) ::setenv(name, "localhost", 1);
+    ::setenv("GCE_METADATA_HOST", "127.0.0.1:1", 1);
     ::setenv("HOME", home.path().c_str(), 1);
     ::setenv("XDG_CACHE_HOME", (home / "cache").c_str(), 1);
   }

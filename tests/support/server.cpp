@@ -148,6 +148,47 @@ std::vector<Request> Server::requests() {
   return requests_;
 }
 
+Tunnel::Tunnel(int target_port) : closing_(::eventfd(0, EFD_CLOEXEC)) {
+  listener_ = bound_socket(port_);
+  ::listen(listener_.get(), 16);
+  acceptor_ = std::jthread([this, target_port] {
+    std::list<std::jthread> clients;
+    std::array<pollfd, 2> watched{{{listener_.get(), POLLIN, 0}, {closing_.get(), POLLIN, 0}}};
+    while (::poll(watched.data(), watched.size(), -1) < 0 || watched[1].revents == 0) {
+      if (watched[0].revents == 0) continue;
+      clients.emplace_back(
+          [this, target_port, socket = ::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)] {
+            relay(wds::Descriptor(socket), target_port);
+          });
+    }
+  });
+}
+
+Tunnel::~Tunnel() { ::eventfd_write(closing_.get(), 1); }
+
+std::string Tunnel::url() const { return cat("http://127.0.0.1:", port_); }
+
+void Tunnel::relay(const wds::Descriptor& client, int target_port) const {
+  std::array<char, 16384> block{};
+  for (std::string head; !head.ends_with("\r\n\r\n"); head += block[0]) {
+    if (::recv(client.get(), block.data(), 1, 0) <= 0) return;
+  }
+  const wds::Descriptor target(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const sockaddr_in address = loopback(target_port);
+  if (::connect(target.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) return;
+  const std::string_view established = "HTTP/1.1 200 OK\r\n\r\n";
+  ::send(client.get(), established.data(), established.size(), MSG_NOSIGNAL);
+  std::array<pollfd, 3> ends{
+      {{client.get(), POLLIN, 0}, {target.get(), POLLIN, 0}, {closing_.get(), POLLIN, 0}}};
+  while (::poll(ends.data(), ends.size(), -1) > 0 && ends[2].revents == 0) {
+    const std::size_t from = ends[0].revents != 0 ? 0 : 1;
+    const ssize_t got = ::recv(ends[from].fd, block.data(), block.size(), 0);
+    if (got <= 0 ||
+        ::send(ends[1 - from].fd, block.data(), static_cast<std::size_t>(got), MSG_NOSIGNAL) != got)
+      return;
+  }
+}
+
 int free_port() {
   int port = 0;
   bound_socket(port);
@@ -164,7 +205,7 @@ Nginx::Nginx(const TempFolder& root, const std::string& directives) {
   shell(home_,
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem -out "
         "cert.pem "
-        "-subj /CN=test -addext subjectAltName=IP:127.0.0.1");
+        "-subj /CN=test -addext subjectAltName=IP:127.0.0.1,DNS:localhost");
   home_.write("nginx.conf", cat("daemon off; master_process off; pid nginx.pid; events {}\n"
                                 "http { log_format short '$connection $request_uri $status "
                                 "$body_bytes_sent'; access_log access.log short;\n"

@@ -70,6 +70,23 @@ class Server {
   std::jthread acceptor_;
 };
 
+/// An HTTPS proxy that leads every tunnel to one port on loopback, whatever host is asked for.
+class Tunnel {
+ public:
+  explicit Tunnel(int target_port);
+  ~Tunnel();
+
+  std::string url() const;
+
+ private:
+  void relay(const wds::Descriptor& client, int target_port) const;
+
+  wds::Descriptor listener_;
+  wds::Descriptor closing_;
+  int port_ = 0;
+  std::jthread acceptor_;
+};
+
 /// A port that nothing listens on at the moment.
 int free_port();
 
@@ -82,6 +99,7 @@ class Nginx {
 
   std::string url(const std::string& path) const;
   std::string tls_url(const std::string& path) const;
+  int tls_port() const { return tls_port_; }
   std::string certificate() const { return home_ / "cert.pem"; }
 
   /// One line for each finished request: the connection's number, the target, the status and the bytes sent.

@@ -20,8 +20,8 @@ using Headers = std::map<std::string, std::string>;
 struct OriginHeaders {
   std::string origin{};  ///< A URL, of which the scheme, host and port count: "https://example.org".
   Headers headers{};
-  /// Gives further headers for each request, for credentials that expire. Called from several threads at
-  /// once.
+  /// Gives further headers for each request, for credentials that expire. After a 401, the request is made
+  /// once more. Called from several threads at once.
   std::function<Headers()> fresh{};
 };
 
@@ -31,7 +31,7 @@ struct S3Keys {
   std::string session_token{};
 };
 
-/// What is left empty comes from the AWS variables and files.
+/// What is left empty comes from the AWS variables and files: keys, a role, single sign-on or a command.
 struct S3Options {
   std::string endpoint{};
   std::string region{};
@@ -53,6 +53,9 @@ struct CacheOptions {
   std::string folder{};  ///< By default `WDS_CACHE`; with neither, nothing is cached.
   std::optional<std::uint64_t>
       max_bytes{};  ///< By default `WDS_CACHE_SIZE`; with neither, as the disk allows.
+  /// Also keeps the shards that `pipe:` commands give, as `WDS_CACHE_COMMANDS=1` does. Nothing can tell
+  /// whether such a copy is still current, so it serves until it is evicted.
+  bool commands = false;
 };
 
 /// Opens a URL of the user's own scheme. Reads that wait should end, with any exception, once `stop` is set.
@@ -76,6 +79,9 @@ struct IoOptions {
   TokenServiceOptions hf{};
   /// By the scheme's name in lower case, as "mine" for `mine://...`. These come before the library's own.
   std::map<std::string, OpenSource> schemes{};
+  /// Lets the metadata service of an AWS or Google machine or container be asked for credentials, as
+  /// `WDS_CLOUD_METADATA=1` does.
+  bool cloud_metadata = false;
 };
 
 }  // namespace wds

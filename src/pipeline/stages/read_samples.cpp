@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <chrono>
 
 #include "core/errors.hpp"
 #include "format/joined_reader.hpp"
@@ -21,6 +22,40 @@ struct ReadCheckpoint {
   auto members() { return std::tie(shard, sample_in_shard, offset, key_hash, shard_bytes); }
 };
 
+using ReadClock = std::chrono::steady_clock;
+
+/// Tells when to ask a server for the next shard, from how long shards have taken to arrive and how fast this
+/// one is being used up. It decides no order.
+class ShardTimer {
+ public:
+  /// Notes the wait for a shard's first sample.
+  void start_shard(ReadClock::duration waited, bool was_asked_early, std::uint64_t index,
+                   std::uint64_t offset) {
+    const bool was_too_late = was_asked_early && waited > std::chrono::milliseconds(20);
+    lead_ = std::clamp<Seconds>(2 * waited + (was_too_late ? lead_ : Seconds()), lead_, longest_lead);
+    start_ = ReadClock::now();
+    first_index_ = index;
+    first_offset_ = offset;
+  }
+
+  /// Whether it is time, by the number of samples that are left or else by the bytes.
+  bool is_due(std::uint64_t index, std::optional<std::uint64_t> end, std::uint64_t offset,
+              std::uint64_t size) const {
+    const auto done = static_cast<double>(end ? index - first_index_ : offset - first_offset_);
+    const auto left = static_cast<double>(end ? *end - index : size - std::min(size, offset));
+    return done > 0 && Seconds(ReadClock::now() - start_) * left / done <= lead_;
+  }
+
+ private:
+  using Seconds = std::chrono::duration<double>;
+  static constexpr Seconds longest_lead{30};
+
+  Seconds lead_{};
+  ReadClock::time_point start_;
+  std::uint64_t first_index_ = 0;
+  std::uint64_t first_offset_ = 0;
+};
+
 /// A shard's samples take neighbouring positions: also bad ones, and lost ones that were counted or that the
 /// saved run had passed. Indexes are numbers of samples in the whole file.
 struct OpenShard {
@@ -34,6 +69,8 @@ struct OpenShard {
   std::optional<ShardReader::Known> known{};
   bool logged = false;
   bool nears_end = false;
+  bool was_asked_early = false;
+  std::optional<bool> is_remote{};  ///< Known once a sample has been read.
 
   const Shard& shard() const { return item.as<Shard>(); }
 };
@@ -133,11 +170,16 @@ class ReadCursor final : public Stage {
       return;
     }
     using Reading = ShardReader::Access;
+    const ReadClock::time_point asked = open.is_remote ? ReadClock::time_point() : ReadClock::now();
     std::optional<Sample> sample = reader_of(open).read(
         open.index, access == Access::sparse ? Reading::sparse : Reading::sequential, with_data);
     if (!sample && open.index < open.known_end)
       open.reader->first().fail_stale(cat("ends before sample ", open.index));
     if (!sample) return;
+    if (!open.is_remote) {
+      open.is_remote = opener_.is_on_server(open.shard().url);
+      timer_.start_shard(ReadClock::now() - asked, open.was_asked_early, open.index, sample->offset);
+    }
     sample->padding = open.shard().padding;
     item.real_samples = sample->padding ? 0 : 1;
     item.value = std::make_shared<Sample>(std::move(*sample));
@@ -168,7 +210,14 @@ class ReadCursor final : public Stage {
     }
     empty_shards_ = 0;
     if (!unmatched_.empty()) check_field_names(sample, reader);
-    if (access == Access::prefetch && !looked_ahead_ && open.nears_end) prepare_next_shard();
+    if (access != Access::prefetch) return;
+    const bool is_remote = open.is_remote.value_or(false);
+    if (looked_ahead_) {
+      if (is_remote) advance_next_shard();
+    } else if (open.nears_end || (is_remote && timer_.is_due(open.index, open.end, sample.offset,
+                                                             reader.stored_size().value_or(0)))) {
+      prepare_next_shard();
+    }
   }
 
   /// Warns of a name in `ReadOptions::fields` that none of the first samples has.
@@ -203,7 +252,17 @@ class ReadCursor final : public Stage {
     } catch (const std::exception&) {
       upcoming_failure_ = std::current_exception();
     }
-    if (upcoming_ && upcoming_->index == 0) reader_of(*upcoming_).prepare();
+    if (!upcoming_ || upcoming_->index != 0) return;
+    upcoming_->was_asked_early = true;
+    reader_of(*upcoming_).prepare();
+  }
+
+  /// A connection is set up only while it is attended to, which the rest of this shard may not need.
+  void advance_next_shard() {
+    if (!upcoming_ || !upcoming_->reader || ReadClock::now() - last_advance_ < std::chrono::milliseconds(2))
+      return;
+    upcoming_->reader->prepare();
+    last_advance_ = ReadClock::now();
   }
 
   std::optional<OpenShard> pull_shard() {
@@ -266,6 +325,8 @@ class ReadCursor final : public Stage {
   std::optional<OpenShard> upcoming_;
   std::exception_ptr upcoming_failure_;
   bool looked_ahead_ = false;
+  ShardTimer timer_;
+  ReadClock::time_point last_advance_;
   std::optional<ReadCheckpoint> last_;
   unsigned empty_shards_ = 0;
   std::vector<std::vector<std::string>> unmatched_;

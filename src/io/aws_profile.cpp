@@ -1,0 +1,100 @@
+#include "io/aws_profile.hpp"
+
+#include "core/text.hpp"
+#include "io/stores.hpp"
+#include "io/url.hpp"
+
+namespace wds {
+namespace {
+
+using AwsSettings = std::map<std::string, std::string>;
+
+std::string read_aws_file(const char* variable, const char* name) {
+  std::string path = environment(variable).value_or(cat("~/.aws/", name));
+  if (path.starts_with("~/")) path.replace(0, 1, environment("HOME").value_or(""));
+  return read_settings(path);
+}
+
+/// The section "[name]" or "[kind name]". The INI libraries cut lines at 200 bytes, and a session token is
+/// longer.
+AwsSettings aws_section(std::string_view text, std::string_view kind, std::string_view name) {
+  AwsSettings settings;
+  bool chosen = false;
+  std::string parent;
+  std::size_t parents_indent = 0;
+  for (const std::string_view whole_line : split(text, '\n')) {
+    const std::string_view line = trim(whole_line);
+    const std::size_t equals = line.find('=');
+    if (line.starts_with('[')) {
+      const std::string_view section = trim(line.substr(1, line.find(']') - 1));
+      chosen = section == name ||
+               (section.starts_with(cat(kind, " ")) && trim(section.substr(kind.size())) == name);
+      parent.clear();
+    } else if (chosen && equals != std::string_view::npos && !line.starts_with('#') &&
+               !line.starts_with(';')) {
+      const std::string key = lower_case(trim(line.substr(0, equals)));
+      const std::string_view value = trim(line.substr(equals + 1));
+      const std::size_t indent = whole_line.find_first_not_of(" \t");
+      if (!parent.empty() && indent > parents_indent) {
+        settings[cat(parent, ".", key)] = value;
+        continue;
+      }
+      settings[key] = value;
+      parent = value.empty() ? key : "";
+      parents_indent = indent;
+    }
+  }
+  return settings;
+}
+
+}  // namespace
+
+AwsProfile::AwsProfile(std::string name)
+    : name_(std::move(name)),
+      settings_(aws_section(read_aws_file("AWS_SHARED_CREDENTIALS_FILE", "credentials"), "profile", name_)) {
+  settings_.merge(aws_section(read_aws_file("AWS_CONFIG_FILE", "config"), "profile", name_));
+}
+
+std::optional<std::string> AwsProfile::name_in_environment() {
+  const auto name = environment("AWS_PROFILE");
+  return name ? name : environment("AWS_DEFAULT_PROFILE");
+}
+
+AwsProfile AwsProfile::chosen() { return AwsProfile(name_in_environment().value_or("default")); }
+
+std::string AwsProfile::operator[](const std::string& key) const {
+  const auto found = settings_.find(key);
+  return found == settings_.end() ? "" : found->second;
+}
+
+std::string AwsProfile::s3_endpoint() const {
+  if (has("services")) {
+    AwsSettings services =
+        aws_section(read_aws_file("AWS_CONFIG_FILE", "config"), "services", (*this)["services"]);
+    if (!services["s3.endpoint_url"].empty()) return services["s3.endpoint_url"];
+  }
+  return (*this)[has("s3.endpoint_url") ? "s3.endpoint_url" : "endpoint_url"];
+}
+
+std::string AwsProfile::identity() const {
+  std::string text = cat(environment("AWS_CONFIG_FILE").value_or(""), "\n", name_);
+  for (const auto& [key, value] : settings_) text += cat("\n", key, "=", value);
+  return text;
+}
+
+std::string aws_region(const std::string& given, const AwsProfile& profile) {
+  std::string region = given;
+  for (const char* variable : {"AWS_REGION", "AWS_DEFAULT_REGION"}) {
+    if (region.empty()) region = trim(environment(variable).value_or(""));
+  }
+  if (region.empty()) region = profile["region"];
+  if (escaped(region) != region)
+    throw UsageError(cat("the region ", quote(region), " has odd characters; give one such as eu-west-1"));
+  return region.empty() ? "us-east-1" : region;
+}
+
+std::string aws_ca_bundle(const AwsProfile& profile) {
+  return environment("AWS_CA_BUNDLE").value_or(profile["ca_bundle"]);
+}
+
+}  // namespace wds

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+
+namespace wds {
+
+/// Decides whether a reader that passes over some members asks for the others by range, or streams them all.
+/// One planner serves a worker's shards in turn, since they are much alike.
+class RangePlanner {
+ public:
+  /// Notes how long the server took to begin an answer.
+  void note_latency(std::chrono::duration<double> latency);
+  void note_read(std::uint64_t bytes);
+  void note_gap(std::uint64_t bytes);
+
+  /// Whether a new request is quicker than reading through a gap of this size.
+  bool is_worth_a_request(std::uint64_t gap) const;
+
+  /// Whether such gaps have lately been larger than all that was read.
+  bool uses_ranges() const { return skipped_ > read_; }
+
+  /// How many bytes to ask for, when `wanted` are needed now and `run` have been read since the last gap.
+  static std::uint64_t range_size(std::uint64_t wanted, std::uint64_t run);
+
+ private:
+  void forget_the_past();
+
+  std::uint64_t read_ = 0;
+  std::uint64_t skipped_ = 0;
+  unsigned answers_ = 0;
+  std::chrono::duration<double> least_latency_ = std::chrono::hours(1);
+};
+
+}  // namespace wds
