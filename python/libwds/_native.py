@@ -7,7 +7,9 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from ._botocore import with_session_settings
 from ._functions import Function
+from ._options import IoOptions
 from ._shards import Shards
 
 if TYPE_CHECKING:
@@ -41,6 +43,8 @@ class Binder:
         if callable(value):
             self._kept.append(functools.partial(value))
             return weakref.proxy(self._kept[-1])
+        if isinstance(value, IoOptions) and getattr(value.s3, "session", None) is not None:
+            value = dataclasses.replace(value, s3=with_session_settings(value.s3, value.cloud_metadata))
         if dataclasses.is_dataclass(value):
             return self(vars(value))
         if isinstance(value, Mapping):

@@ -39,13 +39,16 @@ class CacheOptions:
 
     folder: Path | None = None
     max_bytes: int | None = None
+    _: KW_ONLY
+    commands: bool = False
+    """Also keeps the shards that `pipe:` commands give, as `WDS_CACHE_COMMANDS=1` does. They serve until evicted."""
 
 
 @dataclass(frozen=True)
 class OriginHeaders:
     """HTTP headers for one server, such as "https://example.org". No redirect can lead them to another.
 
-    `fresh` gives further headers for each request, for credentials that expire.
+    `fresh` gives further headers for each request, for credentials that expire. After a 401, it is asked once more.
     """
 
     origin: str
@@ -73,6 +76,8 @@ class S3Options:
     region: str | None = None
     keys: S3Keys | Callable[[], S3Keys] | None = field(default=None, repr=False)
     anonymous: bool = False
+    session: object = field(default=None, repr=False)
+    """A botocore or boto3 `Session`, which gives the keys, the region and the endpoint. It does not pickle."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +106,8 @@ class IoOptions:
     hf: TokenServiceOptions = TokenServiceOptions()
     schemes: Mapping[str, Callable[[str], IO[bytes]]] = field(default_factory=dict)
     """For each scheme of your own, a function that opens a URL as a binary file, or raises `FileNotFoundError`."""
+    cloud_metadata: bool = False
+    """Lets the cloud's metadata service be asked for a machine's own credentials, as `WDS_CLOUD_METADATA=1` does."""
 
 
 @dataclass(frozen=True, kw_only=True)

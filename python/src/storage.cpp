@@ -123,11 +123,13 @@ IoOptions io_options_from(const Arguments& io) {
                     .retries = io.get<unsigned>("retries"),
                     .backoff = Seconds(io.get<double>("backoff")),
                     .limits = limits_from(io.nested("limits")),
-                    .cache = {cache.text("folder"), cache.optional<std::uint64_t>("max_bytes")},
+                    .cache = {cache.text("folder"), cache.optional<std::uint64_t>("max_bytes"),
+                              cache.get<bool>("commands")},
                     .s3 = {s3.text("endpoint"), s3.text("region"), getter_of(s3, "keys", keys_from),
                            s3.get<bool>("anonymous")},
                     .gs = service_from(io.nested("gs")),
-                    .hf = service_from(io.nested("hf"))};
+                    .hf = service_from(io.nested("hf")),
+                    .cloud_metadata = io.get<bool>("cloud_metadata")};
   for (const nb::handle entry : io["headers"]) {
     const Arguments origin(entry);
     options.headers.push_back(

@@ -1,8 +1,10 @@
 import gzip
 import io
 import os
+import pathlib
 import pickle
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -34,6 +36,52 @@ def test_object_stores_get_their_endpoints_and_credentials(shards, serve):
         == ALL[:35]
     )
     assert seen == {"AWS4-HMAC-SHA256 Credential=ID", "Bearer token"}
+
+
+@pytest.fixture
+def aws_home(monkeypatch, tmp_path):
+    """Keeps the user's AWS settings away, and leads every service to loopback."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.delenv("WDS_CLOUD_METADATA", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")
+    monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", "http://127.0.0.1:1")
+    (tmp_path / ".aws").mkdir()
+    return tmp_path
+
+
+def test_a_botocore_session_gives_keys_and_asks_for_metadata_only_by_choice(shards, serve, aws_home, monkeypatch):
+    packages = pathlib.Path(os.environ.get("WDS_AWS_ROOT", "none"), "lib/python3.12/site-packages")
+    monkeypatch.setattr(sys, "path", [*sys.path, str(packages)])
+    botocore = pytest.importorskip("botocore.session")
+    signers, asked = set(), []
+    store = serve(shards.parent, lambda request: signers.add(tuple(request.headers["Authorization"].split("/")[:3:2])))
+    keys_json = '{"Version": 1, "AccessKeyId": "%s", "SecretAccessKey": "s", "Token": "t", "Expiration": "%s"}'
+    (aws_home / "own").write_text(keys_json % ("OWN", "2099-01-01T00:00:00Z"))
+    (aws_home / "work").write_text(keys_json % ("WORK", "2099-01-01T00:00:00Z"))
+    (aws_home / ".aws/config").write_text(
+        f"[profile work]\nregion = eu-west-3\ncredential_process = cat {aws_home}/work\n"
+        "[profile role]\nrole_arn = arn:aws:iam::1:role/r\ncredential_source = EcsContainer\n"
+    )
+    monkeypatch.setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", serve(aws_home, asked.append) + "/own")
+
+    def read(profile, **options):
+        s3 = wds.S3Options(endpoint=store, session=botocore.Session(profile=profile))
+        return keys(run(wds.dataset(f"s3://{shards.name}/part-{{0..4}}.tar"), io=wds.IoOptions(s3=s3, **options)))
+
+    assert read("work") == ALL and signers == {("AWS4-HMAC-SHA256 Credential=WORK", "eu-west-3")}
+    for profile in None, "role":
+        with pytest.raises(wds.UsageError, match="cloud_metadata"):
+            read(profile)
+    assert not asked
+    assert read(None, cloud_metadata=True) == ALL and ("AWS4-HMAC-SHA256 Credential=OWN", "us-east-1") in signers
+
+
+def test_a_command_is_cached_by_choice(shards, tmp_path):
+    command = wds.dataset(f"pipe:mkdir {tmp_path}/once && cat {shards}/part-0.tar")
+    options = wds.IoOptions(cache=wds.CacheOptions(tmp_path / "cache", commands=True))
+    assert keys(run(command, io=options)) == keys(run(command, io=options)) == ALL[: SIZES[0]]
 
 
 @pytest.mark.parametrize("can_seek", [True, False])

@@ -33,16 +33,27 @@ bool names_metadata_service(const std::string& file) {
          text.find("//metadata") != std::string::npos;
 }
 
+/// gcloud asks the metadata address even when told not to, so it is given one that nothing can listen on. It
+/// would remember that answer, so it also gets a folder of its own for its settings.
+std::string gcloud_command(const std::string& file, bool may_use_metadata) {
+  constexpr std::string_view without_metadata =
+      "CLOUDSDK_CORE_CHECK_GCE_METADATA=false NO_GCE_CHECK=true GCE_METADATA_ROOT=127.0.0.1:0 "
+      "GCE_METADATA_HOST=127.0.0.1:0 GCE_METADATA_IP=127.0.0.1:0 ";
+  return cat(
+      "command -v gcloud >/dev/null || exit 127; settings=$(mktemp -d) || exit; trap 'rm -rf \"$settings\"' "
+      "EXIT; ",
+      "CLOUDSDK_CONFIG=$settings GOOGLE_APPLICATION_CREDENTIALS='", join(split(file, '\''), "'\\''"), "' ",
+      may_use_metadata ? "" : without_metadata, "CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK=true ",
+      "gcloud --quiet auth application-default print-access-token");
+}
+
 Credentials ask_gcloud(const std::string& file, const IoOptions& options, const std::stop_token& stop) {
   const std::string place = "'gcloud auth application-default print-access-token'";
   const bool metadata = may_ask_metadata(options);
   if (!metadata && names_metadata_service(file))
     throw IoError(printable(file) +
                   " names a metadata service, which is asked only with WDS_CLOUD_METADATA=1");
-  const std::string command = cat("command -v gcloud >/dev/null || exit 127; ",
-                                  metadata ? "" : "CLOUDSDK_CORE_CHECK_GCE_METADATA=false NO_GCE_CHECK=true ",
-                                  "CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK=true gcloud --quiet auth "
-                                  "application-default print-access-token");
+  const std::string command = gcloud_command(file, metadata);
   std::string token(trim(output_of(command, place, options.timeout, stop)));
   if (token.empty() || token.find_first_of(" \n") != std::string::npos)
     throw IoError(place + " printed no token; run it by hand");

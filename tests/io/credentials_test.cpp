@@ -96,8 +96,9 @@ TEST_CASE("a 401 asks once for a new token") {
 TEST_CASE("Google's default credentials come from gcloud, which is kept from the metadata service") {
   const TempFolder folder;
   const std::string gcloud = folder.write(
-      "gcloud", cat("#!/bin/sh\ncd ", folder.path(),
-                    "\necho \"$NO_GCE_CHECK $CLOUDSDK_CORE_CHECK_GCE_METADATA $*\" >> calls\ncat token"));
+      "gcloud",
+      cat("#!/bin/sh\ncd ", folder.path(),
+          "\necho \"$GCE_METADATA_ROOT ${GOOGLE_APPLICATION_CREDENTIALS##*/} $*\" >> calls\ncat token"));
   std::filesystem::permissions(gcloud, std::filesystem::perms::owner_all);
   std::string valid = "Bearer first";
   const Server store([&](const Request& request) {
@@ -108,8 +109,8 @@ TEST_CASE("Google's default credentials come from gcloud, which is kept from the
   });
   const Environment variables({{"STORAGE_EMULATOR_HOST", store.url()},
                                {"PATH", folder.path() + ":/usr/bin:/bin"},
-                               {"GOOGLE_APPLICATION_CREDENTIALS", folder.write("key.json", "{}")}});
-  const std::string call = "true false --quiet auth application-default print-access-token\n";
+                               {"GOOGLE_APPLICATION_CREDENTIALS", folder.write("it's.json", "{}")}});
+  const std::string call = "127.0.0.1:0 it's.json --quiet auth application-default print-access-token\n";
   folder.write("token", "first\n");
   CHECK(labels(dataset("gs://b/{0..7}.tar", {.workers = 4})).size() == 8);
   CHECK(read_file(folder / "calls") == call);
