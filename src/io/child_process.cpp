@@ -70,6 +70,7 @@ ChildProcess::ChildProcess(const std::string& command, Pipe direction) {
   lifeline_ = std::move(lifeline);
   // Nothing is ever sent, so the read ends only when our process does, however it dies.
   guard_ = start_shell("read line; kill -KILL 0", 0, watched, STDIN_FILENO);
+  ::setpgid(guard_, guard_);  // Under qemu, posix_spawn returns before the child has made its group.
   try {
     command_ = start_shell(command, guard_, reading ? input : output, reading ? STDOUT_FILENO : STDIN_FILENO);
   } catch (...) {
