@@ -3,9 +3,23 @@
 
 include(${CMAKE_CURRENT_LIST_DIR}/wds-find.cmake)
 
+string(CONCAT WDS_HOW_TO_INSTALL "`./dev packages` lists Debian's names. Where the system's are too old, install "
+              "newer ones in a folder, from conda-forge for example, and add that folder to CMAKE_PREFIX_PATH.")
+
+# For a dependency that has a CMake package of its own, and without which `user` cannot be built.
+function(wds_require_package name user)
+  find_package(${name} QUIET)
+  wds_least_version(${name})
+  if(NOT ${name}_FOUND OR ${name}_VERSION VERSION_LESS least)
+    wds_describe_need(need ${name} "${${name}_VERSION}" "${${name}_DIR}")
+    unset(${name}_DIR CACHE)
+    message(FATAL_ERROR "For ${user}, libwds needs the development files of ${need}. ${WDS_HOW_TO_INSTALL}")
+  endif()
+endfunction()
+
 wds_find_core()
 if(WDS_MISSING)
-  message(FATAL_ERROR "libwds needs the development files of: ${WDS_MISSING}. `./dev packages` lists Debian's names.")
+  message(FATAL_ERROR "libwds needs the development files of: ${WDS_MISSING}. ${WDS_HOW_TO_INSTALL}")
 endif()
 
 foreach(part opencv image audio torch)
@@ -18,7 +32,7 @@ foreach(part opencv image audio torch)
     elseif(WDS_${PART} STREQUAL "AUTO")
       message(STATUS "Leaving out the ${part} part of libwds, which needs: ${WDS_MISSING}")
     else()
-      message(FATAL_ERROR "The ${part} part of libwds needs the development files of: ${WDS_MISSING}")
+      message(FATAL_ERROR "The ${part} part of libwds needs the development files of: ${WDS_MISSING}. ${WDS_HOW_TO_INSTALL}")
     endif()
   endif()
 endforeach()
@@ -36,7 +50,8 @@ function(wds_find_loadable name header marker)
     find_library(WDS_${library}_LIBRARY ${library})
     file(REAL_PATH ${WDS_${library}_LIBRARY} path)
     if(NOT found OR NOT path MATCHES "(lib${library}\\.so\\.[0-9]+)")
-      message(STATUS "Leaving out the formats that need ${name}")
+      wds_describe_need(need ${name} "" "")
+      message(STATUS "Leaving out the formats that need ${need}")
       return()
     endif()
     list(APPEND definitions WDS_SONAME_${library}="${CMAKE_MATCH_1}")

@@ -22,7 +22,7 @@ endif()
 
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/wds-config-version.cmake COMPATIBILITY AnyNewerVersion)
 configure_file(cmake/wds-config.cmake.in package/wds-config.cmake @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/package/wds-config.cmake cmake/wds-find.cmake
+install(FILES ${PROJECT_BINARY_DIR}/package/wds-config.cmake cmake/wds-find.cmake cmake/wds-versions.cmake
               ${PROJECT_BINARY_DIR}/wds-config-version.cmake
         DESTINATION ${package_folder})
 

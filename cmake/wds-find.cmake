@@ -1,5 +1,16 @@
-# One macro for each part of libwds. It defines the targets that the part links, and leaves the names of
-# the libraries that it could not find in WDS_MISSING. The build and the installed package share this file.
+# One macro for each part of libwds. It defines the targets that the part links, and lists the libraries
+# that are missing or too old in WDS_MISSING. The build and the installed package share this file.
+
+include(${CMAKE_CURRENT_LIST_DIR}/wds-versions.cmake)
+
+# Adds a library to the caller's WDS_MISSING, with the version that was found, if any.
+function(wds_note_missing name version place)
+  wds_describe_need(need ${name} "${version}" "${place}")
+  if(WDS_MISSING)
+    set(need "${WDS_MISSING}, ${need}")
+  endif()
+  set(WDS_MISSING "${need}" PARENT_SCOPE)
+endfunction()
 
 # Defines wds_needs::<name> from a header and its libraries. Debian ships OpenCV's CMake files only with
 # all of OpenCV, and several of the others have none, so one plain search serves them all.
@@ -15,7 +26,23 @@ function(wds_find_library name header)
     list(APPEND libraries ${WDS_${library}_LIBRARY})
   endforeach()
   if("${found};${libraries}" MATCHES "NOTFOUND")
-    set(WDS_MISSING ${WDS_MISSING} ${name} PARENT_SCOPE)
+    wds_note_missing(${name} "" "")
+    set(WDS_MISSING "${WDS_MISSING}" PARENT_SCOPE)
+    return()
+  endif()
+
+  wds_least_version(${name})
+  wds_installed_version(version "${sources}" "${found}" "${libraries}")
+  if(least AND version STREQUAL "")
+    message(STATUS "Cannot tell the version of ${name} in ${found}; libwds needs ${least} or later")
+  elseif(least AND version VERSION_LESS least)
+    wds_note_missing(${name} ${version} "${found}")
+    # The next run must search again, since the user may have pointed it to a newer one.
+    unset(WDS_${name}_INCLUDE CACHE)
+    foreach(library IN LISTS ARGN)
+      unset(WDS_${library}_LIBRARY CACHE)
+    endforeach()
+    set(WDS_MISSING "${WDS_MISSING}" PARENT_SCOPE)
     return()
   endif()
   add_library(wds_needs::${name} INTERFACE IMPORTED GLOBAL)
@@ -28,7 +55,7 @@ macro(wds_find_core)
   find_package(Threads REQUIRED)
   wds_find_library(nlohmann_json nlohmann/json.hpp)
   wds_find_library(libarchive archive.h archive)
-  wds_find_library(libcurl curl/header.h curl)
+  wds_find_library(libcurl curl/curl.h curl)
   wds_find_library(isa-l isa-l/igzip_lib.h isal)
   wds_find_library(xxhash xxhash.h xxhash)
   wds_find_library(utfcpp utf8.h)
@@ -68,7 +95,7 @@ macro(wds_find_video)
   wds_find_image()
   set(wds_missing_for_image ${WDS_MISSING})
   wds_find_audio()
-  list(APPEND WDS_MISSING ${wds_missing_for_image})
+  string(JOIN ", " WDS_MISSING ${WDS_MISSING} ${wds_missing_for_image})
 endmacro()
 
 macro(wds_find_torch)
@@ -76,7 +103,13 @@ macro(wds_find_torch)
   if(NOT TARGET torch)
     find_package(Torch QUIET GLOBAL)  # a project that fetches libwds must see libtorch's targets too
   endif()
-  if(NOT TARGET torch)
-    set(WDS_MISSING libtorch)
-  endif()
+  wds_check_torch()
 endmacro()
+
+function(wds_check_torch)
+  wds_least_version(libtorch)
+  if(NOT TARGET torch OR (Torch_VERSION AND Torch_VERSION VERSION_LESS least))
+    wds_note_missing(libtorch "${Torch_VERSION}" "${Torch_DIR}")
+    set(WDS_MISSING "${WDS_MISSING}" PARENT_SCOPE)
+  endif()
+endfunction()

@@ -1,15 +1,21 @@
 if(NOT WDS_TOOL)
   message(FATAL_ERROR "The tests run the wds program; turn WDS_TOOL on, or WDS_TESTS off")
 endif()
-find_package(Catch2 REQUIRED)
+wds_require_package(Catch2 "its tests")
 add_compile_options(-O0)  # the tests compile several times faster, and the library does the work
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support OBJECT ${sources})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(test_support PUBLIC wds Catch2::Catch2WithMain)
-target_compile_definitions(test_support PUBLIC
-  WDS_SOURCE_DIR="${PROJECT_SOURCE_DIR}" WDS_BINARY_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+set(programs ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+if(CMAKE_CROSSCOMPILING_EMULATOR)  # The tests start the wds program, so that needs the emulator too.
+  set(programs ${PROJECT_BINARY_DIR}/emulated)
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "' '" emulator)
+  file(GENERATE OUTPUT ${programs}/wds CONTENT "#!/bin/sh\nexec '${emulator}' '$<TARGET_FILE:wds_tool>' \"$@\"\n"
+       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+endif()
+target_compile_definitions(test_support PUBLIC WDS_SOURCE_DIR="${PROJECT_SOURCE_DIR}" WDS_BINARY_DIR="${programs}")
 
 # One program for each folder, and one CTest test for each file in it.
 function(wds_add_tests folder)
@@ -31,7 +37,7 @@ function(wds_add_tests folder)
     if(needs_conda)
       add_test(NAME ${folder}/${name}/conda
                COMMAND sh -c "test -n \"$WDS_TEST_CONDA\" || exit 77; exec \"$@\"" sh
-                       $<TARGET_FILE:${folder}_tests> --filenames-as-tags "[#${name}][conda]")
+                       ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:${folder}_tests> --filenames-as-tags "[#${name}][conda]")
       set_tests_properties(${folder}/${name}/conda PROPERTIES SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "No tests ran")
     endif()
   endforeach()
@@ -40,6 +46,11 @@ endfunction()
 foreach(folder core io format codec pipeline)
   wds_add_tests(${folder})
 endforeach()
+if(NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME cmake/dependencies_test
+           COMMAND ${CMAKE_COMMAND} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/dependencies_test
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/cmake/dependencies_test.cmake)
+endif()
 set_tests_properties(pipeline/model_test pipeline/resume_test PROPERTIES COST 100)  # the longest start first
 add_dependencies(io_tests wds_tool)
 if(WDS_HAS_AWS)
@@ -80,8 +91,11 @@ if(WDS_HAS_IMAGE AND WDS_HAS_TORCH AND WDS_EXAMPLES)
   target_include_directories(snippets PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(snippets PRIVATE -Wno-shadow -Wno-unused)
   target_link_libraries(snippets PRIVATE wds::image wds::torch)
-  add_executable(torch_rank torch/rank.cpp)
+  add_executable(torch_rank torch/rank.cpp torch/gradients.cpp torch/device.cpp torch/host.cpp)
+  set_target_properties(torch_rank PROPERTIES UNITY_BUILD ON)  # libtorch's headers are parsed only once
+  target_include_directories(torch_rank PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(torch_rank PRIVATE wds::torch)
   wds_add_tests(torch wds::image)
+  target_compile_definitions(torch_tests PRIVATE WDS_TORCH_HAS_CUDA=$<TARGET_EXISTS:torch_cuda>)
   add_dependencies(torch_tests torch_rank train validate)
 endif()

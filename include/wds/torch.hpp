@@ -52,7 +52,11 @@ class TorchGroup final : public Group {
       : rank_(static_cast<unsigned>(backend->getRank())),
         size_(static_cast<unsigned>(backend->getSize())),
         device_(device),
-        sum_([backend](std::vector<at::Tensor>& tensors) { backend->allreduce(tensors)->wait(); }) {}
+        allreduce_([backend](std::vector<at::Tensor>& tensors) -> Wait {
+          const auto work =
+              std::make_shared<decltype(backend->allreduce(tensors))>(backend->allreduce(tensors));
+          return [work] { (*work)->wait(); };
+        }) {}
 
   /// A group of this process alone.
   TorchGroup() = default;
@@ -69,10 +73,16 @@ class TorchGroup final : public Group {
   void broadcast(const at::Tensor& tensor, unsigned from = 0);
 
  private:
+  friend class DataParallel;
+  using Wait = std::function<void()>;
+
+  /// Starts `sum(tensor)`. The tensor holds the sums once the function that this gives has returned.
+  Wait start_sum(const at::Tensor& tensor);
+
   unsigned rank_ = 0;
   unsigned size_ = 1;
   c10::Device device_ = c10::kCPU;
-  std::function<void(std::vector<at::Tensor>&)> sum_;
+  std::function<Wait(std::vector<at::Tensor>&)> allreduce_;
 };
 
 struct GroupOptions {
@@ -86,12 +96,21 @@ struct GroupOptions {
   std::uint16_t port = 0;
 };
 
-/// Connects the launcher's ranks over Gloo. With no launcher, it gives a group of one. If libwds was built
-/// without Gloo's headers, it warns and sums through rank 0 instead.
+/// Connects the launcher's ranks over Gloo. With no launcher, it gives a group of one. If libtorch was built
+/// without Gloo, it warns and sums slowly through rank 0 instead.
 TorchGroup gloo_group(const GroupOptions& options = {});
 
-/// Connects them over NCCL, for tensors on `device`. Throws `UsageError` where libtorch has no NCCL.
+/// Connects them over NCCL, for tensors on `device`. Throws `UsageError` where there is no NCCL or no GPU.
+/// Collectives block the calling thread, so that a lost rank is a `GroupError`. With
+/// `TORCH_NCCL_BLOCKING_WAIT=0` they do not, and libtorch aborts the process instead. This sets that variable
+/// for a moment, so call it before you start a loader or other threads.
 TorchGroup nccl_group(c10::Device device, const GroupOptions& options = {});
+
+struct DataParallelOptions {
+  /// Gradients are summed in buckets of about this size, so that one travels while the next is filled. A
+  /// larger parameter has a bucket to itself. It must be the same on all ranks.
+  std::size_t bucket_bytes = std::size_t{25} << 20U;
+};
 
 /// Keeps one model the same on all ranks, as Python's DistributedDataParallel does. All ranks make the same
 /// calls.
@@ -99,9 +118,10 @@ class DataParallel {
  public:
   /// Gives every rank the parameters and buffers of rank 0.
   template <class Module>
-  DataParallel(const Module& model, TorchGroup& group)
-      : DataParallel(model.parameters(), model.buffers(), group) {}
-  DataParallel(std::vector<at::Tensor> parameters, std::vector<at::Tensor> buffers, TorchGroup& group);
+  DataParallel(const Module& model, TorchGroup& group, const DataParallelOptions& options = {})
+      : DataParallel(model.parameters(), model.buffers(), group, options) {}
+  DataParallel(std::vector<at::Tensor> parameters, std::vector<at::Tensor> buffers, TorchGroup& group,
+               const DataParallelOptions& options = {});
 
   /// Turns each rank's gradient of its mean loss over `samples` samples into the gradient of the mean over
   /// all ranks' samples. A rank with no batch passes 0, and then steps its optimizer like the others.
@@ -115,6 +135,9 @@ class DataParallel {
   std::vector<at::Tensor> parameters_;
   std::vector<at::Tensor> buffers_;
   TorchGroup& group_;
+  DataParallelOptions options_;
+  std::vector<at::Tensor>
+      buckets_;  // They are kept between steps, since fresh pages cost more than the copy.
   std::int64_t steps_ = 0;
   std::int64_t last_step_with_data_ = 0;
 };

@@ -1,37 +1,43 @@
 #include <ATen/Context.h>
-#include <ATen/ops/empty.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
+#include <mutex>
+
 #include "core/text.hpp"
+#include "torch/tensor_memory.hpp"
 #include "wds/core/error.hpp"
 #include "wds/torch.hpp"
 
 namespace wds {
 namespace {
 
+/// libtorch gives a freed block of device memory only to the stream that allocated it. So one stream serves
+/// all batches of a device, and the memory of earlier ones is used again.
+c10::Stream copy_stream(const c10::impl::VirtualGuardImpl& cuda, c10::Device device) {
+  static std::mutex mutex;
+  static std::map<c10::DeviceIndex, c10::Stream> streams;
+  const std::scoped_lock lock(mutex);
+  if (!streams.contains(device.index()))
+    streams.emplace(device.index(), cuda.getStreamFromGlobalPool(device));
+  return streams.at(device.index());
+}
+
 // On a stream of its own, the copy runs beside the trainer's kernels.
 void copy_to_cuda(const std::vector<at::Tensor*>& tensors, c10::Device device) {
   const c10::impl::VirtualGuardImpl cuda(device.type());
-  const c10::Stream copying = cuda.getStreamFromGlobalPool(device);
+  const c10::Stream copying = copy_stream(cuda, device);
   const c10::StreamGuard on_that_stream(copying);
   for (at::Tensor* tensor : tensors) {
     *tensor = tensor->to(tensor->options().device(device), /*non_blocking=*/true);
     tensor->record_stream(cuda.getDefaultStream(device));
   }
-  cuda.synchronizeStream(copying);
+  cuda.synchronizeStream(copying);  // The trainer may read the tensors as soon as it has the batch.
 }
 
 }  // namespace
 
-Allocator pinned_memory() {
-  if (!at::hasCUDA()) return {};
-  return [](std::size_t size) {
-    const at::Tensor block =
-        at::empty({static_cast<std::int64_t>(size) + 1}, at::TensorOptions(at::kByte).pinned_memory(true));
-    return Bytes({static_cast<std::byte*>(block.data_ptr()), [block](std::byte*) {}}, size);
-  };
-}
+Allocator pinned_memory() { return at::hasCUDA() ? tensor_memory(/*pinned=*/true) : Allocator(); }
 
 const at::Tensor& DeviceBatch::operator[](const std::string& field) const {
   if (!tensors.contains(field))

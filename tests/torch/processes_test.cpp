@@ -1,3 +1,5 @@
+// `./dev libtorch` runs the tests tagged [slow], and those that need GPUs if there are any.
+
 #include <csignal>
 #include <list>
 
@@ -35,14 +37,88 @@ struct Ranks {
 
 std::string hash_in(const std::string& output) { return output.substr(output.find("hash")); }
 
+/// What `torch_rank device` reports about 400 batches of 4 samples.
+nlohmann::json copied_to(const std::string& device) {
+  const Dataset data({1600});
+  const Outcome outcome = run({program("torch_rank"), "device", device, data.paths[0]});
+  INFO(outcome.err);
+  REQUIRE(outcome.status == 0);
+  auto result = nlohmann::json::parse(outcome.out);
+  CHECK(result["sum"] == 1600 * 1599 / 2);
+  CHECK(result["on the device"] == 400);
+  CHECK(result["in the allocator's memory"] == 400);
+  CHECK(result["kept intact"] == 400);
+  return result;
+}
+
+void check_awkward_gradients(const std::string& backend, unsigned size, const std::string& bucket_bytes) {
+  const Keys outputs = Ranks(size, {program("torch_rank"), "gradients", backend, bucket_bytes}).outputs();
+  CHECK(outputs == Keys(size, R"({"wrong":[]})"));
+}
+
+void check_loss_of_rank(const std::string& backend, const std::string& fault) {
+  Ranks ranks(2, {program("torch_rank"), "gradients", backend, "64", fault});
+  const Outcome outcome = ranks.processes.front().wait();
+  CHECK(outcome.status == 1);
+  CHECK(outcome.err == Mentions("rank 0 lost another rank"));
+}
+
 }  // namespace
+
+TEST_CASE("batches are made in libtorch's memory, which lives as long as they do") { copied_to("cpu"); }
+
+TEST_CASE("on a GPU, batches are pinned, and their device memory is used again", "[.][gpu]") {
+  const nlohmann::json result = copied_to("cuda");
+  CHECK(result["pinned"] == 400);
+  CHECK(result["addresses"] < 32);  // Each of the 32 streams of libtorch's pool would have its own.
+}
+
+TEST_CASE("NCCL averages gradients, and a lost rank is an error", "[.][two_gpus]") {
+  check_awkward_gradients("nccl", 2, "64");
+  for (const char* fault : {"die", "hang"}) check_loss_of_rank("nccl", fault);
+}
+
+TEST_CASE("without a GPU, nccl_group says what is missing", "[.][slow]") {
+  const Outcome outcome = run({program("torch_rank"), "gradients", "nccl", "64"},
+                              {{"RANK", "1"}, {"WORLD_SIZE", "2"}, {"CUDA_VISIBLE_DEVICES", ""}});
+  CHECK(outcome.status == 1);
+  CHECK(outcome.err == Mentions(WDS_TORCH_HAS_CUDA ? "finds no CUDA device" : "a libtorch that has no NCCL"));
+}
+
+TEST_CASE("gradients of any type, layout and sharing are averaged, whatever the buckets") {
+  check_awkward_gradients("gloo", 3, "64");
+}
+
+TEST_CASE("a group of one gives gradients the same form as a larger one", "[.][slow]") {
+  check_awkward_gradients("gloo", 1, "64");
+}
+
+TEST_CASE("without Gloo, the store sums more than it takes in one value", "[.][slow]") {
+  check_awkward_gradients("store", 2, "100000000");
+}
+
+TEST_CASE("a rank that dies with buckets in flight is an error") { check_loss_of_rank("gloo", "die"); }
+
+TEST_CASE("a rank that hangs with buckets in flight is an error", "[.][slow]") {
+  check_loss_of_rank("gloo", "hang");
+}
+
+TEST_CASE("two ranks train 50 million parameters over Gloo") {
+  Ranks ranks(2, {program("torch_rank"), "large"});
+  for (Process& process : ranks.processes) {
+    const Outcome outcome = process.wait();
+    INFO(outcome.err);
+    CHECK(outcome.out == R"({"error":0.0,"parameters":50331648})");
+    CHECK(outcome.err.find("without Gloo") == std::string::npos);
+  }
+}
 
 TEST_CASE("a tensor shares a batch's memory and keeps it alive") {
   const Dataset data({50});
   CHECK(run({program("torch_rank"), "share", data.paths[0]}).out == R"({"shared":true,"sum":1225})");
 }
 
-TEST_CASE("torch::data runs a loader epoch after epoch, and pinned memory is harmless") {
+TEST_CASE("torch::data runs a loader epoch after epoch") {
   const Dataset data({50});
   write_index(data.paths);
   const auto result = nlohmann::json::parse(run({program("torch_rank"), "data", data.paths[0]}).out);

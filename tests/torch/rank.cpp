@@ -1,4 +1,4 @@
-// One rank of the tests that need libtorch: rank MODE SHARD... It prints JSON.
+// One rank of the tests that need libtorch: rank MODE ARGUMENT... It prints JSON.
 
 #include <torch/data/dataloader.h>
 #include <torch/nn/modules/linear.h>
@@ -9,6 +9,7 @@
 #include <fstream>
 #include <iostream>
 
+#include "torch/modes.hpp"
 #include "wds/torch.hpp"
 #include "wds/torch_data.hpp"
 #include "wds/wds.hpp"
@@ -141,7 +142,7 @@ nlohmann::json share_memory(const std::vector<std::string>& shards) {
   return {{"shared", shared}, {"sum", labels.sum().item<std::int64_t>()}};
 }
 
-/// Two epochs through `torch::data`, on the path that would copy to a GPU.
+/// Two epochs through `torch::data`.
 nlohmann::json through_torch_data(const std::vector<std::string>& shards) {
   wds::Loader loader(batches_of(shards).map(wds::to_device(torch::kCPU)),
                      {.batch_memory = wds::pinned_memory()});
@@ -165,11 +166,15 @@ nlohmann::json through_torch_data(const std::vector<std::string>& shards) {
 int main(int argc, char** argv) try {
   const std::string mode = argv[1];
   const std::vector<std::string> shards(argv + 2, argv + argc);
-  std::cout << (mode == "alone"    ? train_alone(shards)
-                : mode == "moving" ? train_moving(shards)
-                : mode == "share"  ? share_memory(shards)
-                : mode == "data"   ? through_torch_data(shards)
-                                   : train_joined(mode, shards));
+  std::cout << (mode == "alone"       ? train_alone(shards)
+                : mode == "moving"    ? train_moving(shards)
+                : mode == "gradients" ? test::reduce_awkward_gradients(shards)
+                : mode == "large"     ? test::train_large_model(shards)
+                : mode == "device"    ? test::copy_to_device(shards)
+                : mode == "host"      ? test::train_on_host(shards)
+                : mode == "share"     ? share_memory(shards)
+                : mode == "data"      ? through_torch_data(shards)
+                                      : train_joined(mode, shards));
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";
   return 1;

@@ -1,0 +1,71 @@
+# The least version of each dependency, and how to tell which version is installed.
+
+# Sets `least` and `sources` in the caller, or leaves them empty for a library of which any version will do.
+# A source is a pkg-config file beside the library, or HEADER:PREFIX for macros such as PREFIX_MAJOR.
+function(wds_least_version name)
+  set(table
+    "libcurl       7.87   curl/curlver.h:LIBCURL_VERSION"  # Older ones cannot sign S3's unsigned payloads.
+    "libarchive    3.5    libarchive.pc"
+    "nlohmann_json 3.10.5 nlohmann/detail/abi_macros.hpp:NLOHMANN_JSON_VERSION nlohmann/json.hpp:NLOHMANN_JSON_VERSION"
+    "isa-l         2.30   isa-l.h:ISAL"
+    "xxhash        0.8    xxhash.h:XXH_VERSION"  # Older ones give other hashes, and so other orders.
+    "pugixml       1.11   pugixml.pc"
+    "yaml-cpp      0.6.3  yaml-cpp.pc"
+    "libcsv        3.0    csv.h:CSV"
+    "libjpeg-turbo 2.0    libjpeg.pc"
+    "libpng        1.6    png.h:PNG_LIBPNG_VER"
+    "giflib        5.1    gif_lib.h:GIFLIB"
+    "Highway       1.0    hwy/base.h:HWY hwy/highway.h:HWY"
+    "libwebp       1.0    libwebp.pc"
+    "OpenCV        4.0    opencv2/core/version.hpp:CV_VERSION"
+    "libsndfile    1.1    sndfile.pc"
+    "libmpg123     1.26   libmpg123.pc"
+    "soxr          0.1.2  soxr.pc"
+    # These are told by their CMake packages, or by a function that the least version brought.
+    "libtorch      1.13"
+    "CLI11         2.1"
+    "Catch2        2.13"
+    "FFmpeg        5.1"
+    "libtiff       4.5"
+    "libavif       0.9.1")
+  list(FILTER table INCLUDE REGEX "^${name} ")
+  separate_arguments(row UNIX_COMMAND "${table}")
+  list(POP_FRONT row first version)
+  set(least "${version}" PARENT_SCOPE)
+  set(sources "${row}" PARENT_SCOPE)
+endfunction()
+
+# Sets `result` to the version that the first usable source states, or to nothing.
+function(wds_installed_version result sources headers library)
+  set(version "")
+  foreach(source IN LISTS sources)
+    if(source MATCHES "(.+):(.+)")
+      set(file ${headers}/${CMAKE_MATCH_1})
+      set(pattern "^# *define +${CMAKE_MATCH_2}_(MAJOR|MINOR|PATCH|RELEASE|REVISION)(_VERSION)?[ \t]+([0-9]+).*")
+    else()
+      get_filename_component(folder "${library}" DIRECTORY)
+      set(file ${folder}/pkgconfig/${source})
+      set(pattern "^(Version)(: *)([0-9.]+).*")
+    endif()
+    if(version STREQUAL "" AND EXISTS "${file}")
+      file(STRINGS "${file}" parts REGEX "${pattern}")
+      list(TRANSFORM parts REPLACE "${pattern}" "\\3")
+      list(JOIN parts . version)
+    endif()
+  endforeach()
+  set(${result} "${version}" PARENT_SCOPE)
+endfunction()
+
+# Sets `result` to what an error should ask for, such as "libcurl 7.87 or later (found 7.81.0 in /usr/include)".
+# Without a version, it gives the part before the parentheses.
+function(wds_describe_need result name version place)
+  wds_least_version(${name})
+  set(text ${name})
+  if(least)
+    string(APPEND text " ${least} or later")
+  endif()
+  if(version)
+    string(APPEND text " (found ${version} in ${place})")
+  endif()
+  set(${result} "${text}" PARENT_SCOPE)
+endfunction()
