@@ -51,10 +51,14 @@ def run(setup: Setup) -> None:
 
     once = [setup.bench([*photos, "--job", "train"]) for _ in range(setup.rounds)]
     tenfold = setup.bench([*photos * 10, "--job", "train"])
-    busiest = busiest_serial_share([setup.programs / "wds", "bench", *photos * 400, "--job", "train"])
+    for job, shards in ("train", photos * 4), ("recipe", photos * 2):
+        busiest = busiest_serial_share([setup.programs / "wds", "bench", *photos * 400, "--job", job])
+        together = setup.bench([*shards, "--job", job])["serial_share"]
+        rows += [
+            [f"`{job}`: CPU time of the busiest thread outside the pool", f"{busiest:.1%}"],
+            [f"`{job}`: CPU time of all those threads together", f"{together:.1%}"],
+        ]
     rows += [
-        ["`train`: CPU time of the busiest thread outside the pool", f"{busiest:.1%}"],
-        ["`train`: CPU time of all those threads together", f"{tenfold['serial_share']:.1%}"],
         ["`train`: peak memory for 2,400 photos", f"{max(each['peak_memory'] for each in once) / 1e6:.0f} MB"],
         ["`train`: peak memory for 24,000 photos", f"{tenfold['peak_memory'] / 1e6:.0f} MB"],
     ]

@@ -28,7 +28,7 @@ def run(setup: Setup) -> None:
             values.append(psnr(sample[field], photo.crop((x, y, x + width, y + height))))
     crops.unlink()
     print_table(
-        ["DCT scaling", "Crops", "Lowest PSNR", "Median"],
+        ["`dct_scaling`", "Crops", "Lowest PSNR", "Median"],
         (
             [title, len(values), f"{min(values):.1f} dB", f"{statistics.median(values):.1f} dB"]
             for title, values in zip(("on", "off"), results.values(), strict=True)

@@ -1,6 +1,6 @@
 """Counts the requests of many ranks that start together, at a local server that limits their rate.
 
-Run it with a Python that has libwds. The ranks are forked from this process, and each reads its whole share.
+The ranks are forked from this process, which must have no threads yet. Each reads its whole share.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Times one pass of another loader: peers.py dali|webdataset|compat train|eval|raw FIELD CORES SHARD...
+"""Times one pass of another loader: peers.py dali|webdataset|compat JOB FIELD CORES SHARD...
 
 Each peer's clock starts when its pipeline is built, so imports and DALI's reading of its indexes are free.
 With compat, the job "crop" is "train" with the native crop.
@@ -17,31 +17,37 @@ Pass = Callable[[], Iterator[int]]
 
 
 def with_dali(job: str, field: str, cores: int, shards: list[str]) -> Pass:
-    from nvidia.dali import Pipeline, fn
+    import dali_recipes
+    from nvidia.dali import fn, pipeline_def
 
-    pipeline = Pipeline(batch_size=BATCH, num_threads=cores, device_id=None)
-    with pipeline:
+    def read() -> Any:
         # Mapped memory that nothing decodes would never be read.
-        data, label = fn.readers.webdataset(
+        return fn.readers.webdataset(
             name="shards",
             paths=shards,
             index_paths=[f"{shard}.idx" for shard in shards],
             ext=[field, "cls"],
             dont_use_mmap=job == "raw",
         )
+
+    def plain(read: dali_recipes.Reader) -> tuple[Any, Any]:
+        data, label = read()
         if job == "train":
             crop = fn.resize(fn.decoders.image_random_crop(data, random_area=(0.08, 1)), size=(224, 224))
             data = fn.flip(crop, horizontal=fn.random.coin_flip())
         elif job == "eval":
             data = fn.crop(fn.resize(fn.decoders.image(data), resize_shorter=256), crop=(224, 224))
-        pipeline.set_outputs(data, label)
+        return data, label
+
+    define = {"recipe": dali_recipes.recipe, "multicrop": dali_recipes.multicrop}.get(job, pipeline_def(plain))
+    pipeline = define(read, batch_size=BATCH, num_threads=cores, device_id=None)
     pipeline.build()
     return lambda: (len(pipeline.run()[1]) for _ in range(pipeline.epoch_size("shards") // BATCH))
 
 
 def with_webdataset(package: str, job: str, field: str, cores: int, shards: list[str]) -> Pass:
     import torch
-    from torchvision.transforms import v2
+    import torchvision_recipes
 
     def only_sizes(sample: dict[str, Any]) -> tuple[int, int]:
         """Spares the workers from sending the bytes to the main process."""
@@ -59,13 +65,12 @@ def with_webdataset(package: str, job: str, field: str, cores: int, shards: list
             field, "cls"
         )
     else:
-        recipes = {
-            "train": [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip(), v2.PILToTensor()],
-            "eval": [v2.Resize(256), v2.CenterCrop(224), v2.PILToTensor()],
-        }
-        samples = samples.decode("pil").to_tuple(field, "cls").map_tuple(v2.Compose(recipes[job]))
-    batches = wds.WebLoader(samples.batched(BATCH), batch_size=None, num_workers=cores if cores > 1 else 0)
-    return lambda: (len(labels) for _, labels in batches)
+        samples = samples.decode("pil").to_tuple(field, "cls").map(torchvision_recipes.transform_for(job))
+    batches = samples.batched(BATCH)
+    if job == "recipe":
+        batches = batches.map(torchvision_recipes.mixup(1000))
+    loader = wds.WebLoader(batches, batch_size=None, num_workers=cores if cores > 1 else 0)
+    return lambda: (len(batch[1]) for batch in loader)
 
 
 def main() -> None:

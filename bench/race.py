@@ -17,10 +17,22 @@ def index_for_dali(setup: Setup, shards: list[pathlib.Path]) -> None:
             subprocess.check_output([setup.dali / "python", setup.dali / "wds2idx", shard, index])
 
 
+def with_markers(setup: Setup, shards: list[pathlib.Path]) -> list[pathlib.Path]:
+    folder = setup.work / "marked"
+    flags = ["--restart-markers", "--max-samples=300", "--overwrite"]
+    subprocess.run(
+        [setup.programs / "wds", "reshard", *shards, folder / "%d.tar", *flags], check=True, capture_output=True
+    )
+    return sorted(folder.glob("*.tar"))
+
+
 def median_rates(setup: Setup, job: str, field: str, shards: list[pathlib.Path], cores: int) -> Rates:
+    """For the job "marked", only libwds gets restart markers, since they slow the others down."""
+    ours = with_markers(setup, shards) if job == "marked" else shards
+    job = job.replace("marked", "train")
     peer = [pathlib.Path(__file__).with_name("peers.py")]
     commands: dict[str, list[object]] = {
-        "libwds": [setup.programs / "wds", "bench", "--json", "--job", job, "--threads", cores, *shards],
+        "libwds": [setup.programs / "wds", "bench", "--json", "--job", job, "--threads", cores, *ours],
         "dali": [setup.dali / "python", *peer, "dali", job, field, cores, *shards],
         "webdataset": [sys.executable, *peer, "webdataset", job, field, cores, *shards],
     }
@@ -38,9 +50,9 @@ def chart(results: dict[str, Rates]) -> str:
         parts.append(f'<text x="10" y="{top + 32}" font-weight="bold">{title}</text>')
         for row, (name, colour) in enumerate(LOADERS.items()):
             y, width = top + 19 * row, round(380 * rates[name] / max(rates.values()))
-            parts.append(f'<rect x="70" y="{y}" width="{width}" height="16" fill="{colour}"/>')
-            parts.append(f'<text x="{76 + width}" y="{y + 13}">{name} {rates[name]:,.0f}/s</text>')
-    size = f'width="620" height="{14 + 70 * len(results)}"'
+            parts.append(f'<rect x="80" y="{y}" width="{width}" height="16" fill="{colour}"/>')
+            parts.append(f'<text x="{86 + width}" y="{y + 13}">{name} {rates[name]:,.0f}/s</text>')
+    size = f'width="640" height="{14 + 70 * len(results)}"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
     return "\n".join([opening, f'<rect {size} fill="white"/>', *parts, "</svg>\n"])
 
@@ -48,7 +60,10 @@ def chart(results: dict[str, Rates]) -> str:
 def run(setup: Setup) -> None:
     jobs = {
         "train": ("train", "jpg", setup.photo_shards(2400)),
+        "marked": ("marked", "jpg", setup.photo_shards(2400)),
         "eval": ("eval", "jpg", setup.photo_shards(2400)),
+        "recipe": ("recipe", "jpg", setup.photo_shards(1200)),
+        "multicrop": ("multicrop", "jpg", setup.photo_shards(400)),
         "raw": ("raw", "jpg", setup.photo_shards(8000)),
         "small": ("raw", "txt", setup.text_shards(100_000)),
     }

@@ -6,6 +6,7 @@ import pathlib
 import subprocess
 import sys
 
+import accuracy
 import costs
 import fidelity
 import media
@@ -26,12 +27,14 @@ WITH_PHOTOS = {
     "peak": media.predict_peaks,
     "network": network.run,
     "fidelity": fidelity.run,
+    "accuracy": accuracy.run,
 }
+SCRIPTS = {"ranks": "many_ranks.py"}
 SELF_CONTAINED = ("resume", "mixture", "changes", "scale", "shuffle", "memory")
 
 
 def main() -> None:
-    names = [*WITH_PHOTOS, *SELF_CONTAINED]
+    names = [*WITH_PHOTOS, *SCRIPTS, *SELF_CONTAINED]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=pathlib.Path, help="a folder with JPEG files, at any depth")
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(names)}; by default all")
@@ -57,6 +60,9 @@ def main() -> None:
         print(f"## {name}\n", flush=True)
         if name in WITH_PHOTOS:
             WITH_PHOTOS[name](setup)
+        elif name in SCRIPTS:
+            subprocess.run([sys.executable, pathlib.Path(__file__).with_name(SCRIPTS[name])], check=True)
+            print()
         else:
             subprocess.run([setup.programs / "measure", name, work / "scratch"], check=True)
             print()

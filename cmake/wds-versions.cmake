@@ -4,13 +4,14 @@
 # A source is a pkg-config file beside the library, or HEADER:PREFIX for macros such as PREFIX_MAJOR.
 function(wds_least_version name)
   set(table
-    "libcurl       7.87   curl/curlver.h:LIBCURL_VERSION"  # Older ones cannot sign S3's unsigned payloads.
+    "libcurl       7.87   curl/curlver.h:LIBCURL_VERSION"
     "libarchive    3.5    libarchive.pc"
     "nlohmann_json 3.10.5 nlohmann/detail/abi_macros.hpp:NLOHMANN_JSON_VERSION nlohmann/json.hpp:NLOHMANN_JSON_VERSION"
     "isa-l         2.30   isa-l.h:ISAL"
     "xxhash        0.8    xxhash.h:XXH_VERSION"  # Older ones give other hashes, and so other orders.
     "pugixml       1.11   pugixml.pc"
     "yaml-cpp      0.6.3  yaml-cpp.pc"
+    "libcrypto     1.1.1  libcrypto.pc"
     "libcsv        3.0    csv.h:CSV"
     "libjpeg-turbo 2.0    libjpeg.pc"
     "libpng        1.6    png.h:PNG_LIBPNG_VER"

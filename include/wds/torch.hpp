@@ -136,8 +136,8 @@ class DataParallel {
   std::vector<at::Tensor> buffers_;
   TorchGroup& group_;
   DataParallelOptions options_;
-  std::vector<at::Tensor>
-      buckets_;  // They are kept between steps, since fresh pages cost more than the copy.
+  // The buckets are kept between steps, since fresh pages cost more than the copy.
+  std::vector<at::Tensor> buckets_;
   std::int64_t steps_ = 0;
   std::int64_t last_step_with_data_ = 0;
 };

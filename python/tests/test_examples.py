@@ -62,7 +62,9 @@ def test_the_examples_of_the_page_on_media_run(tmp_path):
     run_python(blocks_of("docs/media.md"), cwd=tmp_path)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/from-python.md", "docs/long-runs.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", *(f"docs/{name}.md" for name in ("python", "from-python", "long-runs", "augmentation"))]
+)
 def test_the_manuals_examples_run(page, tmp_path):
     """The blocks of a page run as one script on one rank, in a folder with a few shards."""
     (tmp_path / "page.py").write_text(blocks_of(page))

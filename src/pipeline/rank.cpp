@@ -123,8 +123,7 @@ RankInfo discover_rank(std::optional<unsigned> rank, std::optional<unsigned> wor
   if (is_alone && leading_number_in("SLURM_STEP_NUM_TASKS") > 1U && !has_warned.exchange(true)) {
     warn(
         "this process was started in the shell of 'srun --pty', so it reads all the data as the only rank; "
-        "for "
-        "several, start it with srun or torchrun, or set RANK and WORLD_SIZE");
+        "for several, start it with srun or torchrun, or set RANK and WORLD_SIZE");
   }
   return info;
 }
