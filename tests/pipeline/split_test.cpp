@@ -206,11 +206,11 @@ TEST_CASE("a program typed into the shell of 'srun --pty' runs alone, and the st
                           {"PMI_SIZE", "4"}});
   const TempFolder folder;
   const auto world_size_under = [&](const std::string& task) {
-    // The task tells its id, and then waits for a line that comes only with its end.
+    // The task tells its id, and then waits for input. A script first reads the line that a shell would run.
     const Process process(
         {"sh", "-c",
          cat("cd ", folder.path(), "; rm -f id in; mkfifo in; exec 3<>in; ",
-             "echo 'echo $$ > new; mv new id; read line' | tee script >&3; exec ", task, " <&3")});
+             "echo 'echo $$ > new; mv new id; read a; read b' | tee script >&3; exec ", task, " <&3")});
     REQUIRE(eventually([&] { return std::filesystem::exists(folder / "id"); }));
     const Environment own(Variables{{"SLURM_TASK_PID", std::string(trim(read_file(folder / "id")))}});
     std::filesystem::remove(folder / "id");
