@@ -9,8 +9,8 @@
 namespace wds {
 namespace {
 
-GroupError lost_rank(unsigned rank, const std::exception& error) {
-  return GroupError(cat(
+[[noreturn]] void throw_lost_rank(unsigned rank, const std::exception& error) {
+  throw GroupError(cat(
       "rank ", rank, " lost another rank, which has died, hangs or has left its loop early (",
       first_line(error), "); see that rank's output, and use Join if ranks run different numbers of steps"));
 }
@@ -31,13 +31,13 @@ TorchGroup::Wait TorchGroup::start_sum(const at::Tensor& tensor) {
   try {
     wait = allreduce_(*staged);
   } catch (const std::exception& error) {
-    throw lost_rank(rank_, error);
+    throw_lost_rank(rank_, error);
   }
   return [rank = rank_, wait, staged, result = tensor.detach()] {
     try {
       wait();
     } catch (const std::exception& error) {
-      throw lost_rank(rank, error);
+      throw_lost_rank(rank, error);
     }
     if (staged->front().data_ptr() != result.data_ptr()) result.copy_(staged->front());
   };

@@ -128,7 +128,8 @@ TEST_CASE("resizing before the colour conversion stays close to resizing after i
         i % 2 == 0 ? picture(width, height, i % 3 == 0 ? 1 : 3) : grain(width, height, 3, 90, 160), coding);
     Sample ours{.fields = {{"jpg", file}}};
     Sample exact = ours;
-    const image::Size size(pick(random, 44, 80), pick(random, 1, 80));
+    const int rows = pick(random, 1, 80);
+    const image::Size size(pick(random, 44, 80), rows);
     image::CropOptions options{
         .scale = {0.001, 1},
         .resize = {.format = std::array{image::rgb8, image::torchrgb8, image::l8}.at(random.below(3)),
