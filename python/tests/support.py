@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import json
 import os
@@ -111,7 +112,11 @@ def results_of_ranks(program, folder, *arguments):
 
 def children(process="self"):
     tasks = pathlib.Path(f"/proc/{process}/task")
-    return {int(child) for task in tasks.iterdir() for child in (task / "children").read_text().split()}
+    found = set()
+    for task in tasks.iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # A thread may end meanwhile.
+            found |= set(map(int, (task / "children").read_text().split()))
+    return found
 
 
 def is_alive(process):

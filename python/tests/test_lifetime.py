@@ -13,9 +13,15 @@ PATIENCE = 10
 LEFTOVERS = """
         import gc, os, pathlib
 
+        def is_exiting(task):  # The kernel lists a joined thread for a moment longer, with this flag.
+            return int((task / "stat").read_text().rpartition(")")[2].split()[6]) & 4
+
         def leftovers():
-            tasks = list(pathlib.Path("/proc/self/task").iterdir())
-            processes = "".join((task / "children").read_text() for task in tasks)
+            try:
+                tasks = [task for task in pathlib.Path("/proc/self/task").iterdir() if not is_exiting(task)]
+                processes = "".join((task / "children").read_text() for task in tasks)
+            except (FileNotFoundError, ProcessLookupError):
+                return leftovers()
             return len(tasks), processes, len(os.listdir("/proc/self/fd"))
 
         before = leftovers()

@@ -35,7 +35,7 @@ std::vector<ViewTaps> taps_of(const std::vector<Output>& outputs, int reduction)
 }
 
 /// The smallest rectangle that holds all pixels that the taps use, and a margin where `whole` has room.
-Rect region_of(const std::vector<ViewTaps>& all, Size whole, int margin) {
+Rect region_of(std::span<const ViewTaps> all, Size whole, int margin) {
   int left = whole.width;
   int top = whole.height;
   int right = 0;
@@ -56,6 +56,10 @@ bool decode_baseline(const Jpeg& jpeg, const ResizeOptions& common, const std::v
   const auto decoded =
       baseline::decode(*scan, region_of(taps, scan->size, 1), common.check_whole_file, scratch_memory());
   if (!decoded) return false;
+  const auto is_faithful = [&](const ViewTaps& own) {
+    return baseline::is_in_gamut(*scan, *decoded, region_of({&own, 1}, scan->size, 0));
+  };
+  if (common.format.channels > 1 && !std::ranges::all_of(taps, is_faithful)) return false;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     Planes planes = baseline::resize(*scan, *decoded, taps[i].across, taps[i].down, common.format.channels);
     finish(planes, outputs[i].view.operations, *outputs[i].options, outputs[i].target);

@@ -179,6 +179,28 @@ TEST_CASE("the evaluation crop does not garble fine stripes") {
   }
 }
 
+TEST_CASE("fine stripes in strong colours are as faithful as grey ones, across and down") {
+  using Colour = std::array<std::uint8_t, 3>;
+  for (const auto& [one, other] : std::initializer_list<std::pair<Colour, Colour>>{
+           {{255, 0, 0}, {255, 255, 255}}, {{0, 255, 0}, {0, 0, 0}}, {{200, 40, 40}, {230, 230, 220}}}) {
+    for (const std::size_t period : {3, 5, 12}) {
+      for (const bool upright : {true, false}) {
+        const Array stripes(DType::uint8, {229, 250, 3});
+        for (std::size_t i = 0; i < stripes.size(); ++i) {
+          const std::size_t place = upright ? i / 3 % 250 : i / 3 / 250;
+          stripes.values<std::uint8_t>()[i] = (place % period < period / 2 ? one : other)[i % 3];
+        }
+        Sample usual{.fields = {{"jpg", jpeg_of(stripes, {})}}};
+        Sample exact = usual;
+        decode(usual, {image::resize_center_crop("jpg", 64, 56)});
+        decode(exact, {image::resize_center_crop("jpg", 64, 56, {.dct_scaling = false})});
+        CAPTURE(period, upright, one[0]);
+        CHECK(psnr(usual["jpg"].array(), exact["jpg"].array()) > 42);
+      }
+    }
+  }
+}
+
 TEST_CASE("a reduced decode of a sharp progressive picture stays close to the full one, at every size") {
   const Array noise(DType::uint8, {192, 192});
   Random random(1);

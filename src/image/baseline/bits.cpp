@@ -1,5 +1,7 @@
 #include "image/baseline/bits.hpp"
 
+#include <algorithm>
+
 namespace wds::image::baseline {
 
 std::optional<CodedBytes> CodedBytes::of(std::string_view scan) {
@@ -8,9 +10,13 @@ std::optional<CodedBytes> CodedBytes::of(std::string_view scan) {
   CodedBytes coded{Bytes::allocate(scan.size() + spare), {0}};
   std::size_t size = 0;
   while (true) {
-    const std::size_t mark = scan.find('\xff');
-    if (mark == std::string_view::npos || mark + 1 == scan.size()) return std::nullopt;
-    std::memcpy(coded.bytes.data() + size, scan.data(), mark + 1);
+    const std::size_t mark = std::min(scan.find('\xff'), scan.size());
+    coded.has_end_marker = mark + 1 < scan.size();
+    std::memcpy(coded.bytes.data() + size, scan.data(), coded.has_end_marker ? mark + 1 : mark);
+    if (!coded.has_end_marker) {
+      coded.starts.push_back(size += mark);
+      break;
+    }
     const std::size_t marker = static_cast<std::uint8_t>(scan[mark + 1]);
     scan.remove_prefix(mark + 2);
     size += marker == 0 ? mark + 1 : mark;

@@ -12,11 +12,12 @@ struct CodedBytes {
   /// A reader notices only after an MCU that it has passed the end. No MCU is as long as this.
   static constexpr std::size_t spare = 4096;
 
-  /// Gives nothing unless the restart markers are in order, and an end marker follows.
+  /// Gives nothing unless the restart markers are in order, and no other marker comes before the end.
   static std::optional<CodedBytes> of(std::string_view scan);
 
   Bytes bytes;
   std::vector<std::size_t> starts;  ///< Where each restart interval starts, and then where the last one ends.
+  bool has_end_marker = false;
 };
 
 /// Reads bits, with no branch.

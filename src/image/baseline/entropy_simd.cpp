@@ -174,6 +174,7 @@ bool read_window(const Scan& scan, const Rect& window, bool checks_all, const Us
   const std::size_t interval = scan.restart_interval > 0 ? scan.restart_interval : total;
   const std::optional<CodedBytes> coded = CodedBytes::of(scan.data);
   if (!coded || coded->starts.size() != (total - 1) / interval + 2) return false;
+  checks_all = checks_all || !coded->has_end_marker;  // The file may have been cut short.
 
   std::vector<std::vector<BlockGroup>> rows;
   std::vector<Slot> slots;
