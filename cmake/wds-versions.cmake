@@ -6,7 +6,7 @@ function(wds_least_version name)
   set(table
     "libcurl       7.87   curl/curlver.h:LIBCURL_VERSION"
     "libarchive    3.5    libarchive.pc"
-    "nlohmann_json 3.10.5 nlohmann/detail/abi_macros.hpp:NLOHMANN_JSON_VERSION nlohmann/json.hpp:NLOHMANN_JSON_VERSION"
+    "nlohmann_json 3.11.2 nlohmann/detail/abi_macros.hpp:NLOHMANN_JSON_VERSION nlohmann/json.hpp:NLOHMANN_JSON_VERSION"
     "isa-l         2.30   isa-l.h:ISAL"
     "xxhash        0.8    xxhash.h:XXH_VERSION"  # Older ones give other hashes, and so other orders.
     "pugixml       1.11   pugixml.pc"

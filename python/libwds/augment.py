@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _core
+from ._errors import UsageError
 from ._native import Binder, call_text
 
 __all__ = [
@@ -146,6 +147,8 @@ def _made(function: Any, arguments: dict[str, Any]) -> Augmentation:
     text = call_text(f"augment.{function.__name__}", arguments, function.__kwdefaults__)
     if isinstance(fill := arguments.get("fill"), int):
         arguments = arguments | {"fill": (fill, fill, fill)}
+    if not all(level in range(256) for level in np.ravel(arguments.get("fill", ())).tolist()):
+        raise UsageError(f"fill takes whole levels from 0 to 255, whatever the crop's format, not {fill!r}")
     made = Augmentation(function.__name__, arguments, text)
     made.draw(1, 1)  # A wrong argument is then reported on the line that has it.
     return made

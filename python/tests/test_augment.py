@@ -273,6 +273,7 @@ def test_mistakes_are_refused_with_the_way_on(photos):
         "needs a float format": lambda: run(samples.decode(crop(augment.random_erasing(noise=True)))),
         "use RGB or grey": lambda: run(samples.decode(crop(augment.grayscale(), format="stored"))),
         "give 127.5": lambda: augment.solarize(threshold=0.5),
+        "whole levels": lambda: augment.rand_augment(fill=(0.5, 0.5, 0.5)),
         "odd number": lambda: augment.gaussian_blur(kernel=4),
         "use one of brightness": lambda: augment.fixed("invert"),
         "right number of classes": lambda: run(samples.decode(crop()).batched(8).mixup("jpg", "cls", 3)),
@@ -282,6 +283,14 @@ def test_mistakes_are_refused_with_the_way_on(photos):
             mistake()
     with pytest.raises(TypeError, match="in a map"):
         crop(v2.RandAugment())
+
+
+def test_restart_markers_leave_a_file_alone_that_they_would_change():
+    pair = file_of(SMOOTH, "MPO", save_all=True, append_images=[Image.fromarray(NOISE)])
+    coarse = b"\xff\xda".join(file_of(SMOOTH, progressive=True).split(b"\xff\xda")[:3]) + b"\xff\xd9"
+    for file in (pair, coarse):
+        assert wds.image.prepare_jpeg(file, restart_markers=True) == file
+    assert Image.open(io.BytesIO(wds.image.prepare_jpeg(pair, max_side=50))).format == "JPEG"
 
 
 def test_a_prepared_jpeg_keeps_its_exif_data_and_profile_for_other_readers():

@@ -28,21 +28,41 @@ void write_pixels(jpeg_compress_struct& info, const Pixels& pixels) {
   }
 }
 
+/// Whether this is the directory of an MPO file, whose further pictures follow the end of the first.
+bool lists_more_pictures(const jpeg_marker_struct& marker) {
+  return marker.marker == JPEG_APP0 + 2 &&
+         std::string_view(reinterpret_cast<const char*>(marker.data), marker.data_length).starts_with("MPF");
+}
+
+/// Whether a new file from the coefficients would lose a picture or change a pixel. Decoders smooth a
+/// progressive file that stops short of its full precision.
+bool must_stay_as_it_is(const jpeg_decompress_struct& info) {
+  for (const auto* marker = info.marker_list; marker != nullptr; marker = marker->next) {
+    if (lists_more_pictures(*marker)) return true;
+  }
+  for (int component = 0; info.coef_bits != nullptr && component < info.num_components; ++component) {
+    if (std::ranges::any_of(info.coef_bits[component], [](int lacking) { return lacking != 0; })) return true;
+  }
+  return false;
+}
+
 /// Keeps EXIF data, colour profiles and comments. libjpeg writes the JFIF and Adobe markers itself.
 void copy_markers(const jpeg_decompress_struct& from, jpeg_compress_struct& to) {
   for (const auto* marker = from.marker_list; marker != nullptr; marker = marker->next) {
     const bool is_profile_of_inks =
         marker->marker == JPEG_APP0 + 2 && from.num_components != to.num_components;
-    if (marker->marker != JPEG_APP0 && marker->marker != JPEG_APP0 + 14 && !is_profile_of_inks)
+    if (marker->marker != JPEG_APP0 && marker->marker != JPEG_APP0 + 14 && !is_profile_of_inks &&
+        !lists_more_pictures(*marker))
       jpeg_write_marker(&to, marker->marker, marker->data, marker->data_length);
   }
 }
 
-Bytes with_restart_markers(JpegReader& reader) {
+Bytes with_restart_markers(JpegReader& reader, const Bytes& file) {
   JpegWriter writer;
   jvirt_barray_ptr* coefficients = nullptr;
   reader.errors.run([&] { coefficients = jpeg_read_coefficients(&reader.info); });
   reader.require_all_scans();
+  if (must_stay_as_it_is(reader.info)) return file;
   reader.errors.run([&] {
     writer.create(reader.errors);
     jpeg_copy_critical_parameters(&reader.info, &writer.info);
@@ -112,7 +132,7 @@ Bytes prepare_jpeg(const Bytes& file, const PrepareOptions& options, const Limit
     Bytes smaller = encoded_anew(reader, decode(file, format, limits), options);
     if (smaller.size() < file.size()) return smaller;
   }
-  return options.restart_markers ? with_restart_markers(reader) : file;
+  return options.restart_markers ? with_restart_markers(reader, file) : file;
 }
 
 }  // namespace wds::image

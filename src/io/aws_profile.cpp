@@ -3,6 +3,7 @@
 #include "core/text.hpp"
 #include "io/stores.hpp"
 #include "io/url.hpp"
+#include "wds/core/error.hpp"
 
 namespace wds {
 namespace {
@@ -12,7 +13,10 @@ using AwsSettings = std::map<std::string, std::string>;
 std::string read_aws_file(const char* variable, const char* name) {
   std::string path = environment(variable).value_or(cat("~/.aws/", name));
   if (path.starts_with("~/")) path.replace(0, 1, environment("HOME").value_or(""));
-  return read_settings(path);
+  std::string text = read_settings(path);
+  if (text.find('\0') != std::string::npos)
+    throw UsageError(printable(path) + ": this is not UTF-8 text, and may be UTF-16; save it as UTF-8");
+  return text;
 }
 
 /// The section "[name]" or "[kind name]". The INI libraries cut lines at 200 bytes, and a session token is
@@ -24,7 +28,7 @@ AwsSettings aws_section(std::string_view text, std::string_view kind, std::strin
   std::size_t parents_indent = 0;
   for (const std::string_view whole_line : split(text, '\n')) {
     const std::string_view line = trim(whole_line);
-    const std::size_t equals = line.find('=');
+    const std::size_t equals = line.find_first_of("=:");
     if (line.starts_with('[')) {
       const std::string_view section = trim(line.substr(1, line.find(']') - 1));
       chosen = section == name ||

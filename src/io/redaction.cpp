@@ -1,6 +1,8 @@
 // What may be shown of a URL or a command. Parts are let through because they are known to be safe, never
 // because they do not look like a secret.
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <set>
@@ -88,6 +90,15 @@ bool is_mistyped_url(const std::string& path) {
                              [&](const char* slip) { return start.starts_with(slip); });
 }
 
+/// Whether this is a URL with a query or a login, typed without its scheme. Real files may have such names
+/// too.
+bool lacks_scheme(const std::string& path) {
+  const std::string_view host = std::string_view(path).substr(0, path.find('/'));
+  const std::size_t at = host.rfind('@');
+  const bool looks_secret = end_of_key(path) != nowhere || (at != nowhere && host.find(':') < at);
+  return looks_secret && ::access(path.c_str(), F_OK) != 0;
+}
+
 /// A slash in a password makes a host of the user's name, and a folder of the rest.
 bool host_may_be_a_login(std::string_view url) {
   const std::size_t host = url.find("://") + 3;
@@ -102,7 +113,7 @@ bool host_may_be_a_login(std::string_view url) {
 
 std::optional<std::string> without_credentials(const std::string& url) {
   const std::string scheme = scheme_of(url);
-  if (scheme.empty()) return is_mistyped_url(url) ? std::nullopt : std::optional(url);
+  if (scheme.empty()) return is_mistyped_url(url) || lacks_scheme(url) ? std::nullopt : std::optional(url);
   if (scheme == "pipe") return std::nullopt;
   if (url.compare(scheme.size(), 3, "://") != 0)
     return url.substr(0, url.find_first_of("?#"));  // "file:a.tar"

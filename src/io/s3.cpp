@@ -81,7 +81,8 @@ HttpTarget s3_target(const StoreUrl& url, const S3Options& options) {
   };
   return {
       shown(url.root + url.key), cat(base, "/", escaped_path(url.key)), authorize,
-      "check the name, and the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or the profile in ~/.aws; "
+      "check the name, and the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or the profile in ~/.aws, "
+      "without which a request goes unsigned; "
       "for a machine's or container's own role, set WDS_CLOUD_METADATA=1",
       [base](const std::string& named) { bucket_regions().set(base, named); }};
 }

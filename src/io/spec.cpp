@@ -124,9 +124,9 @@ bool names_files(const std::string& path) {
 /// What follows a "::" inside a command, a password or a query is no path, and must not be shown as one.
 [[noreturn]] void refuse_cut_secret() {
   throw UsageError(
-      "a part of a '::' list that follows a command or a URL with credentials names no file; correct it, or "
-      "if "
-      "the '::' belongs to a URL write %3A%3A, and in a command :'':");
+      "a part of a '::' list that follows a command or a URL with credentials names no file; correct it. If "
+      "the '::' "
+      "is part of a URL, write it as %3A%3A; in a command, put two empty quotes between its colons");
 }
 
 }  // namespace

@@ -101,7 +101,7 @@ TEST_CASE("a credential_process is run once, again before its keys expire, and a
       {{"AWS_ENDPOINT_URL", server.url()},
        {"AWS_CONFIG_FILE",
         folder.write("config", cat("[default]\ncredential_process = sh ", script,
-                                   "\n[profile bad]\ncredential_process = echo SECRET\n"))}});
+                                   "\n[profile bad]\ncredential_process: echo SECRET\n"))}});
   const auto runs_after = [&](const std::string& spec, std::size_t samples) {
     CHECK(labels(dataset(Shards(spec).without_sidecars(), {.workers = 4})).size() == samples);
     return read_file(folder / "runs").size();
@@ -117,6 +117,9 @@ TEST_CASE("a credential_process is run once, again before its keys expire, and a
   const std::string error = read_until_error(dataset("s3://b/0.tar")).error;
   CHECK(error == Mentions("credential_process", "bad", "AccessKeyId"));
   CHECK(error.find("SECRET") == std::string::npos);
+
+  folder.write("config", std::string("\xff\xfe[\0d\0", 6));
+  CHECK(read_until_error(dataset("s3://b/0.tar")).error == Mentions("config", "UTF-16"));
 }
 
 TEST_CASE("a role that cannot be used is an error, and no metadata service is asked unbidden") {

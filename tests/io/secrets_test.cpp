@@ -54,6 +54,7 @@ TEST_CASE(
                      cat("http://", host, "/s{0.tar?sig=<T>"),
                      cat(" http://", host, "/s0.tar?sig=<T>"),
                      cat("http:/", host, "/s0.tar?sig=<T>"),
+                     cat(host, "/s0.tar?sig=<T>"),
                      cat("file://", data.paths[0], "?<T>"),
                      "s3://bucket/s0.tar?X-Amz-Signature=<T>",
                      "gs://bucket/s0.tar#<T>",
@@ -98,6 +99,13 @@ TEST_CASE("what is known to be safe is still shown") {
   CHECK(redacted("pipe:aws s3 cp s3://b/date=1/a.tar -") == "pipe:aws ... a.tar");
   CHECK(redacted("pipe:unknown a.tar") == "pipe:... a.tar");
   CHECK(redacted("http://to/ken@example.org/a.tar") == "http://.../a.tar");
+}
+
+TEST_CASE("a URL that lacks its scheme hides its secrets, and a real file of such a name is shown") {
+  CHECK(all_that_shows("me:SECRET@127.0.0.1:1/s0.tar").find("secret") == std::string::npos);
+  const TempFolder folder;
+  const std::string downloaded = folder.write("a.tar?download=1", "");
+  CHECK(redacted(downloaded) == downloaded);
 }
 
 TEST_CASE("shards that differ only in their query stay distinct") {

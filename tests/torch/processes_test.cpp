@@ -7,6 +7,11 @@
 
 namespace {
 
+/// Newer versions of Gloo print a line of their own when they connect.
+std::string without_gloo_greeting(const std::string& output) {
+  return output.starts_with("[Gloo]") ? output.substr(output.find('\n') + 1) : output;
+}
+
 /// The processes of one job.
 struct Ranks {
   Ranks(unsigned size, const Keys& command) {
@@ -27,7 +32,7 @@ struct Ranks {
       const Outcome outcome = process.wait();
       INFO(outcome.err);
       REQUIRE(outcome.status == 0);
-      printed.push_back(outcome.out);
+      printed.push_back(without_gloo_greeting(outcome.out));
     }
     return printed;
   }
@@ -108,7 +113,7 @@ TEST_CASE("two ranks train 50 million parameters over Gloo") {
   for (Process& process : ranks.processes) {
     const Outcome outcome = process.wait();
     INFO(outcome.err);
-    CHECK(outcome.out == R"({"error":0.0,"parameters":50331648})");
+    CHECK(without_gloo_greeting(outcome.out) == R"({"error":0.0,"parameters":50331648})");
     CHECK(outcome.err.find("without Gloo") == std::string::npos);
   }
 }

@@ -92,7 +92,11 @@ Augmentation color_jitter(const JitterOptions& options) {
   });
 }
 
-Augmentation grayscale(double probability) { return fixed({Kind::grayscale, 0}, probability); }
+Augmentation grayscale(double probability) {
+  return sometimes("grayscale", "", probability, [](Size, Random&) {
+    return Operations{{Kind::grayscale, 0}};
+  });
+}
 
 Augmentation gaussian_blur(const BlurOptions& options) {
   require_range("a blur's sigma", options.sigma);
