@@ -18,7 +18,7 @@ from torchvision.transforms import v2
 import libwds as wds
 
 FASHION_MNIST = pathlib.Path("/usr/share/datasets/fashion-mnist")
-SAMPLES, BATCH, EPOCHS, SCALE = 8000, 32, 4, (0.6, 1.0)
+SAMPLES, BATCH, EPOCHS, SEEDS, SCALE = 8000, 32, 4, 5, (0.6, 1.0)
 Batches = Callable[[int], Iterable[tuple[Any, Any]]]
 
 
@@ -94,7 +94,7 @@ def run(setup: Setup) -> None:
     rows = []
     for name, through in ("libwds", through_libwds), ("torchvision", through_torchvision):
         results = []
-        for seed in range(setup.rounds):
+        for seed in range(SEEDS):
             torch.manual_seed(seed)
             guesses = trained(through(shard, seed))(pictures).argmax(1)
             results.append(float((guesses == torch.tensor(labels)).float().mean()))

@@ -21,7 +21,9 @@ def chance(probability: float) -> Any:
 def recipe(read: Reader) -> tuple[Any, ...]:
     data, label = read()
     crop = fn.decoders.image_random_crop(data, random_area=(0.08, 1))
-    picture = fn.flip(fn.resize(crop, size=(224, 224), interp_type=types.INTERP_CUBIC), horizontal=chance(0.5))
+    picture = fn.flip(
+        fn.resize(crop, size=(224, 224), interp_type=types.INTERP_CUBIC), horizontal=fn.random.coin_flip()
+    )
     picture = normalized(rand_augment(picture, n=2, m=9, shape=(224, 224), fill_value=124))
     if chance(0.25):
         corner = fn.random.uniform(range=(0, 0.6), shape=2)
@@ -43,7 +45,7 @@ def view(photo: Any, size: int, area: tuple[float, float], blur: float, solarize
         picture = fn.gaussian_blur(picture, window_size=9, sigma=fn.random.uniform(range=(0.1, 2)))
     if chance(solarize):
         picture = fn.lookup_table(
-            picture, keys=range(256), values=[*range(128), *range(127, -1, -1)], dtype=types.UINT8
+            picture, keys=[*range(256)], values=[*range(128), *range(127, -1, -1)], dtype=types.UINT8
         )
     return normalized(picture, fn.random.coin_flip())
 
