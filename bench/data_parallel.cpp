@@ -1,5 +1,5 @@
-// One rank of bench/data_parallel.py, which trains the same model in Python: data_parallel BATCH WARM_UP
-// STEPS
+// One rank of bench/data_parallel.py, which trains the same model in Python.
+// usage: data_parallel BATCH WARM_UP STEPS
 
 #include <torch/nn/modules/linear.h>
 #include <torch/optim/sgd.h>
@@ -7,6 +7,7 @@
 #include <torch/version.h>
 
 #include <iostream>
+#include <nlohmann/json.hpp>
 #include <wds/torch.hpp>
 
 namespace {
