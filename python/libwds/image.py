@@ -78,7 +78,7 @@ def random_resized_crop(
     `flip` is the probability of a mirror image. `normalize` needs a float format, such as "torchrgb".
     `augment` lists what `libwds.augment` makes. It is applied in that order, before `normalize`.
     `dct_scaling` allows short cuts in decoding JPEGs, which are faster and a little less exact.
-    Without `check_whole_file`, damage below the crop may go unnoticed, which saves about a tenth of the time.
+    Without `check_whole_file`, damage below the crop may go unnoticed, which saves reading that part.
 
     The fields in `masks` and `photos` get the same crop and flip, though their resolution may differ. Masks and depth
     maps are decoded as "stored". `box` adds "<field>.box": the crop's x, y, width and height in the picture, the
