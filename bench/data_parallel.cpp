@@ -28,7 +28,7 @@ struct Model : torch::nn::Module {
     const torch::NoGradGuard no_grad;
     const torch::Tensor start = wave(width, 0) / 200;
     for (int i = 0; i < 12; ++i) {
-      layers.push_back(register_module(std::to_string(i), torch::nn::Linear(width, width)));
+      layers.emplace_back(register_module(std::to_string(i), torch::nn::Linear(width, width)));
       layers.back()->weight.copy_(start.roll(i, 0));
       layers.back()->bias.zero_();
     }

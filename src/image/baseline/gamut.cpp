@@ -32,8 +32,10 @@ bool is_in_gamut(const Scan& scan, const Decoded& decoded, const Rect& region) {
   std::int64_t sum = 0;
   for (std::uint32_t i = 0; i < probes; ++i) {
     // These steps spread the probes evenly, and fall in step with no pattern.
-    const int x = region.x + static_cast<int>((std::uint64_t{i * 3242174889U} * region.width) >> 32U);
-    const int y = region.y + static_cast<int>((std::uint64_t{i * 2447445414U} * region.height) >> 32U);
+    const std::uint32_t x_fraction = i * 3242174889U;
+    const std::uint32_t y_fraction = i * 2447445414U;
+    const int x = region.x + static_cast<int>((std::uint64_t{x_fraction} * region.width) >> 32U);
+    const int y = region.y + static_cast<int>((std::uint64_t{y_fraction} * region.height) >> 32U);
     const int luma = level(0, x, y);
     const int blue = chroma(1, x, y);
     const int red = chroma(2, x, y);
