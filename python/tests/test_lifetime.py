@@ -275,3 +275,24 @@ def test_with_torch_the_processes_are_forks_that_hold_nothing_of_the_trainer(sha
     output, errors = start_python(code, shards, tmp_path).communicate(timeout=120)  # The workers hold its output open.
     said, noticed, workers = output.splitlines()
     assert (said, noticed, errors) == ("said once", "True", "") and len(workers.split()) == 2
+
+
+def test_epochs_leave_no_memory_behind_with_many_threads(tmp_path, monkeypatch):
+    monkeypatch.setenv("MALLOC_ARENA_MAX", "256")  # This is glibc's default on 32 cores.
+    code = """
+        import pathlib, statistics
+
+        def resident_megabytes():
+            return int(pathlib.Path("/proc/self/status").read_text().split("VmRSS:")[1].split()[0]) / 1000
+
+        with wds.ShardWriter(sys.argv[1] + "/s-%d.tar", max_samples=500) as writer:
+            for number in range(2000):
+                writer.write({"__key__": str(number), "bin": bytes(20_000), "cls": 1})
+        loader = wds.Loader(wds.dataset(sys.argv[1], shuffle=500).decode().batched(50), threads=32)
+        before, kept = resident_megabytes(), []
+        for epoch in range(20):
+            assert sum(1 for batch in loader.epoch(epoch)) == 40
+            kept.append(resident_megabytes() - before)
+        assert statistics.median(kept) < 20, kept  # The shuffle buffers held 40 MB.
+    """
+    run_python(code, tmp_path)

@@ -1,5 +1,7 @@
 #include "pipeline/engine.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -188,6 +190,10 @@ void Engine::stop_all() {
   resources_->drop(Resources::Until::epochs_stop_following);
   resources_->pool.end_threads();
   resources_->waiting_pool.end_threads();
+#ifdef __GLIBC__
+  // The next epoch's threads get other arenas, so every arena would come to keep a shuffle buffer's memory.
+  ::malloc_trim(0);
+#endif
 }
 
 ShardIdentity Engine::shard_identity() {
