@@ -289,12 +289,13 @@ TEST_CASE("after any changes, each token comes once in each pass") {
   const Dataset data(sizes);
   write_index(data.paths);
   const auto first = std::stoull(environment("WDS_TEST_FIRST_SEED").value_or("0"));
-  const auto cases = std::stoull(environment("WDS_TEST_SEEDS").value_or("300")) / 2;
+  const auto cases = (std::stoull(environment("WDS_TEST_SEEDS").value_or("300")) + 1) / 2;
   std::size_t accepted = 0;
   for (std::uint64_t seed = first; seed < first + cases; ++seed) {
     CAPTURE(seed);
     accepted += ChangingRun(seed, data, sizes).run() ? 1 : 0;
   }
   std::cout << "changes: " << accepted << " agree, " << cases - accepted << " refused\n";
-  CHECK(10 * accepted > 8 * cases);
+  // One case is run alone to reproduce a failure, and may be a refused one.
+  if (cases != 1) CHECK(10 * accepted > 8 * cases);
 }

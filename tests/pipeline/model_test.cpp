@@ -385,9 +385,9 @@ Verdict run_at_any_size(std::uint64_t seed, ShardFiles& files) {
   return Verdict::agrees;
 }
 
-/// Runs the cases, and returns the share of them that the model decided and the loader did not refuse.
-double share_that_agrees(const char* name,
-                         const std::function<Verdict(std::uint64_t, ShardFiles&)>& run_case) {
+/// Runs the cases. The model must decide, and the loader not refuse, more than `least_share` of them.
+void run_cases(const char* name, double least_share,
+               const std::function<Verdict(std::uint64_t, ShardFiles&)>& run_case) {
   const auto first = std::stoull(environment("WDS_TEST_FIRST_SEED").value_or("0"));
   const auto cases = std::stoull(environment("WDS_TEST_SEEDS").value_or("300"));
   std::map<Verdict, std::size_t> verdicts;
@@ -403,21 +403,22 @@ double share_that_agrees(const char* name,
   }
   std::cout << name << ": " << verdicts[Verdict::agrees] << " agree, " << verdicts[Verdict::refused]
             << " refused, " << verdicts[Verdict::undetermined] << " undetermined\n";
-  return static_cast<double>(verdicts[Verdict::agrees]) / static_cast<double>(cases);
+  // One case is run alone to reproduce a failure, and has no share to speak of.
+  if (cases != 1)
+    CHECK(static_cast<double>(verdicts[Verdict::agrees]) / static_cast<double>(cases) > least_share);
 }
 
 }  // namespace
 
 TEST_CASE("a rank gets what the model says, whatever fails or recovers between resumes") {
-  CHECK(share_that_agrees("resumes", [](std::uint64_t seed, ShardFiles& files) {
-          return ChainedRun(seed, files).run();
-        }) > 0.7);
+  run_cases("resumes", 0.7,
+            [](std::uint64_t seed, ShardFiles& files) { return ChainedRun(seed, files).run(); });
 }
 
 TEST_CASE("at another world size, a state is refused or the ranks get the rest of what the model says") {
-  CHECK(share_that_agrees("resizes", resume_at_other_size) > 0.25);
+  run_cases("resizes", 0.25, resume_at_other_size);
 }
 
 TEST_CASE("with a global batch, each step is what the model says, while the world size changes") {
-  CHECK(share_that_agrees("global batches", run_at_any_size) > 0.6);
+  run_cases("global batches", 0.6, run_at_any_size);
 }
