@@ -4,6 +4,7 @@
 
 #include "cli/commands.hpp"
 #include "core/text.hpp"
+#include "io/url.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::cli {
@@ -33,9 +34,9 @@ CLI::Option* add_choice(CLI::App& app, const std::string& name, Choice& target,
       ->type_name("");
 }
 
-void add_on_error(CLI::App& app, OnError& target) {
-  add_choice(app, "--on-error", target, {{"fail", OnError::fail}, {"skip", OnError::skip}},
-             "What a bad sample or shard leads to (fail)");
+void add_on_error(CLI::App& app, OnError& target,
+                  const std::string& help = "What a bad sample or shard leads to (fail)") {
+  add_choice(app, "--on-error", target, {{"fail", OnError::fail}, {"skip", OnError::skip}}, help);
 }
 
 void add_source(CLI::App& app, SourceFlags& flags) {
@@ -248,6 +249,8 @@ class Commands {
     pack_.output.shuffle = true;
     command->add_flag("--shuffle,!--no-shuffle", pack_.output.shuffle,
                       "Shuffle the samples (the default), or keep the order of their names or rows");
+    add_on_error(*command, pack_.output.prepare.on_error,
+                 "What a JPEG that cannot be prepared leads to (fail)");
     add_output(*command, pack_.output);
 
     command = add(app, "reshard", "Rewrite shards to even sizes, and mend split samples",
@@ -305,6 +308,21 @@ int report(const std::exception& error, int status) {
   return status;
 }
 
+/// The parser's own message would repeat a mistyped flag's value, which may be a token.
+[[noreturn]] void refuse_unexpected(const CLI::App& app) {
+  std::vector<std::string> flags;
+  std::vector<std::string> others;
+  for (const std::string& word : app.remaining(true)) {
+    if (word.starts_with('-')) {
+      flags.push_back(word.substr(0, word.starts_with("--") ? word.find_first_of("= ") : 2));
+    } else {
+      others.push_back(shown(word));
+    }
+  }
+  throw UsageError(cat(flags.empty() ? "too many arguments: " + join(others) : "unknown flag: " + join(flags),
+                       "; run the command with --help to see what it takes"));
+}
+
 int run_program(int argc, char** argv) {
   CLI::App app("Inspect, index, write and measure WebDataset shards.", "wds");
   app.require_subcommand(1);
@@ -312,6 +330,8 @@ int run_program(int argc, char** argv) {
   const Commands commands(app);
   try {
     app.parse(argc, argv);
+  } catch (const CLI::ExtrasError&) {
+    refuse_unexpected(app);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }

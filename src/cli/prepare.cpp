@@ -79,7 +79,8 @@ void prepare_jpegs(const SampleStore& store, const PrepareFlags& flags, unsigned
         const std::vector<StoredField> fields = prepared_fields(sample, flags);
         prepared.add_piece(entries.emplace_back(), sample.key, fields);
       } catch (const DataError& error) {
-        if (flags.on_error == OnError::fail) throw;
+        if (flags.on_error == OnError::fail)
+          throw DataError(cat(error.what(), ", or add --on-error skip to leave such samples out"));
         warn(cat("skipping a sample: ", error.what()));
       }
     }

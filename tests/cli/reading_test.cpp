@@ -186,3 +186,17 @@ TEST_CASE("ls and plan take a global batch, and go on at another size with more 
   CHECK(tool(Keys{"plan", "--world-size=2", "--batch=4"} + data.paths).out ==
         Mentions("only at this world size"));
 }
+
+TEST_CASE("a mistyped flag is named without its value, which may be a token") {
+  for (const Keys& slip : {Keys{"--heder=Key: SECRET"}, Keys{"--heder", "Key: SECRET"},
+                           Keys{"--heder Key: SECRET"}, Keys{"-HKey: SECRET"}}) {
+    for (const Keys& command : {Keys{"ls", "a.tar"}, Keys{"pack", "in", "s-%d.tar"}}) {
+      const auto result = tool(command + slip);
+      CHECK(result.status == 2);
+      CHECK(result.err == Mentions(slip[0].starts_with("--") ? "--heder;" : "-H;", "--help"));
+      CHECK(result.err.find("SECRET") == std::string::npos);
+    }
+  }
+  CHECK(tool({"pack", "in", "s-%d.tar", "https://example.org/b.tar?sig=SECRET"}).err ==
+        Mentions("too many arguments: https://example.org/b.tar;"));
+}

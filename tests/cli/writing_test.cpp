@@ -132,4 +132,9 @@ TEST_CASE("pack and reshard prepare JPEGs, and bench says when that would help")
   CHECK(reshard("cut", "rest", {"--restart-markers", "--on-error", "skip"}).err ==
         Mentions("skipping", "key '1'"));
   CHECK(sorted(listed_keys({folder / "rest"})) == Keys{"0", "2"});
+
+  const Keys pack{"pack", folder / "in", folder / "direct/s-%d.tar", "--restart-markers"};
+  CHECK(tool(pack).err == Mentions("key '1'", "truncated", "--on-error skip"));
+  CHECK(tool(pack + Keys{"--on-error", "skip"}).err == Mentions("skipping", "key '1'"));
+  CHECK(sorted(listed_keys({folder / "direct"})) == Keys{"0", "2"});
 }
