@@ -26,6 +26,9 @@ clean/bin/wds --version >/dev/null
 if ldd clean/lib/python*/site-packages/libwds/_core.abi3.so | grep -Ev 'libwds\.libs|lib(c|m|z|stdc\+\+|gcc_s|resolv)\.so|ld-linux|vdso'; then
   exit 1
 fi
+for name in libcurl4 libsndfile1 nlohmann-json3-dev nanobind LGPL-2.1; do
+  ls clean/lib/python*/site-packages/libwds-*.dist-info/licenses/"$name.txt" >/dev/null
+done
 echo "The wheel has $(($(stat -c %s "$wheel") / 1000000)) MB, and works with only NumPy on $(clean/bin/python --version)."
 
 environment crowded neighbours
