@@ -2,6 +2,7 @@
 
 #include "cli/table.hpp"
 #include "core/text.hpp"
+#include "wds/core/error.hpp"
 
 #ifdef WDS_HAS_LIBCSV
 #include <csv.h>

@@ -1,5 +1,6 @@
 #include "format/series_index.hpp"
 
+#include "core/text.hpp"
 #include "io/url.hpp"
 
 namespace wds {

@@ -193,7 +193,7 @@ TEST_CASE("every stage gives the release's order and random numbers, and resumes
       const auto expected = recorded["epoch_1"].get<Keys>();
 
       Loader loader(pinned.pipeline, options_for(pinned, world_size));
-      CHECK(hex(hash_of(join(labels(loader.epoch(0))))) == recorded["digest_of_epoch_0"]);
+      CHECK(hex(hash_of(join(labels(loader.epoch(0))))) == recorded["digest_of_epoch_0"].get<std::string>());
       CHECK(labels(loader.epoch(1)) == expected);
 
       // The state that follows an old one must resume too.
