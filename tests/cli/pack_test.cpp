@@ -68,6 +68,8 @@ TEST_CASE("texts and tables are samples where the folder consists of them") {
   CHECK(packed_and_checked(folder) == Keys{cat("a ", extension, "=x"), cat("b ", extension, "=x")});
 }
 
+#ifdef WDS_HAS_LIBCSV
+
 TEST_CASE("more files than one sorted run holds keep their order") {
   const TempFolder folder;
   write_named(folder, {"a.jpg"});
@@ -170,6 +172,20 @@ TEST_CASE("classes keep the numbers of a list, and ids find their files") {
   write_named(folder, {"images/a.jpg", "masks/a.png"});
   CHECK(refusal(folder) == Mentions("do not look like classes", "--manifest"));
 }
+
+#else
+
+TEST_CASE("a build without libcsv says so, and takes JSON Lines") {
+  const TempFolder folder;
+  write_named(folder, {"a.jpg"});
+  CHECK(refusal(folder, with_table(folder, "file_name,caption\na.jpg,hi\n")) ==
+        Mentions("libcsv", "JSON Lines"));
+  const std::string lines = folder.write("table.jsonl", R"({"file_name": "a.jpg", "caption": "hi"})");
+  CHECK(packed_and_checked(folder, {"--manifest", lines, "--text-column", "caption"}) ==
+        Keys{"a jpg=x txt=hi"});
+}
+
+#endif
 
 TEST_CASE("earlier shards in the folder are not packed, and reshard keeps what pack has noted") {
   const TempFolder folder;
