@@ -91,6 +91,9 @@ CheckedPlan check(const PlanPtr& plan, unsigned world_size);
 /// What to write instead of a pipeline that cannot resume at another world size.
 std::string advice_on_fixed_world_size(const Facts& facts);
 
+/// The facts after `stage`, given those before it. It refuses a stage that cannot follow them.
+Facts facts_after(const StageSpec& stage, Facts facts, unsigned world_size);
+
 /// The facts after mixing branches that end in `inputs`.
 Facts facts_of_mixture(const std::vector<Facts>& inputs, const Mixing& mixing);
 
