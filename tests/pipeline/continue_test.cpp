@@ -231,3 +231,47 @@ TEST_CASE("packed keeps aligned fields beside their tokens, and warns of a seque
   labels(documents.packed("t", 5));
   CHECK(warnings.text() == Mentions("leaves out the field 'mask'"));
 }
+
+TEST_CASE("a run that has lost a source under uneven_steps resumes at any step with each sample once") {
+  const Dataset data({48, 48});
+  const bool global = GENERATE(true, false);
+  const unsigned last_world_size = GENERATE(1U, 2U, 4U);
+  const auto source = [&](std::size_t shard) {
+    return shard_list(data.paths[shard]).split_evenly().read_samples().named(cat("source ", shard));
+  };
+  const auto pipeline = [&](const std::vector<Pipeline<Sample>>& sources, unsigned world_size) {
+    const auto samples = mix(sources, std::vector<double>(sources.size(), 1), WhenExhausted::drop).streams(4);
+    return samples.batched(global ? global_batch(4) : BatchSize(4 / world_size)).uneven_steps();
+  };
+
+  for (std::size_t steps = 1; steps < 12; ++steps) {
+    CAPTURE(global, last_world_size, steps);
+    Keys seen;
+    nlohmann::json states;
+    const auto run = [&](const std::vector<Pipeline<Sample>>& sources, unsigned world_size,
+                         std::size_t most) {
+      const nlohmann::json from = std::exchange(states, {});
+      for (unsigned rank = 0; rank < world_size; ++rank) {
+        Loader loader(pipeline(sources, world_size), as_rank(rank, world_size));
+        if (!from.is_null()) loader.continue_from(from);
+        Epoch<Batch> epoch = loader.epoch(0);
+        std::optional<Batch> batch;
+        for (std::size_t step = 0; step < most && (batch = epoch.next()); ++step)
+          seen = seen + words({label_of(*batch)});
+        states.push_back(loader.state());
+      }
+    };
+    const Warnings quiet;
+    run({source(0), source(1)}, 2, 12);
+    run({source(0)}, 2, steps);
+    const std::string error = error_of([&] { run({source(0)}, last_world_size, SIZE_MAX); });
+    const bool can_move = global || last_world_size == 2;
+    CHECK(error ==
+          (can_move ? Mentions("(nothing was thrown)") : Mentions("size 2", "a source was removed")));
+    if (error != "(nothing was thrown)") continue;
+    seen = without_padding(seen);
+    std::erase_if(seen, [](const std::string& key) { return !key.starts_with("0-"); });
+    CHECK(seen.size() == 48);
+    CHECK(std::set(seen.begin(), seen.end()).size() == 48);
+  }
+}

@@ -2,7 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "pipeline/plan/check.hpp"
+
 namespace wds::detail {
+
+bool in_lockstep(const Facts& facts, const Changes* changes) {
+  return facts.in_lockstep() && (changes == nullptr || !changes->streams_are_unequal);
+}
 
 // There is one for each stream, so it has the short form of an array.
 void to_json(nlohmann::json& saved, const Point& point) { saved = {point.pass, point.part, point.position}; }
@@ -26,11 +32,13 @@ void from_json(const nlohmann::json& saved, Outline& outline) {
 
 void to_json(nlohmann::json& saved, const Changes& changes) {
   saved = {{"list", changes.list}, {"retired", changes.retired}};
+  if (changes.streams_are_unequal) saved["unequal_streams"] = true;
 }
 
 void from_json(const nlohmann::json& saved, Changes& changes) {
   saved.at("list").get_to(changes.list);
   saved.at("retired").get_to(changes.retired);
+  changes.streams_are_unequal = saved.value("unequal_streams", false);
 }
 
 }  // namespace wds::detail

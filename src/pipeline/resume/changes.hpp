@@ -75,7 +75,15 @@ struct Change {
 struct Changes {
   std::vector<Change> list;  ///< The oldest comes first.
   Outline retired;           ///< The sources that have been removed.
+  /// A finite mixture has lost a source, of which each stream had given another amount.
+  bool streams_are_unequal = false;
 };
+
+struct Facts;
+
+/// Whether all ranks stand at the same position after any number of steps, in spite of `changes`, which may
+/// be null.
+bool in_lockstep(const Facts& facts, const Changes* changes);
 
 // docs/formats.md describes their JSON.
 void to_json(nlohmann::json& saved, const Outline& outline);

@@ -61,7 +61,8 @@ class ChangeMaker {
     added.pass_of = pass.ends_pass_of.value();
     added.pass = repeat != nullptr ? furthest_pass(*repeat) : change_.epoch;
     lengthens_epoch_ = lengthens_epoch_ || repeat == nullptr;
-    if (repeat != nullptr || program_.facts().in_lockstep()) return;
+    const bool is_even = in_lockstep(program_.facts(), states_[0].progress.changes.get());
+    if (repeat != nullptr || (is_even && !leaves_streams_unequal_)) return;
     if (is_resized) {
       refuse_state(
           "where ranks run different numbers of steps, shards cannot be added while the world size changes; "
@@ -83,6 +84,7 @@ class ChangeMaker {
     }
     Changes changes = progress.changes ? *progress.changes : Changes();
     changes.retired = retired;
+    changes.streams_are_unequal = changes.streams_are_unequal || leaves_streams_unequal_;
     Change& own = changes.list.emplace_back(change_);
     for (const Node* node : stages_) own.stages[node->name()].points = points_of(*node, state);
     progress.changes = std::make_shared<const Changes>(std::move(changes));
@@ -130,19 +132,27 @@ class ChangeMaker {
   }
 
   /// A mixture whose end is the epoch's end cannot always gain or lose a source on the way.
-  void check_finite_mixture(const Node& node, const Settings& before, const Settings& now) const {
+  void check_finite_mixture(const Node& node, const Settings& before, const Settings& now) {
     if (std::ranges::all_of(states_, [](const State& state) { return state.progress.position.finished; }))
       return;
     const std::set<std::string> had = sources_in_use(before);
     const std::set<std::string> has = sources_in_use(now);
     const Facts& facts = program_.facts();
     const bool has_one_stream = states_[0].job.world_size == 1 && facts.partition.streams == 0;
-    if (!std::ranges::includes(has, had) && node.spec.mixing.rule == WhenExhausted::drop &&
-        facts.in_lockstep() && !facts.uneven_steps_accepted && !has_one_stream) {
+    const bool ends_apart = !std::ranges::includes(has, had) &&
+                            node.spec.mixing.rule == WhenExhausted::drop && facts.in_lockstep() &&
+                            !has_one_stream;
+    if (ends_apart && !facts.uneven_steps_accepted) {
       refuse_state(
           "the ranks have unequal amounts left of the source that is to go, so they would end apart and "
           "hang; "
           "finish the epoch with it, or add uneven_steps() and train under Join");
+    }
+    if (ends_apart && !facts.endless()) {
+      leaves_streams_unequal_ = true;
+      if (!facts.partition.global)
+        change_.fixed_world_size_reason =
+            "a source was removed in this epoch, so its streams end at different times";
     }
     for (const State& state : states_) {
       for (const auto& [stream, point] : points_of(node, state)) {
@@ -160,6 +170,7 @@ class ChangeMaker {
   std::map<const Node*, const Node*> next_;
   std::vector<const Node*> stages_;
   bool lengthens_epoch_ = false;
+  bool leaves_streams_unequal_ = false;
 };
 
 template <class Value>

@@ -61,6 +61,10 @@ void require_same_job(const JobIdentity& saved, const JobIdentity& own) {
   }
 }
 
+bool was_in_lockstep(const Facts& facts, const State& state) {
+  return in_lockstep(facts, state.progress.changes.get());
+}
+
 /// The position of the rank that has come furthest. Only ranks that have run out may lie behind it.
 Position common_position(const std::vector<State>& states, const Facts& facts) {
   Position furthest = states[0].progress.position;
@@ -70,10 +74,9 @@ Position common_position(const std::vector<State>& states, const Facts& facts) {
   }
   for (const State& state : states) {
     const Position& own = state.progress.position;
-    const std::uint64_t may_lag = facts.in_lockstep()      ? 0
-                                  : own.finished           ? UINT64_MAX
-                                  : facts.partition.global ? 0
-                                                           : 1;
+    const std::uint64_t may_lag = own.finished && !was_in_lockstep(facts, state)  ? UINT64_MAX
+                                  : facts.in_lockstep() || facts.partition.global ? 0
+                                                                                  : 1;
     if (own.epoch != furthest.epoch || furthest.items - own.items > may_lag) {
       refuse_state(cat("the states were saved at different steps: rank ", state.job.rank, " at step ",
                        own.items, " of epoch ", own.epoch, ", and another at step ", furthest.items,
@@ -87,7 +90,8 @@ Position common_position(const std::vector<State>& states, const Facts& facts) {
 Position position_from_others(const std::vector<State>& states, const JobIdentity& job, const Facts& facts) {
   const std::uint64_t old_world = states[0].job.world_size;
   const bool resized = old_world != job.world_size;
-  if (!facts.in_lockstep() && facts.partition.by_rank() && !(resized && states.size() == old_world)) {
+  if (!was_in_lockstep(facts, states[0]) && facts.partition.by_rank() &&
+      !(resized && states.size() == old_world)) {
     refuse_state(resized ? "ranks run different numbers of steps here; pass the states of all the old ranks"
                          : cat("ranks run different numbers of steps here, and none of the states is rank ",
                                job.rank, "'s; pass each rank its own"));
@@ -108,7 +112,7 @@ void convert_rounds(const State& saved, const JobIdentity& job, const Facts& fac
   PartialRound round{position.items / before};
   if (saved.progress.partial_round.number == round.number)
     round.streams = saved.progress.partial_round.streams;
-  if (given > 0 && !facts.in_lockstep()) {
+  if (given > 0 && !was_in_lockstep(facts, saved)) {
     refuse_state(cat("the state was saved after ", position.items, " items, in the middle of a round of ",
                      before,
                      " streams of unequal lengths; save after a multiple of that, or pad the remainder"));

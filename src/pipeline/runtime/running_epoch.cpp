@@ -35,9 +35,9 @@ void RunningEpoch::open() {
   const Facts& facts = program_.facts();
   if (facts.steps == Steps::equal || facts.steps == Steps::nearly_equal) promised_ = input.length().known();
   // Where streams differ in length, a position from another world size may lie past this rank's end.
-  const std::uint64_t slack = facts.partition.global && !facts.in_lockstep() ? never
-                              : facts.steps == Steps::nearly_equal           ? facts.partition.streams
-                                                                             : 0;
+  const std::uint64_t slack = facts.partition.global && !in_lockstep(facts, scope_.changes.get()) ? never
+                              : facts.steps == Steps::nearly_equal ? facts.partition.streams
+                                                                   : 0;
   const unsigned streams = std::max(1U, facts.partition.streams / scope_.world_size);
   const bool is_partial = !round_.streams.empty() && round_.number == start_ / streams;
   const std::uint64_t first = is_partial ? round_.number * streams : start_;

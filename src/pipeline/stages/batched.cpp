@@ -34,7 +34,8 @@ class BatchCursor final : public Stage {
     progress_.gave(position());
     Item batch = filler_.group(std::move(parts));
     // Only where all streams end together does a rank know how short the others' last batches are.
-    if (node.spec.global) batch.row_weight = row_weight(node.facts.in_lockstep() ? places : size);
+    if (node.spec.global)
+      batch.row_weight = row_weight(in_lockstep(node.facts, scope.changes.get()) ? places : size);
     return batch;
   }
 
