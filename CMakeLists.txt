@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(wds VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "Streams WebDataset tar shards into distributed trainers")
+project(wds VERSION 0.2.0 LANGUAGES C CXX DESCRIPTION "Streams WebDataset tar shards into distributed trainers")
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -20,6 +20,7 @@ set(WDS_AWS AUTO CACHE STRING "Take AWS roles and single sign-on from aws-c-auth
 option(WDS_TOOL "Build the wds program" ${PROJECT_IS_TOP_LEVEL})
 option(WDS_EXAMPLES "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(WDS_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(WDS_ALL_TESTS "Fail if a test would be left out because a library is missing" OFF)
 option(WDS_PYTHON "Build the Python package's extension module, which takes nanobind" OFF)
 option(WDS_FUZZ "Build the fuzzer, which takes clang" OFF)
 option(WDS_INSTALL "Add the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})

@@ -1,11 +1,10 @@
 import gzip
 import io
 import os
-import pathlib
 import pickle
 import subprocess
-import sys
 
+import botocore.session
 import numpy as np
 import pytest
 import webdataset
@@ -52,9 +51,6 @@ def aws_home(monkeypatch, tmp_path):
 
 
 def test_a_botocore_session_gives_keys_and_asks_for_metadata_only_by_choice(shards, serve, aws_home, monkeypatch):
-    packages = pathlib.Path(os.environ.get("WDS_AWS_ROOT", "none"), "lib/python3.12/site-packages")
-    monkeypatch.setattr(sys, "path", [*sys.path, str(packages)])
-    botocore = pytest.importorskip("botocore.session")
     signers, asked = set(), []
     store = serve(shards.parent, lambda request: signers.add(tuple(request.headers["Authorization"].split("/")[:3:2])))
     keys_json = '{"Version": 1, "AccessKeyId": "%s", "SecretAccessKey": "s", "Token": "t", "Expiration": "%s"}'
@@ -67,7 +63,7 @@ def test_a_botocore_session_gives_keys_and_asks_for_metadata_only_by_choice(shar
     monkeypatch.setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", serve(aws_home, asked.append) + "/own")
 
     def read(profile, **options):
-        s3 = wds.S3Options(endpoint=store, session=botocore.Session(profile=profile))
+        s3 = wds.S3Options(endpoint=store, session=botocore.session.Session(profile=profile))
         return keys(run(wds.dataset(f"s3://{shards.name}/part-{{0..4}}.tar"), io=wds.IoOptions(s3=s3, **options)))
 
     assert read("work") == ALL and signers == {("AWS4-HMAC-SHA256 Credential=WORK", "eu-west-3")}
