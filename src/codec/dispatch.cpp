@@ -73,9 +73,8 @@ void refuse_second_crop(const Sample& sample, const std::vector<Decoder>& decode
   for (const Field& field : sample.fields) {
     const Decoder* first = handler_for(decoders, without_gz(field.name));
     if (first == nullptr || first == &unused || !first->required || !unused.applies_to(field.name)) continue;
-    throw UsageError(
-        cat("two decoders want the field ", quote(field.name),
-            ", which can be decoded once; for several crops of one picture, use image::multi_crop"));
+    throw UsageError(cat("two decoders want the field ", quote(field.name),
+                         ", which can be decoded once; for several crops of one picture, use multi_crop()"));
   }
 }
 

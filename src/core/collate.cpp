@@ -19,7 +19,7 @@ void require_match(const Sample& first, const Sample& other) {
   const auto refuse_fields = [&] {
     refuse(printable(cat("one has the fields ", join(first.fields.names()), " and the other ",
                          join(other.fields.names()))),
-           "choose the fields with .fields({...})");
+           "choose the fields with fields()");
   };
   if (first.fields.size() != other.fields.size()) refuse_fields();
   for (const Field& field : first.fields) {

@@ -151,7 +151,7 @@ Array decode_resized(const Bytes& bytes, Rect crop, int width, int height, const
                      const Limits& limits) {
   checked_settings(width, height, options);
   if (!options.augment.empty())
-    throw UsageError("decode_resized() draws no random numbers; pass its result to augment::apply");
+    throw UsageError("decode_resized() draws no random numbers; augment its result with apply()");
   const auto choose = [&](Size whole) {
     const auto [whole_width, whole_height] = whole;
     if (std::min(crop.x, crop.y) < 0 || std::min(crop.width, crop.height) < 1 ||
@@ -170,8 +170,8 @@ Crop random_resized(Size size, const CropOptions& options) {
   };
   if (!is_range(options.scale) || !is_range(options.ratio) || !(options.flip >= 0 && options.flip <= 1)) {
     throw UsageError(
-        "a crop's scale and ratio must each be {least, most} above 0, and its flip a probability from 0 to "
-        "1");
+        "a crop's scale and ratio must each be two numbers above 0, the smaller first, and its flip a "
+        "probability from 0 to 1");
   }
   const auto choose = [size, options](Size picture, Random& random) {
     const Rect crop = random_crop(picture.width, picture.height, options, random);

@@ -42,7 +42,7 @@ std::unique_ptr<ByteSource> Opener::open(const std::string& url, bool leaves_gap
   if (!target) {
     throw UsageError(cat("the scheme ", quote(scheme + ":"),
                          " is not supported; use a path, file:, http:, https:, s3:, gs:, hf: or pipe:, or "
-                         "add it to IoOptions::schemes"));
+                         "add it to the 'schemes' of IoOptions"));
   }
   if (auto cache = CacheFolder::of(options_.cache))
     return open_cached(std::move(*cache), http(), std::move(*target));

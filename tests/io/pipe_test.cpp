@@ -148,5 +148,5 @@ TEST_CASE("a scheme of the user's serves shards and their sidecars") {
   CHECK(labels(dataset("mine://d/a.tar"), {.rank = 1, .world_size = 2, .io = io}) == Keys{"a-2", "a-3"});
   CHECK(read_until_error(dataset("mine://d/b.tar"), {.io = io}).error ==
         Mentions("mine://d/b.tar", "no such object"));
-  CHECK(read_until_error(dataset("mine://d/a.tar")).error == Mentions("'mine:'", "IoOptions::schemes"));
+  CHECK(read_until_error(dataset("mine://d/a.tar")).error == Mentions("'mine:'", "'schemes' of IoOptions"));
 }

@@ -98,7 +98,7 @@ std::string checked_augmentations(const ResizeOptions& options) {
   bool has_erased = false;
   for (const augment::Augmentation& one : options.augment) {
     if (!one.draw)
-      throw UsageError("an augmentation has no function to draw with; take one from wds::augment");
+      throw UsageError("an augmentation has no function to draw with; use one such as color_jitter()");
     if (one.moves_pixels && (options.box || !options.masks.empty())) {
       throw UsageError(cat(one.name,
                            " moves pixels, so the masks and the box would not match the picture; use "

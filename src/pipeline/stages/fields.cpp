@@ -57,7 +57,7 @@ void keep_fields(Sample& sample, const std::vector<std::vector<std::string>>& ch
 }  // namespace
 
 Step fields_step(std::vector<std::string> fields) {
-  if (fields.empty()) throw UsageError("fields({}) would keep nothing; name the fields to keep");
+  if (fields.empty()) throw UsageError("fields() with no names would keep nothing; name the fields to keep");
   std::vector<std::vector<std::string>> choices;
   choices.reserve(fields.size());
   for (const std::string& entry : fields) choices.push_back(field_alternatives({entry}));

@@ -230,7 +230,7 @@ class ReadCursor final : public Stage {
     scope.resources->warn_once(
         node.counts.name,
         cat(printable(sample.url), ": no sample so far has the field ", quote(join(unmatched_[0], ";")),
-            " that ReadOptions::fields names; the fields that it leaves out are: ",
+            " that the option 'fields' names; the fields that it leaves out are: ",
             printable(join(reader.unread_fields()))));
     unmatched_.clear();
   }

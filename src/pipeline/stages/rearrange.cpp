@@ -47,7 +47,7 @@ Value pick(const Batch& batch, const std::string& names) {
 }
 
 void refuse_narrowing(std::int64_t number) {
-  throw UsageError(cat(number, " does not fit the type that was asked for; ask for std::int64_t"));
+  throw UsageError(cat(number, " does not fit the type that was asked for; ask for one of 64 bits"));
 }
 
 Step rename_step(Unit unit, std::vector<Rename> renames) {
