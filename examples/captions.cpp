@@ -20,14 +20,13 @@ int main(int argc, char** argv) try {
                          .map_dict({{"txt", tokenize}})
                          .batched(32, wds::Padding{{"txt"}});
 
-  // A broken sample keeps its slot, so that all ranks still take equal steps. The mask marks such slots.
+  // A broken sample makes its batch one row shorter, so that all ranks still take equal steps.
   wds::Loader loader(pairs, {.on_error = wds::OnError::skip});
   std::int64_t samples = 0;
   std::int64_t tokens = 0;
   for (const wds::Batch& batch : loader) {
     const auto lengths = batch["txt.length"].array().values<std::int64_t>();
-    for (std::size_t row = 0; row < batch.size(); ++row) {
-      if (!batch.mask[row]) continue;
+    for (std::size_t row = 0; row < batch.real_size(); ++row) {
       ++samples;
       tokens += lengths[row];
     }

@@ -37,11 +37,10 @@ def make_loader(flags: argparse.Namespace) -> wds.Loader:
 
 
 def mean_loss(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:
-    """The mean over the real rows. Padding and filling, which stand for lost documents, have a loss of zero."""
+    """The mean over all tokens. The filling that stands for a lost document has a loss of zero."""
     tokens: torch.Tensor = batch["tokens"]
     losses = nn.functional.cross_entropy(model(tokens[:, :-1]).transpose(1, 2), tokens[:, 1:], reduction="none")
-    is_real = batch["__mask__"][:, None] & (batch["tokens.segment"][:, 1:] > 0)
-    loss: torch.Tensor = (losses * is_real).mean(1).sum() / batch["__mask__"].sum().clamp(min=1)
+    loss: torch.Tensor = (losses * (batch["tokens.segment"][:, 1:] > 0)).mean()
     return loss
 
 

@@ -54,21 +54,14 @@ wds::Pipeline<wds::DeviceBatch> training_batches(const Settings& settings) {
   return batches_of(settings.train, {.shuffle = 1000, .split = split}, settings);
 }
 
-/// The images and labels of a batch, without the padding that evens out the ranks.
-std::pair<torch::Tensor, torch::Tensor> real_rows(const wds::DeviceBatch& batch) {
-  return {batch["jpg"].index({batch.mask}), batch["cls"].index({batch.mask})};
-}
-
 /// Every rank takes a share of the test set, and the sums make the result exactly that of one process.
 double accuracy(nn::Sequential& model, const Settings& settings, wds::TorchGroup& group) {
   const torch::NoGradGuard no_grad;
   model->eval();
   wds::Metrics metrics;
-  for (const auto& batch :
-       wds::Loader(batches_of(settings.test, {.remainder = wds::Remainder::keep}, settings))) {
-    const auto [images, labels] = real_rows(batch);
-    metrics["right"] += model->forward(images).argmax(1).eq(labels).sum().item<double>();
-    metrics["all"] += static_cast<double>(labels.size(0));
+  for (const auto& batch : wds::Loader(batches_of(settings.test, {}, settings))) {
+    metrics["right"] += model->forward(batch["jpg"]).argmax(1).eq(batch["cls"]).sum().item<double>();
+    metrics["all"] += static_cast<double>(batch.host.size());
   }
   metrics = wds::sum_metrics(metrics, group);
   return metrics["right"] / metrics["all"];
@@ -124,8 +117,8 @@ void train(const Settings& settings, wds::TorchGroup& group, torch::Device devic
       std::string note;
       optimizer.zero_grad();
       if (real > 0) {
-        const auto [images, labels] = real_rows(*batch);
-        const torch::Tensor loss = torch::cross_entropy_loss(model->forward(images), labels);
+        const torch::Tensor loss =
+            torch::cross_entropy_loss(model->forward((*batch)["jpg"]), (*batch)["cls"]);
         loss.backward();
         note = "loss " + std::to_string(loss.item<float>());
         ++batches;
@@ -142,7 +135,6 @@ void train(const Settings& settings, wds::TorchGroup& group, torch::Device devic
       for (const auto& joined : wds::Join(loader, epoch, group))
         step(joined.batch ? &*joined.batch : nullptr);
     } else {
-      wds::check_agreement(loader, epoch, group);
       for (const wds::DeviceBatch& batch : loader.epoch(epoch)) step(&batch);
     }
   }

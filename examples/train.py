@@ -41,18 +41,11 @@ def make_model() -> nn.Module:
     return nn.Sequential(*halve, nn.Flatten(), nn.Linear(32 * 7 * 7, 10))
 
 
-def mean_loss(model: nn.Module, batch: dict[str, Any]) -> torch.Tensor:
-    """The mean over the real samples. The others are padding, which only evens out the ranks."""
-    losses = nn.functional.cross_entropy(model(batch["png"]), batch["cls"], reduction="none")
-    real: torch.Tensor = batch["__mask__"]
-    return (losses * real).sum() / real.sum().clamp(min=1)
-
-
 @torch.no_grad()
 def accuracy(model: nn.Module, shards: str, device: torch.device) -> float:
     """Every rank takes a share, and the sums make the result exactly that of one process."""
     counts = {"right": 0, "all": 0}
-    for batch in wds.torch.Loader(pictures(shards, remainder="keep").batched(500), device=device):
+    for batch in wds.torch.Loader(pictures(shards).batched(500), device=device):
         counts["right"] += int((model(batch["png"][:, None]).argmax(1) == batch["cls"]).sum())
         counts["all"] += len(batch["cls"])
     totals = wds.sum_metrics(counts)
@@ -88,7 +81,8 @@ def train(flags: argparse.Namespace, device: torch.device) -> None:
         # Whole shards need the join. With the other splits, it only weights the ranks by their real samples.
         for step in wds.torch.Join(loader, epoch):
             optimizer.zero_grad()
-            torch.autograd.backward(mean_loss(parallel, step.batch) * step.scale)
+            loss = nn.functional.cross_entropy(parallel(step.batch["png"]), step.batch["cls"])
+            torch.autograd.backward(loss * step.scale)
             optimizer.step()
             steps += 1
             if flags.checkpoint and steps % flags.save_every == 0:

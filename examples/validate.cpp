@@ -1,5 +1,5 @@
-// A metric over several ranks that equals the one-process metric exactly: the even split pads the ranks
-// to equal steps, and the mask keeps the padding out of the sums. The metric here is the mean label.
+// A metric over several ranks that equals the one-process metric exactly: the even split gives the ranks
+// equal steps, and each sample to one of them. The metric here is the mean label.
 
 #include <ATen/ATen.h>
 
@@ -15,13 +15,14 @@ int main(int argc, char** argv) try {
   wds::TorchGroup group = wds::gloo_group();
   wds::Loader loader(
       wds::dataset(argv[1], {.split = wds::Split::even, .workers = 4}).fields({"cls"}).decode().batched(64));
-  wds::check_agreement(loader, 0, group);
 
   std::int64_t samples = 0;
   std::int64_t label_sum = 0;
   for (const wds::Batch& batch : loader.epoch(0)) {
-    const at::Tensor mask = wds::mask_tensor(batch);
-    const at::Tensor sums = at::stack({mask.sum(), (wds::to_tensor(batch["cls"]) * mask).sum()});
+    const at::Tensor labels = wds::to_tensor(batch["cls"]);
+    // The weight is 0 only for a step of padding, on a rank that has fewer samples than steps.
+    const at::Tensor sums =
+        at::stack({at::ones_like(labels).sum(), labels.sum()}) * (batch.weight > 0 ? 1 : 0);
     group.sum(sums);  // a collective in every step is safe, since all ranks have as many
     samples += sums[0].item<std::int64_t>();
     label_sum += sums[1].item<std::int64_t>();

@@ -61,6 +61,10 @@ class TorchGroup final : public Group {
   /// A group of this process alone.
   TorchGroup() = default;
 
+  /// Makes loaders that take their rank from the launcher check through this store that they agree, for as
+  /// long as this group lives. `gloo_group` and `nccl_group` call it.
+  void check_loaders_through(std::shared_ptr<Store> store);
+
   unsigned rank() const override { return rank_; }
   unsigned size() const override { return size_; }
   void sum(std::span<std::int64_t> values) override;
@@ -83,6 +87,7 @@ class TorchGroup final : public Group {
   unsigned size_ = 1;
   c10::Device device_ = c10::kCPU;
   std::function<Wait(std::vector<at::Tensor>&)> allreduce_;
+  std::shared_ptr<Store> store_;
 };
 
 struct GroupOptions {

@@ -8,6 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from . import _core
+from ._errors import UsageError
+
 Role = Literal["item", "list", "generator", "plain"]
 
 
@@ -38,17 +41,25 @@ class Function:
         self.function = function
         self.role = role
         self._parameters = _parameters_of(function)
+        self._ignores_arrays = _ignores_arrays(function)
+        self.draws = "rng" in self._parameters
 
     def __call__(self, *arguments: Any) -> Any:
         if self.role == "plain":
             return self.function(*arguments)
         seed, item, *place = arguments
-        extra: dict[str, Any] = {"rng": np.random.default_rng(seed)} if "rng" in self._parameters else {}
+        extra: dict[str, Any] = {"rng": np.random.default_rng(seed)} if self.draws else {}
+        if self._ignores_arrays and isinstance(item, np.ndarray):
+            raise UsageError(
+                "torchvision's transforms would leave this NumPy array as it is; start them with v2.ToImage(), "
+                "Image.fromarray or torch.from_numpy"
+            )
         if self.role == "item":
             return self.function(item, **extra)
         if self.role == "list":
-            # A generator may change one dict and yield it again.
-            return [dict(part) if type(part) is dict else part for part in _iterate(self.function(item, **extra))]
+            parts = self.function(item, **extra)
+            # A generator may change what it has yielded, and yield it again.
+            return list(_iterate(parts) if isinstance(parts, list | tuple) else map(_core.unshared, _iterate(parts)))
         if "context" in self._parameters:
             extra["context"] = Context(*place[0])
         return _iterate(self.function(item, **extra))
@@ -78,6 +89,16 @@ def _parameters_of(function: Callable[..., Any]) -> frozenset[str]:
         return frozenset(inspect.signature(function).parameters)
     except (TypeError, ValueError):  # Some built-in functions have no signature.
         return frozenset()
+
+
+def _ignores_arrays(function: Callable[..., Any]) -> bool:
+    """Whether it is, or begins with, a transform of torchvision's v2 that does not convert its input."""
+    kind = type(function)
+    if not kind.__module__.startswith("torchvision.transforms.v2"):
+        return False
+    if steps := getattr(function, "transforms", None):
+        return _ignores_arrays(steps[0])
+    return not kind.__name__.startswith(("ToImage", "ToPILImage", "ToTensor", "Lambda", "Identity"))
 
 
 def _iterate(outputs: Iterable[Any]) -> Iterator[Any]:

@@ -77,6 +77,17 @@ class TorchGroup:
         return values
 
 
+def job_group(group: Any) -> Group:
+    """As `as_group`, for a result over the whole job, of which this process alone may hold only a part."""
+    ranks = as_group(group)
+    if isinstance(ranks, _Alone) and (launched := _core.discover_rank()[1]) > 1:
+        raise UsageError(
+            f"this process is one of {launched} ranks, but there is no process group, so the result would be this "
+            "rank's alone; call torch.distributed.init_process_group() first, or pass a group"
+        )
+    return ranks
+
+
 def as_group(group: Any) -> Group:
     """The given group. For None it is torch's default group if there is one, and else this process alone."""
     if isinstance(group, Group):

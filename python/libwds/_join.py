@@ -1,13 +1,14 @@
 """Work that all ranks do together. Every rank must make the same calls."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal, SupportsFloat
 
 from . import _core
 from ._errors import UsageError
-from ._groups import as_group
-from ._loader import Loader
+from ._groups import job_group
+from ._loader import Loader, Steps, _Offer
 
 
 def check_agreement(loader: Loader, epoch: int, group: Any = None) -> None:
@@ -26,7 +27,7 @@ def gather_states(loader: Loader, group: Any = None) -> list[dict[str, Any]]:
 
 def sum_metrics(own: Mapping[str, SupportsFloat], group: Any = None) -> dict[str, float]:
     """Each metric's sum over all ranks. A rank that had no batch may lack some names, or all."""
-    return _core.sum_metrics(dict(own), as_group(group))
+    return _core.sum_metrics(dict(own), job_group(group))
 
 
 @dataclass(frozen=True)
@@ -70,16 +71,20 @@ class Join:
         self._until_first = until == "first"
 
     def __iter__(self) -> Iterator[JoinStep]:
+        return Steps(self._offers())
+
+    def _offers(self) -> Generator[_Offer, None, None]:
+        """A batch is handed over only once all ranks have agreed to take its step."""
         check_agreement(self._loader, self._epoch, self._group)
-        with self._loader.epoch(self._epoch) as batches:
+        with closing(self._loader._offers(self._epoch)) as offers:
             while True:
-                batch, samples, failure = None, None, None
+                engine, ticket, batch, failure = None, 0, None, None
                 try:
-                    batch = next(batches, None)
-                    samples = None if batch is None else self._loader.real_samples
+                    engine, ticket, batch = next(offers, (None, 0, None))
                 except Exception as error:
                     failure = error
+                samples = engine.peeked_samples() if engine else None
                 total = _core.agree_on_step(self._group, self._until_first, samples, failure)
                 if total is None:
                     return
-                yield JoinStep(batch, samples or 0, total, self._group.size)
+                yield engine, ticket, JoinStep(batch, samples or 0, total, self._group.size)

@@ -11,12 +11,16 @@ from ._native import Binder
 from ._options import IoOptions, SkipBudget
 from ._pipeline import Pipeline, plain
 from ._reports import Fault, LoaderStats, QueueStats, SkipCounts, SourceReport, StageStats
+from ._stores import TorchStore, store_of
 
 if TYPE_CHECKING:
     from ._processes import Processes
 
 OnError = Literal["fail", "skip"]
 State = Mapping[str, Any]
+
+_Offer = tuple[_core.Loader | None, int, Any]
+"""An item that is ready, with the engine and the ticket that will count it once it is handed over."""
 
 _END = object()
 _NEVER_SKIPPED = (UsageError, ResourceError, ProcessError, MemoryError)
@@ -31,7 +35,8 @@ class Loader:
     Args:
         seed: The same on all ranks. Each rank's own random numbers are derived from it.
         rank: Give it together with `world_size`, or give neither. By default they come from `group`, or else from an
-            initialised `torch.distributed`, or else from the variables of torchrun, mpirun or srun.
+            initialised `torch.distributed`, or else from the variables of torchrun, mpirun or srun. Loaders that
+            take their ranks from torch check that they all run the same epochs with the same seed.
         group: A torch process group, one dimension of a `DeviceMesh`, or a `Group`. With model parallelism, pass
             the data-parallel one.
         replicas: How many processes load as each rank, if you give `rank` yourself under model parallelism. It only
@@ -43,6 +48,8 @@ class Loader:
         queue_bytes: How many bytes of samples each of the loader's queues may hold.
         memory_budget: The bytes that all queues together may hold. 0 means a quarter of this rank's share of the
             machine. It does not cover shuffle buffers, and never changes the order.
+        pad_batches: Keeps the rows of padding in batches, so that all ranks' batches have one shape, as a compiled
+            model needs. You must then leave out the rows whose "__mask__" is false.
         on_error: With "skip", a bad sample or the rest of a bad shard is left out, with a warning through `logging`.
         skip_budget: How much may be skipped in one epoch.
         skip_exceptions: The exception types from your functions that mean bad data, besides `DataError`.
@@ -64,6 +71,7 @@ class Loader:
         prefetch: int = 2,
         queue_bytes: int = 4 << 20,
         memory_budget: int = 0,
+        pad_batches: bool = False,
         on_error: OnError = "fail",
         skip_budget: SkipBudget | None = None,
         skip_exceptions: type[Exception] | Sequence[type[Exception]] = (),
@@ -92,6 +100,7 @@ class Loader:
             "prefetch": prefetch,
             "queue_bytes": queue_bytes,
             "memory_budget": memory_budget,
+            "pad_batches": pad_batches,
             "on_error": on_error,
             "skip_budget": skip_budget or SkipBudget(),
             "io": io or IoOptions(),
@@ -107,9 +116,9 @@ class Loader:
         self._engine: _core.Loader | None = None
         self._binder: Binder | None = None
         self._processes: Processes | None = None
+        self._store: TorchStore | None = None  # A dataset gives one to a loader whose rank it has fixed.
         self._ticket: int | None = None
         self._resumed = False
-        self._loaded_state: bytes | None = None
 
     def _ranks(self) -> dict[str, int]:
         given = self._options["rank"] is not None or self._options["world_size"] is not None
@@ -129,7 +138,11 @@ class Loader:
     def _engine_options(self) -> dict[str, Any]:
         waiting_threads = self._processes.calls_at_once if self._processes else 0
         replicas = max(self._options["replicas"], replicas_of(self._group))
-        return self._native_options() | self._ranks() | {"waiting_threads": waiting_threads, "replicas": replicas}
+        ranks = self._ranks()
+        store = self._store or (store_of(self._group) if ranks else None)
+        return (
+            self._native_options() | ranks | {"waiting_threads": waiting_threads, "replicas": replicas, "store": store}
+        )
 
     def _native(self) -> _core.Loader:
         """The engine. It is made at the first use, since `torch.distributed` is often initialised after the loader."""
@@ -145,7 +158,7 @@ class Loader:
         if self._pending_state is not None:
             state, self._pending_state = self._pending_state, None
             self._engine.resume(state)
-            self._resumed, self._loaded_state = True, state
+            self._resumed = True
         return self._engine
 
     # Running.
@@ -156,29 +169,23 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         """Runs the epoch that `set_epoch` has named, or else the next one."""
-        return self._run(None)
+        return Steps(self._offers(None))
 
     def set_epoch(self, number: int) -> None:
         """Names the epoch that the next `for batch in loader` runs."""
         self._wanted_epoch = _epoch_number(number)
 
-    def _run(self, number: int | None) -> Generator[Any, None, None]:
+    def _offers(self, number: int | None) -> Generator[_Offer, None, None]:
         engine = self._native()
         self._require_same_rank()
-        if number is None:
-            number = self.next_epoch
-            # A look at the first batch must not lose the place that a state has named.
-            if self._loaded_state and not self._resumed and number == self.current_epoch and not self.finished:
-                engine.resume(self._loaded_state)
-        if number != self.current_epoch:
-            self._loaded_state = None
+        number = self.next_epoch if number is None else number
         if self._processes:
-            self._processes.start()
+            self._processes.start(lambda: engine.stop(None))
         ticket = self._ticket = engine.start(number)
         self._wanted_epoch, self._resumed = None, False
         try:
             while (item := self._take(engine, ticket)) is not _END:
-                yield item
+                yield engine, ticket, item
                 del item  # The batch's memory can then be used for the one after the next.
         except Exception:
             if _exit.has_begun:
@@ -196,7 +203,7 @@ class Loader:
             )
 
     def _take(self, engine: _core.Loader, ticket: int) -> Any:
-        return engine.next(ticket, _END)
+        return engine.peek(ticket, _END)
 
     def _end_epoch(self, engine: _core.Loader, ticket: int) -> None:
         self._ticket = None
@@ -243,12 +250,11 @@ class Loader:
     def next_epoch(self) -> int:
         """The epoch that `for batch in loader` would run.
 
-        It is the current one again if that was left early, unless `set_epoch` has named another.
+        It follows the current one, even if that was left early, unless `set_epoch` or a loaded state has named
+        another. A look at only the first item, as in `next(iter(loader))`, changes nothing.
         """
         engine = self._native()
-        if self._wanted_epoch is not None:
-            return self._wanted_epoch
-        return engine.next_epoch() + (self._resumed and self.finished)
+        return engine.next_epoch() if self._wanted_epoch is None else self._wanted_epoch
 
     @property
     def position(self) -> int:
@@ -267,7 +273,7 @@ class Loader:
 
     @property
     def weight(self) -> float:
-        """The last batch's "__weight__", or 1 without a `global_batch`. It serves items that are no dicts."""
+        """The factor for the last batch's mean loss: 1, or 0 for a step of padding, or its part of a `global_batch`."""
         return self._native().progress()[4]
 
     def length(self, epoch: int | None = None) -> int | None:
@@ -326,7 +332,7 @@ class Loader:
         self._ticket = self._wanted_epoch = self._pending_state = None
         engine = self._native()
         changes = engine.continue_from(_as_json(state))
-        self._resumed, self._loaded_state = True, _as_json(engine.state())
+        self._resumed = True
         return changes
 
     def __getstate__(self) -> dict[str, Any]:
@@ -344,29 +350,40 @@ class Loader:
         return f"{type(self).__name__}({self.pipeline!r}, seed={self._options['seed']})"
 
 
-class Epoch:
+class Steps(map):  # type: ignore[type-arg]
+    """An iterator that counts each item at the moment at which its caller gets it.
+
+    It is a `map` over a native function, so no Python code runs in between, where Ctrl-C could lose the item.
+    """
+
+    _offers: Generator[_Offer, None, None]
+
+    def __new__(cls, offers: Generator[_Offer, None, None]) -> Self:
+        steps = super().__new__(cls, _core.hand_over, offers)
+        steps._offers = offers
+        return steps
+
+    def close(self) -> None:
+        """Stops reading."""
+        self._offers.close()
+
+
+class Epoch(Steps):
     """An iterator over the items of one epoch. It stops reading when it is closed or dropped."""
 
-    def __init__(self, loader: Loader, number: int) -> None:
-        self._loader = loader
-        self.number = _epoch_number(number)
-        self._items = loader._run(self.number)
+    number: int
+    _loader: Loader
 
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Any:
-        return next(self._items)
+    def __new__(cls, loader: Loader, number: int) -> Self:
+        epoch = super().__new__(cls, loader._offers(_epoch_number(number)))
+        epoch._loader, epoch.number = loader, _epoch_number(number)
+        return epoch
 
     def __len__(self) -> int:
         return _known(self._loader.length(self.number))
 
     def __bool__(self) -> bool:
         return True
-
-    def close(self) -> None:
-        """Stops reading."""
-        self._items.close()
 
     def __enter__(self) -> Self:
         return self

@@ -38,10 +38,12 @@ class Binder:
             return value._to_native()
         if hasattr(type(value), "_bind"):
             return value._bind(self)
+        draws = isinstance(value, Function) and value.draws
         if isinstance(value, Function) and value.role in ("item", "list") and self._processes:
             value = self._processes.add(value)
         if callable(value):
             self._kept.append(functools.partial(value))
+            vars(self._kept[-1]).update(draws=draws)
             return weakref.proxy(self._kept[-1])
         if isinstance(value, IoOptions) and getattr(value.s3, "session", None) is not None:
             value = dataclasses.replace(value, s3=with_session_settings(value.s3, value.cloud_metadata))

@@ -138,8 +138,8 @@ class AlignedField:
 
     name: str
     _: KW_ONLY
-    fill: float = 0
-    """The value that fills a last row."""
+    fill: float | None = None
+    """The value that fills a last row, such as -100 for labels. Only booleans have a default, which is False."""
     separator: float | None = None
     """The value beside each separator token; by default `fill`."""
 

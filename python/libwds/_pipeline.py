@@ -22,7 +22,7 @@ class Pipeline:
     Each method returns a longer pipeline. Nothing is read until a `Loader` runs it.
 
     Samples and batches are dicts, with the entries "__key__", "__url__" and "__mask__" beside their fields. The mask
-    is false for padding, which only evens out the ranks. A function that has a parameter `rng` gets a NumPy generator
+    is false for padding, which only evens out the ranks, and which batches leave out. A function that has a parameter `rng` gets a NumPy generator
     of its own for each item, so that a resumed run repeats its random numbers.
     """
 
@@ -269,6 +269,7 @@ class Pipeline:
         also has "<field>.segment", which numbers its documents from 1 and is 0 for the filling.
 
         `aligned` names further fields with one value for each token, such as labels, which are packed in the same way.
+        Unless they hold booleans, name them in an `AlignedField` with a `fill`.
         Other fields are left out, with a warning if they hold sequences.
         """
         entries = [aligned] if isinstance(aligned, str) else aligned
@@ -326,9 +327,13 @@ class Pipeline:
         """Declares what `len(loader)` gives, for progress bars, and changes nothing else."""
         return self._then("with_length", length=length)
 
-    def cached(self) -> "Pipeline":
-        """Keeps the first pass in memory and replays it, so put shuffling and augmentation after it."""
-        return self._then("cached")
+    def cached(self, *, draws: Literal["refuse", "keep"] = "refuse") -> "Pipeline":
+        """Keeps the first pass in memory and replays it, so put shuffling and augmentation after it.
+
+        A random stage before it is a `UsageError`, since every epoch would repeat its draws, unless `draws` is "keep".
+        A shuffle before it is accepted if another follows.
+        """
+        return self._then("cached", draws=draws)
 
     # Stages of the user's.
 
@@ -349,9 +354,9 @@ class Pipeline:
         It runs on one thread for each worker, never in `processes`. A resume replays it from the start of the pass, so
         it must take its random numbers from a parameter `rng`. A parameter `context` gets a `Context`.
 
-        With `keeps_count` it promises one output for each input, so that lengths, equal steps and the padding mask
-        survive it. Otherwise it must copy "__mask__" itself. Set `gives` if it yields another kind of item than it
-        takes. `name` identifies it in a saved state, and is the function's name by default.
+        Padding bypasses it. With `keeps_count` it promises one output for each input, so that lengths and equal steps
+        survive it. Set `gives` if it yields another kind of item than it takes. `name` identifies it in a saved state,
+        and is the function's name by default.
         """
         own = Function(function, "generator")
         defaults = {"name": name_of(function), "keeps_count": False, "gives": None}

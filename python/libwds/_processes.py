@@ -1,6 +1,7 @@
 """The processes in which a loader runs the user's functions."""
 
 import functools
+import hashlib
 import os
 import queue
 import signal
@@ -32,20 +33,13 @@ class _RemoteTraceback(Exception):
 
 
 class _Pool:
-    def __init__(self, count: int, functions: list[Function]) -> None:
+    def __init__(self, count: int, functions: bytes) -> None:
         self.processes: list[Worker] = []
         self.channels: list[Channel] = []
         self.free: queue.SimpleQueue[tuple[Worker, Channel]] = queue.SimpleQueue()
+        self.digest = hashlib.sha256(functions).digest()
         with open(_core.shared_memory_file(), "wb") as pickled:
-            for function in functions:
-                try:
-                    cloudpickle.dump(function.function, pickled)
-                    cloudpickle.dump(function.role, pickled)
-                except Exception as error:
-                    raise UsageError(
-                        f"the function {function!r} cannot be sent to a process ({error}); "
-                        "make what it needs inside the function, or use processes=0"
-                    ) from error
+            pickled.write(functions)
             pickled.flush()
             _running.add(self)
             try:
@@ -104,7 +98,7 @@ class _Pool:
 
 
 class Processes:
-    """Runs functions in processes, which start with an epoch and stay for the next one."""
+    """Runs functions in processes, which start with an epoch and stay for the next unless a function has changed."""
 
     def __init__(self, count: int) -> None:
         self._count = count
@@ -120,9 +114,14 @@ class Processes:
     def calls_at_once(self) -> int:
         return _CHANNELS_PER_PROCESS * self._count if self._functions else 0
 
-    def start(self) -> None:
-        if self._functions and not (self._pool and self._pool.processes):
-            self._pool = _Pool(self._count, self._functions)
+    def start(self, end_calls: Callable[[], None]) -> None:
+        """Starts the processes, or replaces them. In that case it first has `end_calls` end all calls to the old ones."""
+        functions = b"".join(map(_pickled, self._functions))
+        if self._pool and self._pool.digest != hashlib.sha256(functions).digest():
+            self.stop()
+            end_calls()
+        if functions and not (self._pool and self._pool.processes):
+            self._pool = _Pool(self._count, functions)
 
     def stop(self) -> None:
         pool, self._pool = self._pool, None
@@ -134,6 +133,16 @@ class Processes:
         if pool is None or not pool.processes:
             raise ProcessError("the loader's processes have been stopped; start the epoch again")
         return pool.call(number, seed, item)
+
+
+def _pickled(function: Function) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(function.function) + cloudpickle.dumps(function.role))
+    except Exception as error:
+        raise UsageError(
+            f"the function {function!r} cannot be sent to a process ({error}); "
+            "make what it needs inside the function, or use processes=0"
+        ) from error
 
 
 def _obituary(process: Worker) -> str:

@@ -63,19 +63,24 @@ def global_shuffle(
     return _start(global_shuffle, locals() | {"shards": Shards(shards), "rename": plain(rename)})
 
 
-def mix(branches: Branches, weights: Weights | None = None, *, rule: WhenExhausted = "stop") -> Pipeline:
+def mix(branches: Branches, weights: Weights | None = None, *, rule: WhenExhausted | None = None) -> Pipeline:
     """Takes each item from a random branch, in proportion to `weights`, or equally if there are none.
 
     A dict of branches gives them names, as `Pipeline.named` does, and then the weights may be a dict too.
 
     `rule` says what happens when a branch runs out. With "stop" the mixture ends. With "drop" the other branches go
-    on. With "repeat" that branch starts its next pass, so add `with_epoch`.
+    on. With "repeat" that branch starts its next pass, so add `with_epoch`. A mixture that can end needs a rule,
+    unless `with_epoch` follows it. Then it stops, and all its branches start their next pass.
     """
     return _start(mix, {"branches": _branches(branches), "weights": _weights(weights, branches), "rule": rule})
 
 
 def mix_by_amount(
-    branches: Branches, weights: Weights | None, amount: str | Callable[[Any], int], *, rule: WhenExhausted = "stop"
+    branches: Branches,
+    weights: Weights | None,
+    amount: str | Callable[[Any], int],
+    *,
+    rule: WhenExhausted | None = None,
 ) -> Pipeline:
     """As `mix`, but the weights share out an amount, such as tokens, rather than items.
 
@@ -89,7 +94,7 @@ def mix_by_amount(
     )
 
 
-def round_robin(branches: Branches, *, rule: WhenExhausted = "stop") -> Pipeline:
+def round_robin(branches: Branches, *, rule: WhenExhausted | None = None) -> Pipeline:
     """Takes one item from each branch in turn. `rule` is as in `mix`."""
     return _start(round_robin, {"branches": _branches(branches), "rule": rule})
 

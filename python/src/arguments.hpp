@@ -76,6 +76,24 @@ class Arguments {
   nb::dict dict_;
 };
 
+/// A function that takes a seed before its argument. Only one with a parameter `rng` uses up a random number,
+/// which is how a later cache knows that it draws.
+class SeededFunction {
+ public:
+  explicit SeededFunction(Object function)
+      : function_(std::move(function)),
+        draws_(nb::cast<bool>(nb::getattr(function_.get(), "draws", nb::bool_(true)))) {}
+
+  bool draws() const { return draws_; }
+  nb::object operator()(Random& random, const nb::object& argument) const {
+    return call(function_.get(), draws_ ? random.bits() : 0, argument);
+  }
+
+ private:
+  Object function_;
+  bool draws_;
+};
+
 /// The library's option structs, from the arguments of the same names.
 Shards shards_from(const Arguments& shards);
 ReadOptions read_options_from(const Arguments& arguments);

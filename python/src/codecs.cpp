@@ -80,9 +80,9 @@ Decoder video_decoder(const std::string& /*kind*/, const Arguments& /*given*/) {
 
 Decoder python_decoder(const Arguments& given) {
   Decoder made = decoder(given.text("extensions"), {});
-  made.decode = [function = given.function("function")](const Bytes& bytes, DecodeContext& context) {
-    return with_python(
-        [&] { return from_python(call(function.get(), context.random.bits(), to_python(Value(bytes)))); });
+  made.decode = [function = SeededFunction(given.function("function"))](const Bytes& bytes,
+                                                                        DecodeContext& context) {
+    return with_python([&] { return from_python(function(context.random, to_python(Value(bytes)))); });
   };
   return made;
 }

@@ -32,6 +32,42 @@ class PythonGroup final : public Group {
   unsigned size_;
 };
 
+class PythonStore final : public Store {
+ public:
+  explicit PythonStore(nb::handle store)
+      : store_(store),
+        timeout_(nb::cast<std::int64_t>(store.attr("timeout_milliseconds"))),
+        is_for_one_epoch_(!store.attr("epoch_name").is_none()) {}
+
+  std::string set_if_absent(const std::string& key, const std::string& value) override {
+    return reach(
+        [&] { return text_of(call(store_.get().attr("set_if_absent"), to_str(key), to_str(value))); });
+  }
+  std::int64_t add(const std::string& key, std::int64_t amount) override {
+    return reach([&] { return nb::cast<std::int64_t>(call(store_.get().attr("add"), to_str(key), amount)); });
+  }
+  bool is_for_one_epoch() const override { return is_for_one_epoch_; }
+  std::chrono::milliseconds timeout() const override { return timeout_; }
+
+ private:
+  /// torch reports a store that cannot be reached with a `RuntimeError`.
+  template <class Action>
+  static std::invoke_result_t<Action> reach(Action action) {
+    return with_python([&] {
+      try {
+        return action();
+      } catch (nb::python_error& error) {
+        if (!error.matches(PyExc_RuntimeError)) throw;
+        throw GroupError(text_of(nb::str(error.value())));
+      }
+    });
+  }
+
+  Object store_;
+  std::chrono::milliseconds timeout_;
+  bool is_for_one_epoch_;
+};
+
 void agree(PythonLoader& loader, std::uint64_t epoch, nb::handle group) {
   PythonGroup ranks(group);
   try {  // The shards are listed where Ctrl-C can stop it.
@@ -76,6 +112,8 @@ std::optional<std::size_t> agree_on_step(nb::handle group, bool until_first,
 }
 
 }  // namespace
+
+std::shared_ptr<Store> store_from(nb::handle store) { return std::make_shared<PythonStore>(store); }
 
 void bind_collectives(nb::module_& module) {
   module.def("check_agreement", agree).def("gather_states", gather).def("sum_metrics", sum);

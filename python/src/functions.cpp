@@ -5,7 +5,9 @@
 #include "core/cancel.hpp"
 #include "core/text.hpp"
 #include "exceptions.hpp"
+#include "objects.hpp"
 #include "pipeline/runtime/map_context.hpp"
+#include "pipeline/runtime/memory_plan.hpp"
 #include "plan.hpp"
 #include "wds/core/error.hpp"
 #include "wds/pipeline/adapters.hpp"
@@ -73,25 +75,6 @@ Plan add_group(const Plan& plan, BatchSize size, LastBatch last, const Object& c
   return longer;
 }
 
-template <class Record>
-void unshare_with_objects(Item& item) {
-  unshare<Record>(item);
-  Fields& fields = item.as<Record>().fields;
-  const auto holds_object = [](const Field& field) {
-    const Value& value = field.value;
-    return value.kind() == Value::Kind::object ||
-           (value.kind() == Value::Kind::list && std::ranges::any_of(value.list(), [](const Value& row) {
-              return row.kind() == Value::Kind::object;
-            }));
-  };
-  for (Field& field : fields) {
-    if (!holds_object(field)) continue;
-    with_python([&] {
-      field.value = kept_object(call(nb::module_::import_("copy").attr("deepcopy"), to_python(field.value)));
-    });
-  }
-}
-
 }  // namespace
 
 // It has no description, so a state is the same with it and without.
@@ -113,25 +96,29 @@ Plan Plan::with_own_arrays(std::vector<std::string> sequences) const {
 }
 
 Plan add_map(const Plan& plan, const Arguments& arguments) {
-  auto work = [function = arguments.function("function"), unit = plan.unit](Item& item, Random& random) {
-    assign(item, unit, call(function.get(), random.bits(), to_python(item, unit)), &item);
+  auto work = [function = SeededFunction(arguments.function("function")), unit = plan.unit](Item& item,
+                                                                                            Random& random) {
+    assign(item, unit, function(random, to_python(item, unit)), &item);
   };
   return then_python(plan, step_of(python_spec("map", plan.unit, std::move(work))));
 }
 
 Plan add_select(const Plan& plan, const Arguments& arguments) {
-  auto work = [keep = arguments.function("keep"), unit = plan.unit](Item& item, Random& random) {
-    if (!with_python([&] {
-          return static_cast<bool>(nb::bool_(call(keep.get(), random.bits(), to_python(item, unit))));
-        }))
+  auto work = [keep = SeededFunction(arguments.function("keep")), unit = plan.unit](Item& item,
+                                                                                    Random& random) {
+    if (!with_python([&] { return static_cast<bool>(nb::bool_(keep(random, to_python(item, unit)))); }))
       item.status = Item::Status::rejected;
   };
   return plan.then(select_step("select", std::move(work)));
 }
 
 Plan add_flat_map(const Plan& plan, const Arguments& arguments) {
-  auto work = [function = arguments.function("function"), unit = plan.unit](Item& item, Random& random) {
-    item.put(items_in(call(function.get(), random.bits(), to_python(item, unit)), unit, &item));
+  auto work = [function = SeededFunction(arguments.function("function")), unit = plan.unit](Item& item,
+                                                                                            Random& random) {
+    std::vector<Item> parts = items_in(function(random, to_python(item, unit)), unit, &item);
+    item.memory = 0;
+    for (const Item& part : parts) item.memory += detail::memory_of(part, unit);
+    item.put(std::move(parts));
   };
   const auto scatter = [](const Item& whole) { return std::move(whole.as<std::vector<Item>>()); };
   const auto ratio = arguments.optional<std::size_t>("ratio");
@@ -141,7 +128,7 @@ Plan add_flat_map(const Plan& plan, const Arguments& arguments) {
 }
 
 Plan add_map_dict(const Plan& plan, const Arguments& arguments) {
-  std::vector<std::pair<std::string, Object>> functions;
+  std::vector<std::pair<std::string, SeededFunction>> functions;
   for (const nb::handle field : arguments["functions"]) {
     const std::string name = text_of(field);
     functions.emplace_back(name, arguments.nested("functions").function(name.c_str()));
@@ -149,8 +136,13 @@ Plan add_map_dict(const Plan& plan, const Arguments& arguments) {
   StageSpec spec =
       python_spec("map_dict", plan.unit, [functions, unit = plan.unit](Item& item, Random& random) {
         Fields& fields = fields_of(item, unit);
-        for (const auto& [name, function] : functions)
-          fields.set(name, from_python(call(function.get(), random.bits(), to_python(fields[name]))));
+        Random own = random;
+        for (const auto& [name, function] : functions) {
+          Random next = own;
+          own.bits();  // Each function has a seed of its own, whether or not it takes it.
+          fields.set(name, from_python(function(next, to_python(fields[name]))));
+          if (function.draws()) random = next;
+        }
       });
   spec.preserves.rows = true;
   spec.preserves.keys = true;
@@ -158,14 +150,14 @@ Plan add_map_dict(const Plan& plan, const Arguments& arguments) {
 }
 
 Plan add_lookup(const Plan& plan, const Arguments& arguments) {
-  auto work = [lookup = arguments.function("lookup")](Item& item, Random& random) {
+  auto work = [lookup = SeededFunction(arguments.function("lookup"))](Item& item, Random& random) {
     auto& sample = item.as<Sample>();
-    const nb::object found = call(lookup.get(), random.bits(), to_str(sample.key));
+    const nb::object found = lookup(random, to_str(sample.key));
     if (found.is_none()) throw DataError("the lookup has nothing for this key; add it, or skip such samples");
     if (!nb::hasattr(found, "keys"))
       nb::raise_type_error("the lookup must return a dict of fields, not %s", nb::inst_name(found).c_str());
     // Later functions may write into what the lookup keeps.
-    const nb::object own = call(nb::module_::import_("copy").attr("deepcopy"), found);
+    const nb::object own = unshared(found);
     for (Field& field : sample_from(own).fields) sample.fields.set(field.name, std::move(field.value));
   };
   StageSpec spec = python_spec("associate", Unit::sample, std::move(work));
@@ -210,14 +202,16 @@ Plan add_unlisted(const Plan& plan, const Arguments& /*arguments*/) {
   return then_python(plan, flatten_step("unlisted", plan.listed_unit, std::move(scatter)), plan.listed_unit);
 }
 
-Plan add_cached(const Plan& plan, const Arguments& /*arguments*/) {
+Plan add_cached(const Plan& plan, const Arguments& arguments) {
   return plan.then(cached_step(plan.unit == Unit::shard    ? unshare<Shard>
-                               : plan.unit == Unit::sample ? unshare_with_objects<Sample>
-                                                           : unshare_with_objects<Batch>));
+                               : plan.unit == Unit::sample ? unshare<Sample>
+                                                           : unshare<Batch>,
+                               arguments.choice<Draws>("draws", {"refuse", "keep"})));
 }
 
 Plan add_finish(const Plan& plan, const Arguments& arguments) {
   auto work = [finish = arguments.function("finish")](Item& item, MapContext& context) {
+    item.memory = detail::memory_of(item, context.input);
     with_python([&] { item.put(Object(call(finish.get(), to_python(item, context.input)))); });
   };
   return plan.then(step_of({.kind = "to_device",

@@ -5,6 +5,7 @@
 #include "core/errors.hpp"
 #include "core/text.hpp"
 #include "exceptions.hpp"
+#include "pipeline/plan/stage_spec.hpp"
 #include "plan.hpp"
 #include "wds/core/error.hpp"
 
@@ -106,8 +107,12 @@ Plan add_generator(const Plan& plan, const Arguments& arguments) {
                                                         GeneratorInput{std::move(input), unit}, context);
     return detail::Custom{[stage](Item& item) { return stage->next(item); }, {}};
   };
-  Plan longer = plan.then(
-      detail::custom_step(name, output, {arguments.get<bool>("keeps_count")}, std::move(open)), output);
+  auto step = [add = detail::custom_step(name, output, {arguments.get<bool>("keeps_count")}, std::move(open)),
+               draws = SeededFunction(arguments.function("function")).draws()](detail::StageList& stages) {
+    add(stages);
+    stages.specs.back().draws = draws;
+  };
+  Plan longer = plan.then(std::move(step), output);
   longer.holds_objects = true;
   return longer;
 }

@@ -132,7 +132,7 @@ nb::object to_python(const Item& item, Unit unit) {
   if (unit == Unit::sample) return to_python(item.as<Sample>());
   if (unit == Unit::batch) {
     nb::object batch = to_python(item.as<Batch>());
-    if (item.row_weight > 0 && !wraps_other(item.as<Batch>().fields))
+    if ((item.row_weight > 0 || item.real_samples == 0) && !wraps_other(item.as<Batch>().fields))
       batch["__weight__"] = item.as<Batch>().weight;
     return batch;
   }

@@ -7,6 +7,7 @@
 #include "codec/formats.hpp"
 #include "core/parallel.hpp"
 #include "exceptions.hpp"
+#include "objects.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::python {
@@ -38,7 +39,9 @@ LoaderOptions loader_options_from(const Arguments& given) {
       .skip_budget = {budget.get<std::uint64_t>("samples"), budget.get<std::uint64_t>("shards")},
       .io = io_options_from(given.nested("io")),
       .replicas = given.get<unsigned>("replicas"),
-      .memory_budget = given.get<std::size_t>("memory_budget")};
+      .memory_budget = given.get<std::size_t>("memory_budget"),
+      .pad_batches = given.get<bool>("pad_batches")};
+  if (given.has("store")) options.store = store_from(given["store"]);
   if (given.has("batch_memory")) options.batch_memory = allocator_from(given.function("batch_memory"));
   if (given.has("error_handler")) {
     options.error_handler = [handle = given.function("error_handler")](const Fault& fault) {
@@ -97,17 +100,26 @@ PythonLoader::~PythonLoader() {
   finish_soon([loader = std::move(loader_)] {});
 }
 
-nb::object PythonLoader::next(std::uint64_t ticket, const nb::object& end) {
+nb::object PythonLoader::peek(std::uint64_t ticket, const nb::object& end) {
   std::optional<Item> item;
-  const auto take = [&](SharedLoader& own) {
-    if (!own.engine()->wait_until(ticket, detail::Clock::now() + between_signal_checks)) return false;
-    item = own.engine()->next(ticket);
-    return true;
+  const auto look = [&](SharedLoader& own) {
+    detail::Engine& engine = *own.engine();
+    const auto deadline = detail::Clock::now() + between_signal_checks;
+    if (!engine.wait_until(ticket, deadline)) return false;
+    if (engine.peek() != nullptr) item = *engine.peek();
+    return item || (!engine.next(ticket) && engine.wait_for_ranks(ticket, deadline));
   };
-  while (!here(take)) {
+  while (!here(look)) {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   }
+  peeked_samples_ = item ? item->real_samples : 0;
   return item ? to_python(*item, unit_) : end;
+}
+
+// The item is ready, so this does not wait and can keep the interpreter's lock.
+void PythonLoader::hand_over(std::uint64_t ticket) {
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  guarded([&] { return loader_->engine()->next(ticket).has_value(); });
 }
 
 void PythonLoader::stop(std::optional<std::uint64_t> ticket) {
@@ -144,7 +156,8 @@ void bind_loader(nb::module_& module) {
            [](Loader& self, std::uint64_t epoch) {
              return self.patiently([&](Own& own) { return own.engine()->start(epoch); });
            })
-      .def("next", &Loader::next)
+      .def("peek", &Loader::peek)
+      .def("peeked_samples", &Loader::peeked_samples)
       .def("stop", &Loader::stop, "ticket"_a.none())
       .def("rank",
            [](Loader& self) { return rank_to_python(self.patiently([](Own& own) { return own.rank(); })); })
@@ -191,6 +204,11 @@ void bind_loader(nb::module_& module) {
       .def("stats", [](Loader& self) {
         return stats_to_python(self.patiently([](Own& own) { return own.stats(); }));
       });
+  module.def("unshared", unshared, "object"_a.none());
+  module.def("hand_over", [](const nb::tuple& step) -> nb::object {
+    if (!step[0].is_none()) nb::cast<Loader&>(step[0]).hand_over(nb::cast<std::uint64_t>(step[1]));
+    return step[2];
+  });
   module.def("discover_rank", [] { return rank_to_python(discover_rank()); });
 }
 

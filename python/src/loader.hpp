@@ -17,6 +17,9 @@ struct SharedLoader : LoaderBase {
   std::recursive_timed_mutex mutex;  ///< An error handler may look at the loader from inside `next`.
 };
 
+/// A `Store` that calls the methods of the same names on a Python object.
+std::shared_ptr<Store> store_from(nb::handle store);
+
 /// The class `libwds._core.Loader`. Its methods are called with the interpreter's lock.
 class PythonLoader {
  public:
@@ -44,8 +47,14 @@ class PythonLoader {
     });
   }
 
-  /// The next item, or `end`.
-  nb::object next(std::uint64_t ticket, const nb::object& end);
+  /// Waits for the next item and returns it, or `end`. The loader does not count it until `hand_over`.
+  nb::object peek(std::uint64_t ticket, const nb::object& end);
+
+  /// Counts that item as delivered. No signal is handled from then until the caller has the item.
+  void hand_over(std::uint64_t ticket);
+
+  /// How many real samples the item holds that `peek` gave.
+  std::size_t peeked_samples() const { return peeked_samples_; }
 
   /// Ends the epoch with that ticket, or else any epoch along with what it has read ahead for the next.
   void stop(std::optional<std::uint64_t> ticket);
@@ -74,6 +83,7 @@ class PythonLoader {
   Unit unit_ = Unit::other;
   detail::Position position_;
   std::size_t real_samples_ = 0;
+  std::size_t peeked_samples_ = 0;
   double weight_ = 1;
 };
 

@@ -60,9 +60,10 @@ std::function<std::uint64_t(const Item&)> amount_function_in(Given given, Unit u
 template <Mixing::Order Order>
 Plan start_mixture(const Plan& /*nothing*/, Given given) {
   const auto branches = given.get<std::vector<Plan>>("branches");
-  Mixing mixing{Order, WhenExhausted::drop};
-  if (Order != Mixing::Order::one_after_another)
-    mixing.rule = given.choice<WhenExhausted>("rule", {"stop", "drop", "repeat"});
+  std::optional<WhenExhausted> rule;
+  if (Order == Mixing::Order::one_after_another) rule = WhenExhausted::drop;
+  if (given.has("rule")) rule = given.choice<WhenExhausted>("rule", {"stop", "drop", "repeat"});
+  Mixing mixing(Order, rule);
   if (Order == Mixing::Order::random || Order == Mixing::Order::by_amount)
     mixing.weights =
         given.optional<std::vector<double>>("weights").value_or(std::vector(branches.size(), 1.0));
@@ -164,7 +165,7 @@ Plan add_packed(const Plan& plan, Given given) {
   for (const nb::handle entry : given["aligned"]) {
     const Arguments field(entry);
     options.aligned.push_back(
-        {field.text("name"), field.get<double>("fill"), field.optional<double>("separator")});
+        {field.text("name"), field.optional<double>("fill"), field.optional<double>("separator")});
     sequences.push_back(field.text("name"));
   }
   return plan.with_own_arrays(sequences).then(

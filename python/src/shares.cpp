@@ -80,9 +80,9 @@ StageSpec share_spec(Share share) {
 }
 
 /// The same plan, with each stage passed through `add`, which adds it or others to the list.
-PlanPtr rewritten(const PlanPtr& plan, const std::function<void(StageSpec, StageList&)>& add) {
+PlanPtr with_each_stage(const PlanPtr& plan, const std::function<void(StageSpec, StageList&)>& add) {
   if (!plan) return plan;
-  return extend(rewritten(plan->upstream, add), [step = plan->step, add](StageList& stages) {
+  return extend(with_each_stage(plan->upstream, add), [step = plan->step, add](StageList& stages) {
     StageList own(stages.world_size);
     step(own);
     for (StageSpec& spec : own.specs) add(std::move(spec), stages);
@@ -111,7 +111,7 @@ std::optional<std::uint64_t> resampled_step_size(const Program& program) {
 }
 
 PlanPtr with_shorter_epochs(const PlanPtr& plan, Share share, std::uint64_t step_size) {
-  return rewritten(plan, [=](StageSpec spec, StageList& stages) {
+  return with_each_stage(plan, [=](StageSpec spec, StageList& stages) {
     if (spec.role == Role::with_epoch) {
       const std::uint64_t items = spec.number.value_or(0);
       const auto start = [&](std::uint64_t process) {
@@ -148,7 +148,7 @@ bool can_divide_shards(const Program& program) {
 }
 
 PlanPtr with_fewer_shards(const PlanPtr& plan, Share share) {
-  return rewritten(plan, [=](StageSpec spec, StageList& stages) {
+  return with_each_stage(plan, [=](StageSpec spec, StageList& stages) {
     for (PlanPtr& branch : spec.branches) branch = with_fewer_shards(branch, share);
     if (spec.role == Role::read) {
       stages.add(share_spec<ShardShareCursor>(share));
@@ -177,7 +177,11 @@ PlanPtr share_of(const PlanPtr& steps, LoaderOptions& options, unsigned index, u
   } else if (length.known() && program.facts().unit != Unit::shard && seeks_by_arithmetic(program, options)) {
     StageSpec range = share_spec<RangeCursor>(share);
     range.preserves.reads_to_end = false;
-    own = extend(steps, step_of(std::move(range)));
+    // The ranges must not hold padding that the rank does not deliver.
+    own = program.last().spec.kind == without_surplus_spec().kind
+              ? extend(steps, step_of(without_surplus_spec()))
+              : steps;
+    own = extend(own, step_of(std::move(range)));
   } else if (!length.count && program.facts().unit != Unit::shard && can_divide_shards(program)) {
     own = with_fewer_shards(steps, share);
   } else {

@@ -6,6 +6,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.hpp"
+#include "exceptions.hpp"
+#include "objects.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/limits.hpp"
 
@@ -174,10 +176,9 @@ Value from_python(nb::handle object) {
 }
 
 Value kept_object(nb::handle object) {
-  std::size_t memory = std::size_t{64} << 10U;  // A guess, for pictures and other objects that do not say.
-  if (const nb::object size = nb::getattr(object, "nbytes", nb::none()); !size.is_none())
-    nb::try_cast(size, memory);
-  return Value::of_object(Object(object), memory);
+  return Value::of_object(Object(object), memory_of(object), [](const std::any& kept) -> std::any {
+    return with_python([&] { return Object(unshared(std::any_cast<const Object&>(kept).get())); });
+  });
 }
 
 nb::handle object_in(const Value& value) {

@@ -11,6 +11,16 @@ bool stackable(const Value& a, const Value& b) {
          (a.array().dtype() == b.array().dtype() && a.array().shape() == b.array().shape());
 }
 
+const char* advice_on_mismatch(const Value& a, const Value& b) {
+  if (a.kind() == Value::Kind::none || b.kind() == Value::Kind::none)
+    return "give the missing value a default in a map, or leave such samples out with select()";
+  if (a.kind() != b.kind() || a.array().dtype() != b.array().dtype())
+    return "convert them to one type in a map";
+  return a.array().shape().size() < 2 && b.array().shape().size() < 2
+             ? "make them equally long, as packed() does, or pass a Padding to batched()"
+             : "crop or resize it to one shape first, or pass a Padding to batched()";
+}
+
 void require_match(const Sample& first, const Sample& other) {
   const auto refuse = [&](const std::string& difference, const char* way_on) {
     throw DataError(
@@ -29,7 +39,7 @@ void require_match(const Sample& first, const Sample& other) {
     } else if (!stackable(field.value, *value)) {
       refuse(cat("field ", quote(field.name), " is ", field.value.describe(), " in one and ",
                  value->describe(), " in the other"),
-             "crop or resize it to one shape first, or pass a Padding to batched()");
+             advice_on_mismatch(field.value, *value));
     }
   }
 }

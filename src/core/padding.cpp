@@ -87,12 +87,12 @@ BucketOf by_length(std::string field, std::vector<double> limits, std::size_t ax
   });
 }
 
-BucketOf by_shape(std::string field) {
-  return [field = std::move(field)](const Sample& sample) -> std::size_t {
-    constexpr unsigned exact_in_json = 52;  // States hold these numbers.
-    return hash_of(join(array_in(sample, field, 1).shape())) >> (64 - exact_in_json);
-  };
+std::size_t detail::ShapeBucket::operator()(const Sample& sample) const {
+  constexpr unsigned exact_in_json = 52;  // States hold these numbers.
+  return hash_of(join(array_in(sample, field, 1).shape())) >> (64 - exact_in_json);
 }
+
+BucketOf by_shape(std::string field) { return detail::ShapeBucket{std::move(field)}; }
 
 BucketOf by_aspect_ratio(std::string field, std::vector<double> limits) {
   return by_limits(std::move(limits), [field = std::move(field)](const Sample& sample) {

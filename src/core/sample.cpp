@@ -23,7 +23,7 @@ Value row_of(const Field& column, std::size_t index, std::size_t rows) {
 }  // namespace
 
 std::string Sample::place() const {
-  if (url.empty()) return "sample " + quote(key);
+  if (url.empty()) return key.empty() ? "a sample that a stage made without a key" : "sample " + quote(key);
   return cat(printable(url), ", byte ", offset, ", sample ", quote(key));
 }
 

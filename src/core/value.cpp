@@ -1,6 +1,7 @@
 #include "wds/core/value.hpp"
 
 #include <array>
+#include <nlohmann/json.hpp>
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
@@ -15,13 +16,26 @@ std::string_view kind_name(Value::Kind kind) {
   return names.at(static_cast<std::size_t>(kind));
 }
 
+/// Of a long array or object only the first elements are measured, and they stand for the rest.
+std::size_t memory_of_json(const nlohmann::json& json) {
+  constexpr std::size_t most_measured = 16;
+  if (json.is_string()) return sizeof json + json.get_ref<const std::string&>().size();
+  if (json.is_binary()) return sizeof json + json.get_binary().size();
+  if (!json.is_structured() || json.empty()) return sizeof json;
+  const std::size_t measured = std::min(json.size(), most_measured);
+  std::size_t total = 0;
+  auto element = json.begin();
+  for (std::size_t i = 0; i < measured; ++i) total += memory_of_json(*element++);
+  return total / measured * json.size() + (json.is_object() ? json.size() * 2 * sizeof(std::string) : 0);
+}
+
 }  // namespace
 
 Value::Value(Fields named) : content_(std::make_shared<const Fields>(std::move(named))) {}
 
-Value Value::of_object(std::any object, std::size_t memory) {
+Value Value::of_object(std::any object, std::size_t memory, CloneObject clone_object) {
   Value value;
-  value.content_ = std::make_shared<const Object>(Object{std::move(object), memory});
+  value.content_ = std::make_shared<const Object>(Object{std::move(object), memory, clone_object});
   return value;
 }
 
@@ -29,7 +43,8 @@ void Value::unshare() {
   if (List* elements = std::get_if<List>(&content_)) {
     for (Value& element : *elements) element.unshare();
   } else if ((kind() == Kind::bytes && bytes().is_shared()) ||
-             (kind() == Kind::array && array().bytes().is_shared()) || kind() == Kind::named) {
+             (kind() == Kind::array && array().bytes().is_shared()) || kind() == Kind::named ||
+             kind() == Kind::object) {
     *this = clone();
   }
 }
@@ -46,6 +61,10 @@ Value Value::clone() const {
       return Array(array().dtype(), array().shape(), Bytes::copy_of(array().bytes().view()));
     case Kind::named:
       return named().clone();
+    case Kind::object: {
+      const Object& own = *get<Kind::object>();
+      return own.clone != nullptr ? of_object(own.clone(own.value), own.memory, own.clone) : *this;
+    }
     case Kind::list: {
       List copy;
       for (const Value& element : list()) copy.push_back(element.clone());
@@ -57,14 +76,13 @@ Value Value::clone() const {
 }
 
 std::size_t Value::memory() const {
-  constexpr std::size_t typical_json = 1024;  // walking the tree would cost more than the answer is worth
   switch (kind()) {
     case Kind::bytes:
       return bytes().size();
     case Kind::text:
       return text().size();
     case Kind::json:
-      return typical_json;
+      return memory_of_json(json());
     case Kind::array:
       return array().bytes().size();
     case Kind::named:

@@ -57,7 +57,10 @@ void Engine::use_shards(ShardLists lists) {
 // A forked child has none of the parent's threads, and their locks may be held for ever. So what they used
 // can be neither run nor destroyed.
 void Engine::leave_parents_threads() {
-  if (std::exchange(forks_, fork_count()) == forks_) return;
+  if (forks_ == fork_count()) return;
+  forks_ = fork_count();
+  options_.store = nullptr;  // Its connection is the parent's.
+  is_forked_ = true;
   forked_while_running_ = forked_while_running_ || running_ != nullptr;
   [[maybe_unused]] const std::pair abandoned(running_.release(), resources_.release());
 }
@@ -78,7 +81,9 @@ Scope Engine::probe_scope(std::uint64_t epoch) {
   scope.epoch = epoch;
   scope.seed = options_.seed;
   scope.resources = resources_.get();
-  if (program_->epochs_continue || epoch == progress_.position.epoch) scope.changes = progress_.changes;
+  const bool is_this_run = program_->epochs_continue || epoch == progress_.position.epoch;
+  if (is_this_run) scope.changes = progress_.changes;
+  scope.rows_move = is_this_run ? progress_.rows_move : !options_.pad_batches;
   return scope;
 }
 
@@ -93,40 +98,69 @@ bool Engine::has_given_all() {
   return position.items + position.gaps >= length(position.epoch).value_or(UINT64_MAX);
 }
 
+bool Engine::was_only_looked_at() {
+  const Position& position = progress_.position;
+  return before_start_ && given_ <= 1 && !position.finished && !(position.items == 1 && has_given_all());
+}
+
 std::uint64_t Engine::next_epoch() {
-  return progress_.position.epoch + (!resumed_ && has_given_all() ? 1 : 0);
+  const bool is_over = before_start_ ? !was_only_looked_at() : progress_.position.finished;
+  return progress_.position.epoch + (is_over ? 1 : 0);
+}
+
+void Engine::begin_progress(std::uint64_t epoch) {
+  const Position before = progress_.position;
+  const bool follows = epoch == before.epoch + 1;
+  if (!follows || !before.finished) resources_->drop(Resources::Until::epochs_stop_following);
+  if (resumes_in(epoch)) return;
+
+  const bool continues = program_->epochs_continue;
+  const bool follows_whole_epoch = follows && (resumed_ || continues) && has_given_all();
+  if (resumed_ && !follows_whole_epoch) {
+    warn(cat("the loader was resumed in epoch ", before.epoch, ", whose rest is left out since epoch ", epoch,
+             " is started; to finish it, start the loop at the loader's current_epoch"));
+  }
+  const auto changes =
+      continues && progress_.changes && !progress_.changes->list.empty() ? progress_.changes : nullptr;
+  // Only the logs know what a source that has been removed had given.
+  const bool needs_logs = changes && !changes->retired.chains.empty();
+  if (!(follows && continues) && !needs_logs)
+    progress_ = {.changes = changes, .rows_move = !options_.pad_batches};
+  if (!follows_whole_epoch) progress_.logs_are_complete = epoch == 0 || !continues;
+  progress_.partial_round = {};
+  progress_.position = {.epoch = epoch};
+  progress_.skipped = {};
 }
 
 std::uint64_t Engine::start(std::uint64_t epoch) {
   require_own_threads();
-  const bool keeps_changes =
-      program().epochs_continue && progress_.changes && !progress_.changes->list.empty();
-  if (keeps_changes && epoch < progress_.changes->list.back().epoch) {
+  const bool has_changes = program().epochs_continue && progress_.changes && !progress_.changes->list.empty();
+  if (has_changes && epoch < progress_.changes->list.back().epoch) {
     throw UsageError(cat("the run was changed in epoch ", progress_.changes->list.back().epoch, ", so epoch ",
                          epoch, " cannot be run again; start the loop at the loader's current_epoch"));
   }
   running_.reset();
   failure_ = nullptr;
-  const Position before = progress_.position;
-  const bool goes_on = resumes_in(epoch);
-  const bool follows = epoch == before.epoch + 1;
-  const bool follows_whole_epoch = follows && (resumed_ || program_->epochs_continue) && has_given_all();
-  if (resumed_ && !goes_on && !follows_whole_epoch) {
-    warn(cat("the loader was resumed in epoch ", before.epoch, ", but epoch ", epoch,
-             " is started from its beginning; start the loop at the loader's current_epoch"));
+  if (epoch <= progress_.position.epoch && was_only_looked_at() && before_start_) {
+    progress_ = std::move(before_start_->progress);
+    resumed_ = before_start_->resumed;
+    before_start_.reset();
   }
-  if (!follows || !before.finished) resources_->drop(Resources::Until::epochs_stop_following);
+  if (resumed_ && epoch < progress_.position.epoch) {
+    throw UsageError(
+        cat("the loader was given a state of epoch ", progress_.position.epoch, ", but epoch ", epoch,
+            " is started, which would repeat data; start the loop at the loader's current_epoch, or "
+            "load no state"));
+  }
+  Start unstarted{progress_, resumed_};
   resources_->forget_shared();
-  // Only the logs know what a source that has been removed had given.
-  const bool needs_logs = keeps_changes && !progress_.changes->retired.chains.empty();
-  if (!goes_on && !(follows && program_->epochs_continue) && !needs_logs)
-    progress_ = {.changes = keeps_changes ? progress_.changes : nullptr};
-  if (!goes_on && !follows_whole_epoch)
-    progress_.logs_are_complete = epoch == 0 || !program_->epochs_continue;
-  if (!goes_on) progress_.partial_round = {};
-  if (!goes_on) progress_.position = {.epoch = epoch};
-  if (!goes_on) progress_.skipped = {};
+  begin_progress(epoch);
+  before_start_ = std::move(unstarted);
   resumed_ = false;
+  given_ = 0;
+  agreement_.reset();
+  store_ = options_.store || options_.rank || is_forked_ ? options_.store : store_of_job().lock();
+  if (rank_.world_size == 1 || !program_->facts().partition.by_rank()) store_ = nullptr;
 
   Scope scope = probe_scope(epoch);
   Logs saved = progress_.logs;
@@ -155,14 +189,44 @@ auto Engine::run_step(std::uint64_t ticket, Action action) {
   }
 }
 
+// It begins when a second item is wanted or there is none, since one rank may well look at a first item
+// alone.
+void Engine::check_ranks() {
+  if (!store_ || (given_ == 0 && !progress_.position.finished)) return;
+  if (agreement_) return agreement_->poll();
+  const Position& position = progress_.position;
+  Terms terms = identity();
+  terms.emplace_back("epoch", cat(position.epoch));
+  // Elsewhere each rank may have been saved at a step of its own.
+  if (program_->facts().in_lockstep()) terms.emplace_back("position", cat(position.items - given_));
+  agreement_.emplace(store_, rank_, position.epoch, terms);
+}
+
 bool Engine::wait_until(std::uint64_t ticket, Clock::time_point deadline) {
-  return run_step(ticket, [&] { return !running_ || running_->wait_until(deadline); });
+  return run_step(ticket, [&] {
+    check_ranks();
+    return !running_ || running_->wait_until(deadline);
+  });
+}
+
+// A rank that had no item does not wait, since the others may be waiting for it in their first step.
+bool Engine::wait_for_ranks(std::uint64_t ticket, Clock::time_point deadline) {
+  return run_step(ticket, [&] {
+    check_ranks();
+    return !agreement_ || given_ == 0 || agreement_->wait_until(deadline);
+  });
 }
 
 std::optional<Item> Engine::next(std::uint64_t ticket) {
-  std::optional<Item> item = run_step(ticket, [&] { return running_ ? running_->next() : std::nullopt; });
-  if (item) real_samples_ = item->real_samples;
-  if (item) weight_ = item->row_weight > 0 ? item->row_weight * item->real_samples : 1;
+  std::optional<Item> item = run_step(ticket, [&] {
+    if (peek() == nullptr) check_ranks();
+    return running_ ? running_->next() : std::nullopt;
+  });
+  if (item) {
+    ++given_;
+    real_samples_ = item->real_samples;
+    weight_ = weight_of(*item);
+  }
   if (item || !running_) return item;
   running_.reset();
   if (progress_.position.items == 0 && rank_.world_size > 1) {
@@ -196,9 +260,17 @@ void Engine::stop_all() {
 #endif
 }
 
-ShardIdentity Engine::shard_identity() {
-  program();
-  return agreed_identity_ ? *agreed_identity_ : agreed_identity_.emplace(identify(in_use_));
+Terms Engine::identity() {
+  // Only the even split lets counts decide who reads what; elsewhere a rank may simply lack a sidecar.
+  const bool even = program().facts().partition.method == Partition::Method::even;
+  const ShardIdentity& shards =
+      agreed_identity_ ? *agreed_identity_ : agreed_identity_.emplace(identify(in_use_));
+  return {{"seed", cat(options_.seed)},
+          {"shards", shards.names},
+          {"pipeline", program_->description},
+          {"sample counts", even ? shards.counts : ""},
+          {"order of the shards that share a file name", shards.places},
+          {"option pad_batches", options_.pad_batches ? "it on" : "it off"}};
 }
 
 ShardLists Engine::described(const ShardLists& lists) const {
@@ -244,6 +316,7 @@ std::vector<std::string> Engine::resume(const nlohmann::json& saved, bool accept
   if (accepts_changes) changes = record_changes(states, job, *program_, described_lists);
   progress_ = progress_from(std::move(states), job, *program_, described_lists);
   resumed_ = true;
+  before_start_.reset();
   // Between epochs no position depends on the saved counts, so a shard that has been mended can come back.
   const bool starts_afresh =
       progress_.position.finished && program_->facts().in_lockstep() && !program_->epochs_continue;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/fork.hpp"
+#include "pipeline/agreement.hpp"
 #include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/running_epoch.hpp"
 #include "wds/pipeline/rank.hpp"
@@ -10,7 +11,9 @@ namespace wds::detail {
 /// What a `Loader` does, without its type. It is made ready when it is first needed.
 class Engine {
  public:
-  Engine(PlanPtr plan, LoaderOptions options) : plan_(std::move(plan)), options_(std::move(options)) {}
+  Engine(PlanPtr plan, LoaderOptions options) : plan_(std::move(plan)), options_(std::move(options)) {
+    progress_.rows_move = !options_.pad_batches;
+  }
   ~Engine() { leave_parents_threads(); }
 
   /// Finds the rank, checks and optimises the pipeline, and lists the shards.
@@ -22,7 +25,11 @@ class Engine {
   std::uint64_t start(std::uint64_t epoch);
   /// Whether `next` has its answer by the deadline.
   bool wait_until(std::uint64_t ticket, Clock::time_point deadline);
+  /// After `wait_until` has returned true: the next item, or null at the end or before an error.
+  const Item* peek() const { return running_ ? running_->peek() : nullptr; }
   std::optional<Item> next(std::uint64_t ticket);
+  /// After `next` has shown the end: whether all ranks have begun this epoch by the deadline.
+  bool wait_for_ranks(std::uint64_t ticket, Clock::time_point deadline);
   void stop(std::uint64_t ticket);
   /// Ends the running epoch, and what has been read ahead for the next one. No thread is left.
   void stop_all();
@@ -30,6 +37,7 @@ class Engine {
   /// The scope in which to look at an epoch without running it.
   Scope probe_scope(std::uint64_t epoch);
   std::optional<std::uint64_t> length(std::uint64_t epoch);
+  /// The one rule for which epoch a loop runs that names none.
   std::uint64_t next_epoch();
   /// Whether the current epoch has no items left.
   bool has_given_all();
@@ -38,7 +46,8 @@ class Engine {
   /// With `accepts_changes` it is `continue_from`, and returns what has changed.
   std::vector<std::string> resume(const nlohmann::json& states, bool accepts_changes = false);
   std::vector<SourceReport> sources();
-  ShardIdentity shard_identity();
+  /// What all ranks must agree on, whatever the epoch.
+  Terms identity();
   LoaderStats stats();
 
   const EpochProgress& progress() const { return progress_; }
@@ -51,6 +60,9 @@ class Engine {
   auto run_step(std::uint64_t ticket, Action action);
   ShardLists described(const ShardLists& lists) const;
   JobIdentity job_identity(const ShardLists& described_lists) const;
+  bool was_only_looked_at();
+  void begin_progress(std::uint64_t epoch);
+  void check_ranks();
   void use_shards(ShardLists lists);
   void leave_parents_threads();
   void require_own_threads();
@@ -66,6 +78,14 @@ class Engine {
 
   EpochProgress progress_;
   bool resumed_ = false;  // It has been given a state, and has started no epoch since.
+  struct Start {
+    EpochProgress progress;
+    bool resumed = false;
+  };
+  std::optional<Start> before_start_;  // What a look at the first item must not change.
+  std::uint64_t given_ = 0;            // Since the start.
+  std::optional<EpochAgreement> agreement_;
+  std::shared_ptr<Store> store_;  // Null if the ranks do not check this epoch.
   std::uint64_t ticket_ = 0;
   std::exception_ptr failure_;
   std::size_t real_samples_ = 0;
@@ -73,6 +93,7 @@ class Engine {
   Clock::duration waited_{};
 
   unsigned forks_ = fork_count();
+  bool is_forked_ = false;
   bool forked_while_running_ = false;
   std::unique_ptr<Resources> resources_;
   std::unique_ptr<RunningEpoch> running_;

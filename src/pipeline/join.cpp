@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "core/text.hpp"
+#include "pipeline/agreement.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
 
@@ -73,11 +74,7 @@ void require_same_facts(Group& group, const std::vector<std::pair<std::string, s
     if (odd == hashes.end()) continue;
     const auto other = static_cast<unsigned>(odd - hashes.begin());
     const std::string first_value = broadcast_text(group, 0, value);
-    throw GroupError(cat(
-        "the ranks disagree on the ", name, ": rank 0 has ", first_value, " and rank ", other, " has ",
-        broadcast_text(group, other, value), "; make it the same on all of them",
-        name == "seed" ? " (the loader derives each rank's randomness from one seed, so do not add the rank)"
-                       : ""));
+    throw GroupError(detail::disagreement(name, 0, first_value, other, broadcast_text(group, other, value)));
   }
 }
 
@@ -145,6 +142,12 @@ void check_agreement(const LoaderBase& loader, std::uint64_t epoch, Group& group
 
 nlohmann::json gather_states(const LoaderBase& loader, Group& group) {
   constexpr std::size_t long_listing = 1000;
+  if (group.size() < loader.rank().world_size) {
+    throw UsageError(cat("the loader is one of ", loader.rank().world_size, " ranks, but the group has ",
+                         group.size(),
+                         ", so some states would be missing; connect all ranks in a process group "
+                         "first, or save each rank's state by itself"));
+  }
   nlohmann::json own = loader.state();
   // The listing of shards is the same in every state, so one copy of a long one is enough.
   for (nlohmann::json& source : own["outline"]["sources"]) {

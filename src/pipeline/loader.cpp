@@ -48,7 +48,19 @@ bool EpochBase::wait_for(std::chrono::nanoseconds timeout) {
   return engine_->wait_until(ticket_, detail::Clock::now() + std::min(timeout, longest));
 }
 
-std::optional<detail::Item> EpochBase::next_item() { return engine_->next(ticket_); }
+std::optional<std::size_t> EpochBase::next_real_samples() {
+  while (!wait_for(std::chrono::hours(1))) {
+  }
+  if (const detail::Item* item = engine_->peek()) return item->real_samples;
+  next_item();  // It records the end, or throws the error.
+  return std::nullopt;
+}
+
+std::optional<detail::Item> EpochBase::next_item() {
+  std::optional<detail::Item> item = engine_->next(ticket_);
+  if (!item) engine_->wait_for_ranks(ticket_, detail::Clock::time_point::max());
+  return item;
+}
 
 LoaderBase::LoaderBase(detail::PlanPtr plan, LoaderOptions options)
     : engine_(std::make_shared<detail::Engine>(std::move(plan), std::move(options))) {}
@@ -95,17 +107,7 @@ double LoaderBase::weight() const { return engine_->weight(); }
 
 unsigned LoaderBase::replicas() const { return engine_->options().replicas; }
 
-std::vector<std::pair<std::string, std::string>> LoaderBase::identity() const {
-  const detail::Program& program = engine_->program();
-  const detail::ShardIdentity shards = engine_->shard_identity();
-  // Only the even split lets counts decide who reads what; elsewhere a rank may simply lack a sidecar.
-  const bool even = program.facts().partition.method == detail::Partition::Method::even;
-  return {{"seed", cat(engine_->options().seed)},
-          {"shards", shards.names},
-          {"pipeline", program.description},
-          {"sample counts", even ? shards.counts : ""},
-          {"order of the shards that share a file name", shards.places}};
-}
+std::vector<std::pair<std::string, std::string>> LoaderBase::identity() const { return engine_->identity(); }
 
 SkipCounts LoaderBase::skipped() const { return engine_->progress().skipped; }
 

@@ -16,6 +16,7 @@
 #include <cstdlib>
 
 #include "core/text.hpp"
+#include "pipeline/agreement.hpp"
 #include "torch/first_line.hpp"
 #include "torch/store_backend.hpp"
 #include "wds/core/error.hpp"
@@ -29,6 +30,32 @@ struct Meeting {
   RankInfo rank;
   std::string address;
   c10::intrusive_ptr<c10d::Store> store{};
+};
+
+class TorchStore final : public Store {
+ public:
+  TorchStore(c10::intrusive_ptr<c10d::Store> store, std::chrono::milliseconds timeout)
+      : store_(std::move(store)), timeout_(timeout) {}
+
+  std::string set_if_absent(const std::string& key, const std::string& value) override try {
+    const std::vector<std::uint8_t> held = store_->compareSet(
+        key, std::vector<std::uint8_t>(), std::vector<std::uint8_t>(value.begin(), value.end()));
+    return {held.begin(), held.end()};
+  } catch (const std::exception& error) {
+    throw GroupError(first_line(error));
+  }
+
+  std::int64_t add(const std::string& key, std::int64_t amount) override try {
+    return store_->add(key, amount);
+  } catch (const std::exception& error) {
+    throw GroupError(first_line(error));
+  }
+
+  std::chrono::milliseconds timeout() const override { return timeout_; }
+
+ private:
+  c10::intrusive_ptr<c10d::Store> store_;
+  std::chrono::milliseconds timeout_;
 };
 
 std::uint16_t launcher_port() {
@@ -65,6 +92,8 @@ TorchGroup connect(const GroupOptions& options, Make make) {
     TorchGroup group = make(meeting);
     std::int64_t arrived = 1;
     group.sum({&arrived, 1});  // rank 0 must not leave while others still need its store
+    if (!options.rank)
+      group.check_loaders_through(std::make_shared<TorchStore>(meeting.store, options.timeout));
     return group;
   } catch (const Error&) {
     throw;
@@ -100,6 +129,11 @@ class BlockingWait {
 #endif
 
 }  // namespace
+
+void TorchGroup::check_loaders_through(std::shared_ptr<Store> store) {
+  store_ = std::move(store);
+  detail::store_of_job() = store_;
+}
 
 TorchGroup gloo_group(const GroupOptions& options) {
 #ifdef USE_C10D_GLOO

@@ -433,6 +433,37 @@ inline Stage unbatched(const Stage& input) {
   return expand(input, [](const Item& batch, const Place&) { return as_parts(batch.rows, batch.seed); });
 }
 
+/// Where a function may not know which rows are padding, it gets none, and their places come back as gaps.
+inline Stage padding_as_gaps(const Stage& input) {
+  return expand(input, [](Item item, const Place&) {
+    item.gap = item.gap || item.padding;
+    return std::vector{item};
+  });
+}
+
+/// A user's stage that sometimes gives a sample twice. Padding bypasses it, and keeps its place as a gap only
+/// while the stage has given as many samples as it has taken.
+inline Stage stutter(const Stage& input, bool pads, std::uint64_t salt) {
+  return [=](const Place& place) -> Next {
+    return [=, next = open(input, place), first = std::optional<Item>(), again = std::optional<Item>(),
+            taken = 0UL, given = 0UL]() mutable -> std::optional<Item> {
+      if (pads && taken == given && !first) {
+        first = next();
+        if (first && !first->real()) {
+          first.reset();
+          return Item{.gap = true};
+        }
+      }
+      ++given;
+      if (again) return std::exchange(again, std::nullopt);
+      std::optional<Item> item = first ? std::exchange(first, std::nullopt) : next();
+      while (item && !item->real()) item = next();
+      if (Random(Random::key(place.key(salt), taken++)).chance(0.3)) again = item;
+      return item;
+    };
+  };
+}
+
 inline std::size_t bucket_of(const std::string& key) { return key == "*" ? 0 : tokens_of(key) % 3; }
 
 inline Stage bucketed(const Stage& input, std::size_t size, LastBatch last, bool pads) {

@@ -68,6 +68,7 @@ LoaderOptions random_options(Random& random, unsigned rank, unsigned ranks, std:
   LoaderOptions options = as_rank(rank, ranks, seed);
   options.on_error = skips ? OnError::skip : OnError::fail;
   options.skip_budget = {UINT64_MAX, UINT64_MAX};
+  options.pad_batches = true;  // The model also says where the padding lies.
   if (random.chance(0.5)) {
     options.threads = 1;
     options.prefetch = 1;
@@ -385,6 +386,51 @@ Verdict run_at_any_size(std::uint64_t seed, ShardFiles& files) {
   return Verdict::agrees;
 }
 
+/// Without `pad_batches`, a run that is resumed after every few steps gives the model's real samples.
+Verdict run_without_padding(std::uint64_t seed, ShardFiles& files) {
+  Random random(Random::key(seed, 4));
+  World world{files.sizes, files.indexed};
+  world.refuses_samples = random.chance(0.3);
+  files.make_like(world);
+  const auto ranks = static_cast<unsigned>(1 + random.below(3));
+  const auto rank = static_cast<unsigned>(random.below(ranks));
+  const Warnings quiet;
+  const auto pipeline = model::RandomPipeline(seed, files.data.paths, ranks, world).build(false);
+  Keys expected;
+  const model::Next next = model::open(pipeline.model, {&world, seed, rank, ranks, 0});
+  for (const model::Item& batch : model::take(next)) {
+    for (const model::Item& row : batch.rows) expected.push_back(row.key());
+  }
+
+  Keys steps;
+  nlohmann::json state;
+  const std::string error = error_of([&] {
+    for (bool finished = false; !finished;) {
+      LoaderOptions options = random_options(random, rank, ranks, seed, world.refuses_samples);
+      options.pad_batches = false;
+      Loader loader(pipeline.real.uneven_steps(), options);
+      if (!state.is_null()) loader.resume(state);
+      Epoch<Batch> epoch = loader.epoch(0);
+      std::optional<Batch> batch;
+      for (std::size_t left = 1 + random.below(steps.size() + 5); left > 0 && (batch = epoch.next());
+           --left) {
+        REQUIRE(batch->size() == std::max<std::size_t>(1, batch->real_size()));
+        steps.push_back(line_of(*batch));
+      }
+      finished = loader.finished();
+      state = loader.state();
+    }
+  });
+  if (error == Mentions("every sample was skipped")) return Verdict::undetermined;
+  CAPTURE(state);
+  REQUIRE(error == "(nothing was thrown)");
+  Keys found = without_padding(words(steps));
+  std::erase(found, "");
+  expected = without_padding(expected);
+  REQUIRE(found == expected);
+  return Verdict::agrees;
+}
+
 /// Runs the cases. The model must decide, and the loader not refuse, more than `least_share` of them.
 void run_cases(const char* name, double least_share,
                const std::function<Verdict(std::uint64_t, ShardFiles&)>& run_case) {
@@ -421,4 +467,8 @@ TEST_CASE("at another world size, a state is refused or the ranks get the rest o
 
 TEST_CASE("with a global batch, each step is what the model says, while the world size changes") {
   run_cases("global batches", 0.6, run_at_any_size);
+}
+
+TEST_CASE("without pad_batches, a rank gets the model's real samples, however often it is resumed") {
+  run_cases("without padding", 0.7, run_without_padding);
 }

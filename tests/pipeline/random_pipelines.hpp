@@ -357,15 +357,7 @@ class RandomPipeline {
     }
     traits.may_refuse = true;
     const std::uint64_t own = salt("stage stutter");
-    const Stage stuttering = [=, input = in.model](const Place& place) {
-      return expand(input, [=, taken = std::make_shared<std::uint64_t>()](Item item, const Place&) {
-        if (pads) pad(item);
-        return std::vector(item.gap                                                      ? 0
-                           : Random(Random::key(place.key(own), (*taken)++)).chance(0.3) ? 2
-                                                                                         : 1,
-                           item);
-      })(place);
-    };
+    const Stage stuttering = stutter(in.model, pads, own);
     const auto open_stage = [](Upstream<Sample> input, const Context& context) {
       return Stutter{std::move(input), context};
     };
@@ -391,7 +383,7 @@ class RandomPipeline {
       case 6: {
         const std::size_t size = between(1, 4);
         return after(in, in.real.listed(size).unlisted(),
-                     unbatched(batched(in.model, size, LastBatch::keep, in.pads)));
+                     padding_as_gaps(unbatched(batched(in.model, size, LastBatch::keep, in.pads))));
       }
       case 7:
         return sliced(in);
@@ -407,7 +399,7 @@ class RandomPipeline {
         if (in.endless) return after(in, in.real.with_length(5), in.model);
         if (random_.chance(0.5)) return {in.real.repeat(), repeat(in.model, {}), true, in.pads, in.afresh};
         traits.caches = true;
-        return {in.real.cached(), cached(in.model, salt("cached")), false, in.pads, false};
+        return {in.real.cached(Draws::keep), cached(in.model, salt("cached")), false, in.pads, false};
       }
       case 12: {
         const auto bare = helper_map(in.real, [](Sample& sample) {

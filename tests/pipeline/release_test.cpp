@@ -1,5 +1,6 @@
-// Holds the library to the orders, random numbers and states that the release 9cab2bf gave. That release
-// wrote testdata/v1/orders.jsonl, by running the hidden test at the end of this file.
+// Holds the library to the orders, random numbers and states that earlier releases gave. 9cab2bf wrote
+// testdata/v1/orders.jsonl and 22b1d96 testdata/v2/orders.jsonl, by running the hidden test at the end of
+// this file. Their batches held the padding, as they do now with `pad_batches`.
 
 #include <fstream>
 
@@ -143,11 +144,11 @@ std::vector<Pinned> pinned_pipelines(const PinnedData& data, unsigned world_size
   add("with_epoch of batches", small.select(coin).batched(2).with_epoch(40));
   add("with_epoch, repeated", small.select(coin).with_epoch(30).repeat(3));
   add("cached", uneven.cached().shuffle(5));
-  add("cached streams", dataset(paths, {.shuffle = 3, .streams = 2}).cached());
+  add("cached streams", dataset(paths, {.shuffle = 3, .streams = 2}).cached(Draws::keep));
   add("stage", uneven.stage("twice", [](Upstream<Sample> input, const Context& context) {
     return SometimesTwice{std::move(input), context};
   }));
-  add("mix, stop", mix({even, small}, {9, 1}));
+  add("mix, stop", mix({even, small}, {9, 1}, WhenExhausted::stop));
   add("mix, drop", mix({even, small, even}, {2, 1, 3}, WhenExhausted::drop));
   add("mix, repeat", mix({drawn, small}, {1, 2}, WhenExhausted::repeat).with_epoch(160));
   add("mix in workers", mix({worker, worker.shuffle(3)}, {}, WhenExhausted::drop).workers(2));
@@ -171,9 +172,16 @@ std::vector<Pinned> pinned_pipelines(const PinnedData& data, unsigned world_size
   return all;
 }
 
-LoaderOptions options_for(const Pinned& pinned, unsigned world_size) {
+/// The real samples in such labels. A batch's random number depends on its size, so it is left out.
+Keys real_samples_in(Keys labelled_items) {
+  for (std::string& label : labelled_items) label.erase(label.rfind('/'));
+  return without_padding(words(labelled_items));
+}
+
+LoaderOptions options_for(const Pinned& pinned, unsigned world_size, bool pad_batches = true) {
   LoaderOptions options = as_rank(world_size - 1, world_size, 42);
   options.on_error = pinned.on_error;
+  options.pad_batches = pad_batches;
   return options;
 }
 
@@ -182,26 +190,37 @@ LoaderOptions options_for(const Pinned& pinned, unsigned world_size) {
 TEST_CASE("every stage gives the release's order and random numbers, and resumes from its states") {
   const Warnings quiet;
   const PinnedData data;
-  std::ifstream file(WDS_SOURCE_DIR "/testdata/v1/orders.jsonl");
+  std::ifstream first_file(WDS_SOURCE_DIR "/testdata/v1/orders.jsonl");
+  std::ifstream second_file(WDS_SOURCE_DIR "/testdata/v2/orders.jsonl");
   for (const unsigned world_size : {1, 2}) {
     for (const Pinned& pinned : pinned_pipelines(data, world_size)) {
       CAPTURE(pinned.name, world_size);
-      std::string line;
-      REQUIRE(std::getline(file, line));
-      const auto recorded = nlohmann::json::parse(line);
-      REQUIRE(recorded["name"] == pinned.name);
-      const auto expected = recorded["epoch_1"].get<Keys>();
-
       Loader loader(pinned.pipeline, options_for(pinned, world_size));
-      CHECK(hex(hash_of(join(labels(loader.epoch(0))))) == recorded["digest_of_epoch_0"].get<std::string>());
-      CHECK(labels(loader.epoch(1)) == expected);
+      const std::string digest = hex(hash_of(join(labels(loader.epoch(0)))));
+      const Keys found = labels(loader.epoch(1));
+      Loader trimming(pinned.pipeline, options_for(pinned, world_size, false));
+      CHECK(real_samples_in(labels(trimming.epoch(1))) == real_samples_in(found));
 
-      // The state that follows an old one must resume too.
-      loader.resume(recorded["state"]);
-      Keys pieced(expected.begin(), expected.begin() + static_cast<long>(loader.position()));
-      if (const auto first = loader.epoch(1).next()) pieced.push_back(*first);
-      loader.resume(loader.state());
-      CHECK(pieced + labels(loader.epoch(1)) == expected);
+      for (std::ifstream* file : {&first_file, &second_file}) {
+        std::string line;
+        REQUIRE(std::getline(*file, line));
+        const auto recorded = nlohmann::json::parse(line);
+        REQUIRE(recorded["name"] == pinned.name);
+        const auto expected = recorded["epoch_1"].get<Keys>();
+        CHECK(digest == recorded["digest_of_epoch_0"].get<std::string>());
+        CHECK(found == expected);
+
+        // The state that follows an old one must resume too.
+        const auto resumed = [&](Loader<std::string>& own) {
+          own.resume(recorded["state"]);
+          Keys pieced(expected.begin(), expected.begin() + static_cast<long>(own.position()));
+          if (const auto first = own.epoch(1).next()) pieced.push_back(*first);
+          own.resume(own.state());
+          return pieced + labels(own.epoch(1));
+        };
+        CHECK(resumed(loader) == expected);
+        CHECK(real_samples_in(resumed(trimming)) == real_samples_in(expected));
+      }
     }
   }
 }

@@ -35,4 +35,14 @@ BucketOf by_aspect_ratio(std::string field, std::vector<double> limits);
 /// Gives each shape of an array its own bucket, as for the pictures of `image::resize_to_bucket`.
 BucketOf by_shape(std::string field);
 
+namespace detail {
+
+/// The function that `by_shape` gives. Unlike other buckets, two of these cannot share a batch.
+struct ShapeBucket {
+  std::string field;
+  std::size_t operator()(const Sample& sample) const;
+};
+
+}  // namespace detail
+
 }  // namespace wds

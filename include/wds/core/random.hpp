@@ -20,6 +20,9 @@ class Random {
     return key;
   }
 
+  /// Equal generators give the same numbers from here on.
+  constexpr bool operator==(const Random&) const = default;
+
   /// 64 random bits.
   constexpr std::uint64_t bits() { return scramble(state_ += step); }
 

@@ -29,8 +29,9 @@ struct Batch {
   std::vector<std::string> urls{};       ///< Each sample's shard.
   std::vector<std::uint64_t> offsets{};  ///< Each sample's place in its shard.
   std::vector<bool> mask{};              ///< True for a real sample, false for padding.
-  /// Under a `global_batch`, the factor for this rank's mean loss if the ranks' gradients are averaged. It is
-  /// the world size times this batch's real rows over the rows of all ranks. Otherwise it is 1.
+  /// The factor for this rank's mean loss if the ranks' gradients are averaged. It is 1, or 0 for a step
+  /// without real rows. Under a `global_batch` it is the world size times this batch's real rows over the
+  /// rows of all ranks.
   double weight = 1;
 
   const Value& operator[](std::string_view field) const { return fields[field]; }

@@ -39,10 +39,14 @@ class Value {
   /// Several values by name, as in an `npz` file.
   Value(Fields named);
 
-  /// Holds anything at all, such as an object of another language. Copies and clones share it, a batch gets a
-  /// list of them, and the last owner destroys it, on any thread but under no lock of the library's.
-  /// `memory` is roughly how many bytes it keeps alive, by which the queues limit how many they hold.
-  static Value of_object(std::any object, std::size_t memory = 0);
+  /// Gives an object that shares nothing changeable with the one that it is given.
+  using CloneObject = std::any (*)(const std::any&);
+
+  /// Holds anything at all, such as an object of another language. Copies share it, a batch gets a list of
+  /// them, and the last owner destroys it, on any thread but under no lock of the library's. `memory` is
+  /// roughly how many bytes it keeps alive, by which the queues limit how many they hold. An object that can
+  /// be changed through a handle needs `clone_object`, which `clone` and `unshare` call.
+  static Value of_object(std::any object, std::size_t memory = 0, CloneObject clone_object = nullptr);
 
   Kind kind() const { return static_cast<Kind>(content_.index()); }
 
@@ -72,6 +76,7 @@ class Value {
   struct Object {
     std::any value;
     std::size_t memory = 0;
+    CloneObject clone = nullptr;
   };
   using Content = std::variant<std::monostate, Bytes, std::string, std::int64_t, double,
                                std::shared_ptr<const nlohmann::json>, Array, List,

@@ -39,6 +39,10 @@ struct Item {
   /// Set on a sample or batch that stands for a value of another type, such as a Python tuple. Such a value
   /// may hold the padding mark anywhere, so a copy of it cannot serve as padding.
   bool wraps_other = false;
+  /// Set on a shard's run of padding that evens out only a rank's workers, and not the ranks.
+  bool is_surplus = false;
+  /// Set on a batch whose padding has been left out: for each of its places, whether it gave a row.
+  std::shared_ptr<const std::vector<bool>> kept_rows{};
   /// Set where gaps have taken a part of the item. For a batch, it lists the rows that they would have had.
   std::shared_ptr<const std::vector<std::size_t>> missing_rows{};
   double row_weight = 0;  ///< In a global batch, what each real row adds to `Batch::weight`. Otherwise zero.

@@ -76,20 +76,18 @@ class Join {
 
   /// The next step, or nothing at the end. If any rank's loader fails, it throws on all of them.
   std::optional<JoinStep<T>> next() {
-    JoinStep<T> step;
+    std::optional<std::size_t> samples;
     std::exception_ptr failure;
     try {
       if (!epoch_) epoch_.emplace(loader_.epoch(number_));
-      step.batch = epoch_->next();
-      if (step.batch) step.samples = loader_.real_samples();
+      samples = epoch_->next_real_samples();
     } catch (...) {
       failure = std::current_exception();
     }
-    const auto total = detail::agree_on_step(
-        group_, until_, step.batch ? std::optional(step.samples) : std::nullopt, failure);
-    if (!total) return std::nullopt;
-    step.total_samples = *total;
-    return step;
+    const auto total = detail::agree_on_step(group_, until_, samples, failure);
+    if (!total || !epoch_) return std::nullopt;
+    // The batch is taken only now, so that a state never counts one of a step that did not happen.
+    return JoinStep<T>{epoch_->next(), samples.value_or(0), *total};
   }
 
   auto begin() { return detail::InputIterator<JoinStep<T>, Join>(*this); }

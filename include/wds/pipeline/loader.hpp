@@ -55,6 +55,10 @@ class EpochBase {
   /// hold one more batch ahead. It may throw what `next` would.
   bool wait_for(std::chrono::nanoseconds timeout);
 
+  /// Waits for the next item, and returns how many real samples it holds, or nothing at the end. The item is
+  /// not handed over, so a state does not count it yet.
+  std::optional<std::size_t> next_real_samples();
+
  protected:
   EpochBase(std::shared_ptr<detail::Engine> engine, std::uint64_t epoch);
   /// Stops the reading at once.
@@ -96,8 +100,9 @@ class LoaderBase {
   /// The epoch that was last started, or that a resumed state names; at first 0.
   std::uint64_t current_epoch() const;
 
-  /// The epoch that comes next in turn: the current one, or the one after it if that was read to
-  /// its end or for `length()` steps.
+  /// The epoch that the next `for` loop over the loader runs. It follows the current one, even if that was
+  /// left early. It is the current one after a look at only its first item, or where a resumed state stands
+  /// in it.
   std::uint64_t next_epoch() const;
 
   /// How many items of the current epoch the trainer has been handed.
@@ -172,7 +177,8 @@ class Loader : public LoaderBase {
   explicit Loader(const Pipeline<T>& pipeline, LoaderOptions options = {})
       : LoaderBase(pipeline.plan(), std::move(options)) {}
 
-  /// Starts an epoch. The same seed and number give the same items, whatever ran before.
+  /// Starts an epoch. The same seed and number give the same items, whatever ran before. After `resume`, an
+  /// epoch before the state's is a `UsageError`.
   Epoch<T> epoch(std::uint64_t number) { return Epoch<T>(engine(), number); }
 
   /// As a range, the loader runs `next_epoch()`.

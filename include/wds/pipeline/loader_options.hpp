@@ -4,12 +4,14 @@
 #include <exception>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "wds/core/bytes.hpp"
 #include "wds/io/options.hpp"
+#include "wds/pipeline/store.hpp"
 
 namespace wds {
 
@@ -34,7 +36,7 @@ struct SkipBudget {
 
 /// What was skipped in an epoch, up to the last item that the trainer was handed.
 struct SkipCounts {
-  std::uint64_t samples = 0;  ///< Single bad samples.
+  std::uint64_t samples = 0;  ///< Bad samples, and the samples of bad batches.
   std::uint64_t shards = 0;   ///< Shards whose rest was left out.
   std::map<std::string, std::uint64_t> by_stage{};
   /// The samples that went with those shards, where their number is known.
@@ -83,6 +85,12 @@ struct LoaderOptions {
   /// order, and does not cover shuffle buffers or buckets. 0 means a quarter of this rank's share of the
   /// machine.
   std::size_t memory_budget = 0;
+  /// Keeps the rows of padding in batches, so that all ranks' batches have one shape, as a compiled model
+  /// needs. The trainer must then leave out the rows whose mask is false.
+  bool pad_batches = false;
+  /// Where the ranks check that they run the same epochs, with the same seed, shards and pipeline. A loader
+  /// without its own `rank` uses the store of `gloo_group()` or `nccl_group()` by default.
+  std::shared_ptr<Store> store{};
 };
 
 /// Where a loader's time went, since it was made.

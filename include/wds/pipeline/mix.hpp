@@ -8,7 +8,8 @@
 // Pipelines from several others. Each branch needs its own split, and has its own random numbers.
 namespace wds {
 
-/// What happens when a branch is asked for an item and has none left.
+/// What happens when a branch is asked for an item and has none left. A mixture that can end must be given
+/// one of these, unless `with_epoch` follows it. Then it stops, and all its branches start their next pass.
 enum class WhenExhausted {
   stop,   ///< The whole ends. The other branches' remaining items are not seen in this pass.
   drop,   ///< The others go on without it, so every item is seen once.
@@ -20,11 +21,19 @@ namespace detail {
 /// How a branch is chosen for each item.
 struct Mixing {
   enum class Order { random, in_turn, one_after_another, by_amount };
+
+  Mixing(Order way, std::optional<WhenExhausted> given_rule, std::vector<double> given_weights = {})
+      : order(way),
+        rule(given_rule.value_or(WhenExhausted::stop)),
+        has_rule(given_rule.has_value()),
+        weights(std::move(given_weights)) {}
+
   Order order;
   WhenExhausted rule;
-  std::vector<double> weights{};
-  std::function<std::uint64_t(const Item&)> amount_of{};
-  std::vector<std::string> names{};  ///< Of the branches. The checker sets them.
+  bool has_rule;  ///< Whether the user chose it.
+  std::vector<double> weights;
+  std::function<std::uint64_t(const Item&)> amount_of;
+  std::vector<std::string> names;  ///< Of the branches. The checker sets them.
 };
 
 /// The length of a sample's array or list, or the bytes of its text.
@@ -45,13 +54,13 @@ Pipeline<T> mixed(const std::vector<Pipeline<T>>& branches, Mixing mixing) {
 /// Takes each item from a random branch, in proportion to `weights`, or equally if there are none.
 template <class T>
 Pipeline<T> mix(const std::vector<Pipeline<T>>& branches, std::vector<double> weights = {},
-                WhenExhausted rule = WhenExhausted::stop) {
+                std::optional<WhenExhausted> rule = {}) {
   if (weights.empty()) weights.assign(branches.size(), 1);
-  return detail::mixed(branches, {detail::Mixing::Order::random, rule, std::move(weights)});
+  return detail::mixed(branches, detail::Mixing(detail::Mixing::Order::random, rule, std::move(weights)));
 }
 template <class T>
 Pipeline<T> mix(std::initializer_list<Pipeline<T>> branches, std::vector<double> weights = {},
-                WhenExhausted rule = WhenExhausted::stop) {
+                std::optional<WhenExhausted> rule = {}) {
   return mix(std::vector(branches), std::move(weights), rule);
 }
 
@@ -60,9 +69,9 @@ Pipeline<T> mix(std::initializer_list<Pipeline<T>> branches, std::vector<double>
 /// name of a field, whose length is then taken.
 template <class T, class Amount>
 Pipeline<T> mix_by_amount(const std::vector<Pipeline<T>>& branches, std::vector<double> weights,
-                          const Amount& amount, WhenExhausted rule = WhenExhausted::stop) {
+                          const Amount& amount, std::optional<WhenExhausted> rule = {}) {
   if (weights.empty()) weights.assign(branches.size(), 1);
-  detail::Mixing mixing{detail::Mixing::Order::by_amount, rule, std::move(weights)};
+  detail::Mixing mixing(detail::Mixing::Order::by_amount, rule, std::move(weights));
   if constexpr (std::is_convertible_v<Amount, std::string>) {
     static_assert(std::is_same_v<T, Sample>, "wds: only samples are measured by a field; give a function");
     mixing.amount_of = [field = std::string(amount)](const detail::Item& item) {
@@ -77,18 +86,17 @@ Pipeline<T> mix_by_amount(const std::vector<Pipeline<T>>& branches, std::vector<
 }
 template <class T, class Amount>
 Pipeline<T> mix_by_amount(std::initializer_list<Pipeline<T>> branches, std::vector<double> weights,
-                          const Amount& amount, WhenExhausted rule = WhenExhausted::stop) {
+                          const Amount& amount, std::optional<WhenExhausted> rule = {}) {
   return mix_by_amount(std::vector(branches), std::move(weights), amount, rule);
 }
 
 /// Takes one item from each branch in turn.
 template <class T>
-Pipeline<T> round_robin(const std::vector<Pipeline<T>>& branches, WhenExhausted rule = WhenExhausted::stop) {
+Pipeline<T> round_robin(const std::vector<Pipeline<T>>& branches, std::optional<WhenExhausted> rule = {}) {
   return detail::mixed(branches, {detail::Mixing::Order::in_turn, rule});
 }
 template <class T>
-Pipeline<T> round_robin(std::initializer_list<Pipeline<T>> branches,
-                        WhenExhausted rule = WhenExhausted::stop) {
+Pipeline<T> round_robin(std::initializer_list<Pipeline<T>> branches, std::optional<WhenExhausted> rule = {}) {
   return round_robin(std::vector(branches), rule);
 }
 

@@ -349,11 +349,11 @@ class Pipeline {
   Pipeline with_length(std::uint64_t length) const { return then(detail::with_length_step(length)); }
 
   /// Keeps a pass in memory. Everything before it then runs once, as in epoch 0, so shuffle and augment after
-  /// it.
-  Pipeline cached() const {
+  /// it. A random stage before it is refused, unless `draws` is `Draws::keep`.
+  Pipeline cached(Draws draws = Draws::refuse) const {
     static_assert(std::is_copy_constructible_v<T>,
                   "wds: cached() gives copies; put it where the items can be copied");
-    return then(detail::cached_step(detail::unshare<T>));
+    return then(detail::cached_step(detail::unshare<T>, draws));
   }
 
   // Stages of the user's.
@@ -368,6 +368,7 @@ class Pipeline {
 
   /// Adds a stage. `open(Upstream<T>, const Context&)` returns an object with `std::optional<Out> next()`.
   /// It resumes by replaying, unless it also has `std::uint64_t seek(std::uint64_t)`, as `Upstream` does.
+  /// Padding bypasses it. Only a stage that seeks gets padding too, so that its positions are its input's.
   template <class Open>
   auto stage(const std::string& name, Open open, StageOptions options = {}) const {
     using Out = typename decltype(open(std::declval<Upstream<T>>(), Context()).next())::value_type;

@@ -53,8 +53,7 @@ class Upstream {
 
 /// What a user's stage promises.
 struct StageOptions {
-  /// It gives exactly one item for each that it takes, so lengths and equal steps survive it. An item that it
-  /// makes afresh is padding if the oldest input that has had no output yet was.
+  /// It gives exactly one item for each that it takes, so lengths and equal steps survive it.
   bool keeps_count = false;
 };
 
@@ -86,6 +85,12 @@ inline BatchSize global_batch(std::size_t items) {
 /// What becomes of a last batch that is not full.
 enum class LastBatch { keep, drop };
 
+/// What `cached` does about random stages before it, whose draws it would replay in every epoch.
+enum class Draws {
+  refuse,  ///< They are a `UsageError`. A shuffle is accepted if another follows the cache.
+  keep     ///< Every epoch gets the first one's draws.
+};
+
 /// A new name for the first of the fields in `from`, such as "jpg;png", that is there.
 struct Rename {
   std::string to;
@@ -111,7 +116,8 @@ struct TokenBatchOptions {
 /// A field with one value for each token, such as labels or a loss mask, that is packed along with them.
 struct AlignedField {
   std::string name;
-  double fill = 0;                    ///< The value that fills a last row.
+  /// The value that fills a last row, such as -100 for labels. Only booleans have a default, which is false.
+  std::optional<double> fill{};
   std::optional<double> separator{};  ///< The value beside each separator token; by default `fill`.
 };
 

@@ -69,7 +69,7 @@ Step select_step(const std::string& name, Work work);
 Step slice_step(std::uint64_t start, std::optional<std::uint64_t> stop, std::uint64_t step);
 Step rsample_step(double probability);
 Step held_out_step(double share, std::uint64_t salt, bool held);
-Step cached_step(Unshare unshare);
+Step cached_step(Unshare unshare, Draws draws);
 Step group_step(BatchSize size, LastBatch last, Unit output, Gather gather, bool keeps_rows);
 Step batched_step(BatchSize size, Padding padding, LastBatch last);
 Step bucketed_step(BucketOf bucket_of, BatchSize size, Padding padding, LastBatch last);

@@ -1,30 +1,45 @@
 """A pipeline as an IterableDataset."""
 
+import collections
 import copy
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 from torch.utils.data import IterableDataset, get_worker_info
 
+from .. import _exit
 from .._errors import UsageError
-from .._loader import _epoch_number, _known
+from .._loader import Steps, _epoch_number, _known, _Offer
 from .._pipeline import Pipeline
+from .._stores import store_of
 from ._epoch_counter import EpochCounter
 from ._frameworks import called_by_accelerate
 from ._loader import Loader
+
+_made: collections.Counter[str] = collections.Counter()
+
+
+def _name_of(pipeline: Pipeline) -> str:
+    """Names a new dataset alike on all ranks: by its stages, and by how many such datasets came before it."""
+    stages, step = "", pipeline
+    while step._before is not None:
+        stages, step = f".{step._stage}{stages}", step._before
+    _made[stages] += 1
+    return f"dataset {_made[stages]}{stages}"
 
 
 class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
     """A pipeline as an `IterableDataset`, for code that needs a `DataLoader`. The options are `libwds.Loader`'s.
 
     Batch in the pipeline, and pass `batch_size=None`. Each of the DataLoader's workers takes a share of its rank's
-    items, so `len()`, `with_epoch` and equal steps hold for any `num_workers`. Each iteration is the next epoch, unless
-    `set_epoch` names one. torchdata's `StatefulDataLoader` saves and resumes it.
+    items, so `len()`, `with_epoch` and equal steps hold for any `num_workers`. Each iteration is the next epoch, as
+    for a loader. torchdata's `StatefulDataLoader` saves and resumes it.
     """
 
     def __init__(self, pipeline: Pipeline, **options: Any) -> None:
         self._whole = Loader(pipeline, **options)  # It is never run, and only knows the rank and the length.
+        self._name = "" if options.get("rank") is not None else _name_of(pipeline)
         self._epochs = EpochCounter()
         self._loader: Loader | None = None
         self._share = (0, 1)
@@ -54,24 +69,34 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
                 f"cannot resume: the state was saved with {loaded['share'][1]} DataLoader workers; use as many"
             )
         if self._loader is None or share != self._share or (worker and not self._is_workers_own):
-            self._loader = self._loader_for(*share)
+            self._loader = self._loader_for(*share, in_worker=worker is not None)
         self._share, self._is_workers_own = share, worker is not None
         iteration = [worker.seed - worker.id, worker.num_workers, self._iterations] if worker else []
         self._iterations += 1
         self._epoch = self._epochs.join(share[0], iteration, loaded["epoch"] if loaded else None)
         self._has_started = bool(loaded and loaded["loader"])
+        if worker and self._loader._store:
+            # Workers start in no fixed order, and one may be stopped at any time, so they cannot count their epochs.
+            self._loader._store.epoch_name = f"{self._name}, epoch {self._epoch}{', resumed' if loaded else ''}"
         if loaded and loaded["loader"]:
             self._loader.load_state_dict(loaded["loader"])
-        return self._run(self._loader)
+        return Steps(self._offers(self._loader, is_in_worker=worker is not None))
 
-    def _loader_for(self, index: int, count: int) -> Loader:
+    def _loader_for(self, index: int, count: int, *, in_worker: bool) -> Loader:
         loader = copy.copy(self._whole)
         loader._options = loader._options | {"share": index, "shares": count}
+        if index == 0 and self._whole._ranks():
+            loader._store = store_of(self._whole._group, in_worker=in_worker)
         return loader
 
-    def _run(self, loader: Loader) -> Iterator[Any]:
+    def _offers(self, loader: Loader, *, is_in_worker: bool) -> Generator[_Offer, None, None]:
         self._has_started = True
-        yield from loader.epoch(self._epoch)
+        try:
+            yield from loader._offers(self._epoch)
+        finally:
+            # Workers read ahead of the trainer, so there a look at the first item cannot be told from a loop.
+            if not is_in_worker and not _exit.has_begun:
+                self._epochs.follow(loader.next_epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """The position of this process's share. `StatefulDataLoader` calls this in each of its workers."""

@@ -10,6 +10,7 @@ from multiprocessing.reduction import DupFd
 from typing import Any
 
 from .. import _core
+from .._errors import UsageError
 
 
 class EpochCounter:
@@ -40,7 +41,13 @@ class EpochCounter:
 
     def set_epoch(self, epoch: int) -> None:
         with self._content() as content:
-            content["next"] = epoch
+            content.update(next=epoch, is_named=True)
+
+    def follow(self, epoch: int) -> None:
+        """Takes the next epoch from the loader that is running, unless `set_epoch` has named one since it started."""
+        with self._content() as content:
+            if not content.get("is_named"):
+                content["next"] = epoch
 
     @property
     def ran_in_workers(self) -> bool:
@@ -55,12 +62,19 @@ class EpochCounter:
             # seeds torch alike in each epoch.
             entry = next((entry for entry in reversed(content["iterations"]) if entry["name"] == iteration), None)
             if entry is None or worker in entry["workers"]:
+                if resumed_epoch is not None and content.get("is_named") and content["next"] < resumed_epoch:
+                    raise UsageError(
+                        f"the dataset was given a state of epoch {resumed_epoch}, but set_epoch has named epoch "
+                        f"{content['next']}, which would repeat data; start the loop at epoch {resumed_epoch}"
+                    )
                 entry = {
                     "name": iteration,
                     "workers": [],
                     "epoch": content["next"] if resumed_epoch is None else resumed_epoch,
                 }
-                content.update(iterations=[*content["iterations"][-31:], entry], next=entry["epoch"] + 1)
+                content.update(
+                    iterations=[*content["iterations"][-31:], entry], next=entry["epoch"] + 1, is_named=False
+                )
             entry["workers"].append(worker)
             return int(entry["epoch"] if resumed_epoch is None else resumed_epoch)
 

@@ -1,6 +1,6 @@
 """The join for DistributedDataParallel."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import torch.distributed as dist
 from .. import _join
 from .._errors import UsageError
 from .._groups import TorchGroup
+from .._loader import _Offer
 from ._tensors import map_leaves
 
 
@@ -25,14 +26,14 @@ class Join(_join.Join):
             optimizer.step()
     """
 
-    def __iter__(self) -> Iterator[_join.JoinStep]:
+    def _offers(self) -> Generator[_Offer, None, None]:
         last = None
-        for number, step in enumerate(super().__iter__()):
+        for number, (engine, ticket, step) in enumerate(super()._offers()):
             if step.batch is not None:
                 last = map_leaves(step.batch, lambda value: value)  # The trainer may take its own dict apart.
             if number == 0:
                 last = self._borrow_if_lacking(last)
-            yield step if step.batch is not None else replace(step, batch=_as_padding(last))
+            yield engine, ticket, step if step.batch is not None else replace(step, batch=_as_padding(last))
 
     def _borrow_if_lacking(self, batch: Any) -> Any:
         """A rank may have no batch even at the first step, as after a resume. It then repeats another rank's."""
@@ -57,5 +58,5 @@ def _as_padding(batch: Any) -> Any:
     # The trainer may change its batch in place, so each step gets its own copy.
     batch = map_leaves(batch, lambda value: value.clone() if isinstance(value, torch.Tensor) else value)
     if isinstance(batch, dict) and "__mask__" in batch:
-        batch["__mask__"] = batch["__mask__"] & False
+        batch |= {"__mask__": batch["__mask__"] & False, "__weight__": 0.0}
     return batch

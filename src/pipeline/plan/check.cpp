@@ -161,6 +161,14 @@ CheckedPlan check(const PlanPtr& plan, unsigned world_size) {
     if (!has_broken_steps(with_folds)) checked = std::move(with_folds);
   }
   const Facts& facts = checked.stages.back().facts;
+  if (!facts.cached_order_of.empty()) refuse_cached_draws(facts.cached_order_of);
+  if (!facts.lacks_rule.empty()) {
+    throw UsageError(
+        cat(facts.lacks_rule,
+            " would end with its first branch to run out, and leave the rest of the others unseen; "
+            "give it a rule: drop to see every item once, repeat with with_epoch(n) to keep the "
+            "proportions, or stop to end there"));
+  }
   const Ranks ranks = facts.partition.ranks;
   if (world_size > 1 && (ranks == Ranks::same || ranks == Ranks::partly_split)) {
     throw UsageError(cat(

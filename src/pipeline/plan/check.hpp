@@ -55,6 +55,10 @@ struct Facts {
   Partition partition;
   bool shuffled = false;
   bool repeated = false;
+  std::string order_drawn_by;   ///< The last stage that has drawn the items' order at random.
+  std::string values_drawn_by;  ///< The last one that is known to have drawn the items themselves.
+  std::string cached_order_of;  ///< A stage whose order a cache replays, with no shuffle since.
+  std::string lacks_rule;       ///< A mixture that was given no rule, with no `with_epoch` since.
 
   Steps steps = Steps::unpromised;
   std::string steps_broken_by;
@@ -93,6 +97,9 @@ std::string advice_on_fixed_world_size(const Facts& facts);
 
 /// The facts after `stage`, given those before it. It refuses a stage that cannot follow them.
 Facts facts_after(const StageSpec& stage, Facts facts, unsigned world_size);
+
+/// Throws the error for a cache that would replay what that stage has drawn.
+[[noreturn]] void refuse_cached_draws(const std::string& stage);
 
 /// The facts after mixing branches that end in `inputs`.
 Facts facts_of_mixture(const std::vector<Facts>& inputs, const Mixing& mixing);

@@ -35,6 +35,10 @@ Facts facts_of_mixture(const std::vector<Facts>& inputs, const Mixing& mixing) {
     facts.repeated = facts.repeated || own.repeated;
     facts.pads_gaps = facts.pads_gaps || own.pads_gaps;
     facts.uneven_steps_accepted = facts.uneven_steps_accepted || own.uneven_steps_accepted;
+    for (const auto text :
+         {&Facts::order_drawn_by, &Facts::values_drawn_by, &Facts::cached_order_of, &Facts::lacks_rule}) {
+      if ((facts.*text).empty()) facts.*text = own.*text;
+    }
     partition.global = partition.global || own.partition.global;
     partition.streams = std::max(partition.streams, own.partition.streams);
     if (own.steps == Steps::broken && facts.steps_broken_by.empty())
@@ -54,6 +58,10 @@ Facts facts_of_mixture(const std::vector<Facts>& inputs, const Mixing& mixing) {
     partition.method = Method::resampled;
   if (fixed_reason.empty() && partition.merged())
     fixed_reason = "branches are mixed after their streams are merged";
+
+  if (!mixing.has_rule && !all(is_endless) && inputs.size() > 1)
+    facts.lacks_rule = mixing.order == Mixing::Order::in_turn ? "round_robin()" : "the mixture";
+  if (mixing.order == Mixing::Order::random && inputs.size() > 1) facts.order_drawn_by = "mix()";
 
   const bool stops = mixing.rule == WhenExhausted::stop;
   const bool in_lockstep = all([](const Facts& own) { return own.in_lockstep(); });

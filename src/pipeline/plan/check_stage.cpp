@@ -62,6 +62,9 @@ class Rules {
       fix_world_size(stage_.kind + " comes after the streams are merged");
 
     facts_.shuffled = facts_.shuffled || stage_.shuffles;
+    if (stage_.shuffles) facts_.order_drawn_by = name();
+    if (stage_.shuffles) facts_.cached_order_of.clear();
+    if (stage_.draws) facts_.values_drawn_by = name();
     facts_.unit = stage_.output.value_or(facts_.unit);
     if (stage_.output && !stage_.map)
       facts_.batched = facts_.unit == Unit::batch || (facts_.batched && one_for_one);
@@ -87,6 +90,7 @@ class Rules {
         partition_ = {Ranks::split, Workers::split, Method::resampled};
         facts_.steps = Steps::endless;
         facts_.repeated = false;
+        facts_.values_drawn_by = name();
         break;
       case Role::replicated:
         if (partition_.ranks == Ranks::same) partition_.ranks = Ranks::replicated;
@@ -112,8 +116,8 @@ class Rules {
         if (facts_.unit == Unit::shard) lose_count("slice on shards");
         if (stage_.number && facts_.endless()) end_after_a_count("slice on shards");
         break;
-      case Role::cache:  // A later with_epoch must go on through the recording instead of drawing afresh.
-        if (partition_.method == Method::resampled) partition_.method = Method::other;
+      case Role::cache:
+        cache();
         break;
       case Role::batch:
         batch();
@@ -205,7 +209,17 @@ class Rules {
     facts_.repeated = true;
   }
 
+  void cache() {
+    if (!stage_.keeps_draws && !facts_.values_drawn_by.empty()) refuse_cached_draws(facts_.values_drawn_by);
+    if (!stage_.keeps_draws) facts_.cached_order_of = facts_.order_drawn_by;
+    facts_.order_drawn_by.clear();
+    facts_.values_drawn_by.clear();
+    // A later with_epoch must go on through the recording instead of drawing afresh.
+    if (partition_.method == Method::resampled) partition_.method = Method::other;
+  }
+
   void with_epoch() {
+    facts_.lacks_rule.clear();
     const std::uint64_t items = stage_.number.value_or(0);
     if (facts_.one_item_per_stream && items % streams_per_rank() != 0)
       fix_world_size("with_epoch does not divide among the streams");
@@ -242,6 +256,13 @@ class Rules {
 };
 
 }  // namespace
+
+void refuse_cached_draws(const std::string& stage) {
+  throw UsageError(
+      cat("cached() comes after ", stage,
+          ", so every epoch would repeat the first one's random draws; put cached() before it, or "
+          "set its option draws to keep if that is what you want"));
+}
 
 Facts facts_after(const StageSpec& stage, Facts facts, unsigned world_size) {
   Rules(stage, facts, world_size).apply();

@@ -29,6 +29,7 @@ class NodeBuilder {
         continue;
       }
       can_fail_ = can_fail_ || stage.spec.can_fail;
+      if (stage.spec.can_fail) only_collate_fails_ = stage.spec.collates;
       can_reject_ = can_reject_ || stage.spec.can_reject;
     }
     last = add_filter_if_due(last);
@@ -49,6 +50,7 @@ class NodeBuilder {
     node.spec = std::move(spec);
     node.facts = facts;
     node.inputs = std::move(inputs);
+    node.runs_functions = node.spec.runs_functions || std::ranges::any_of(node.inputs, &Node::runs_functions);
     return &node;
   }
 
@@ -80,6 +82,8 @@ class NodeBuilder {
     if (!std::exchange(can_fail_, false) && !can_reject_) return last;
     StageSpec filter = filter_spec(can_reject_);
     if (last->facts.pads_gaps && !can_reject_) filter.log_kind = "gaps";
+    // States number the logs of one kind, and those of earlier releases have none at this place.
+    if (only_collate_fails_ && !can_reject_) filter.log_kind = "collated";
     Node* added = add(std::move(filter), last->facts, {last});
     if (std::exchange(can_reject_, false)) added->members = folds_among(last->maps);
     return added;
@@ -101,6 +105,7 @@ class NodeBuilder {
   std::map<std::string, std::uint64_t> ordinals_;
   bool can_fail_ = false;
   bool can_reject_ = false;
+  bool only_collate_fails_ = false;
 };
 
 /// What the later stages need of a node.
@@ -112,7 +117,9 @@ struct Demand {
   bool read_to_end = true;
   bool only_mapped = true;
   bool has_workers = false;
-  bool inside_streams = false;  ///< It comes before the merge of a global batch.
+  bool draws_are_cached = false;
+  std::vector<Parting> partings{};  ///< Of the later stages that take batches apart. The nearest is the last.
+  bool inside_streams = false;      ///< It comes before the merge of a global batch.
 };
 
 Demand demand_on_inputs(const Node& node, Demand demand, const RankInfo& rank) {
@@ -131,6 +138,10 @@ Demand demand_on_inputs(const Node& node, Demand demand, const RankInfo& rank) {
   demand.read_to_end = demand.read_to_end && preserves.reads_to_end;
   demand.only_mapped = demand.only_mapped && one_for_one && preserves.order && spec.role == Role::transform;
   demand.has_workers = demand.has_workers || (spec.role == Role::merge && spec.number > 1);
+  if (spec.role == Role::cache) demand.draws_are_cached = !spec.keeps_draws;
+  if (spec.makes_batches && !demand.partings.empty()) demand.partings.pop_back();
+  if ((spec.role == Role::unbatch || spec.role == Role::multiply) && node.input_facts().batched)
+    demand.partings.push_back(spec.reads_mask ? Parting::with_mask : Parting::unmarked);
   demand.inside_streams = demand.inside_streams || (spec.role == Role::merge && spec.global);
   return demand;
 }
@@ -144,6 +155,8 @@ void push_down(Node& node, const Demand& demand, const RankInfo& rank) {
   node.reread_later = demand.rereads == Rereads::many;
   node.read_to_end = demand.read_to_end;
   node.is_only_mapped = demand.only_mapped;
+  node.draws_are_cached = demand.draws_are_cached;
+  node.parting = demand.partings.empty() ? Parting::none : demand.partings.back();
   for (LogSpec* log : {&node.counts, &node.labels, &node.progress, &node.parts}) {
     if (node.reread_later) log->history.runs = long_history;
     log->history.old_checkpoints = demand.rereads != Rereads::nothing;
@@ -186,6 +199,14 @@ bool is_prefetched(const Node& node) {
   return node.spec.prefetches || (only_hands_on && is_prefetched(*node.inputs.at(0)));
 }
 
+/// Whether it gives single samples of whole passes, among which may be padding that no other rank needs.
+bool may_have_surplus(const Program& program) {
+  const Facts& facts = program.facts();
+  return facts.pads_gaps && facts.steps == Steps::equal && !facts.batched && facts.partition.streams == 0 &&
+         std::ranges::none_of(program.nodes,
+                              [](const Node& node) { return node.spec.role == Role::with_epoch; });
+}
+
 }  // namespace
 
 std::size_t own_batch_size(const Node& batch, std::uint64_t size, unsigned rank, unsigned world_size) {
@@ -200,6 +221,7 @@ Program optimise(CheckedPlan plan, const RankInfo& rank) {
   Node* last = builder.build(plan.stages);
   if (last->facts.unit != Unit::shard && !is_prefetched(*last))
     last = builder.add(prefetch_spec(), last->facts, {last});
+  if (may_have_surplus(program)) last = builder.add(without_surplus_spec(), last->facts, {last});
   NodeBuilder::end_pass(*last, "");
   push_down(*last, {}, rank);
   count_queues(*last, 1, rank, program);

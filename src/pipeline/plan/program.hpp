@@ -31,6 +31,13 @@ struct FusedMap {
   std::unique_ptr<StageStats> stats = std::make_unique<StageStats>();
 };
 
+/// How batches are taken apart again.
+enum class Parting {
+  none,       ///< They reach the trainer.
+  with_mask,  ///< Each part is marked as its row was, so padding can stay in them.
+  unmarked    ///< By a function that may not know which rows are padding.
+};
+
 /// One stage of an optimised pipeline, from which any number of cursors are opened.
 struct Node {
   StageSpec spec;
@@ -52,6 +59,9 @@ struct Node {
   std::size_t batch_size = 0;              ///< Of the batches that its items go into in this order, or 0.
   bool reread_later = false;               ///< A resume fetches items that it gave some time before.
   bool read_to_end = true;                 ///< No later stage stops while it still has items.
+  Parting parting = Parting::none;         ///< For a stage that makes batches.
+  bool draws_are_cached = false;           ///< A later cache would replay its random numbers, and may not.
+  bool runs_functions = false;             ///< It or an earlier stage may call a function of the user's.
   bool is_only_mapped = true;              ///< The later stages only hand on its items, one by one.
 
   mutable StageStats stats;

@@ -122,7 +122,12 @@ struct StageSpec {
 
   Needs needs = Needs::any_input;
   bool shuffles = false;
+  bool draws = false;  ///< Its items depend on random numbers that it does not take from a map's context.
+  bool keeps_draws = false;  ///< For a cache: it may replay what random stages have drawn.
+  bool reads_mask = false;   ///< It takes batches apart, and marks each part as its row was marked.
   bool makes_batches = false;
+  bool collates = false;         ///< It is the map that follows such a stage.
+  bool runs_functions = false;   ///< It may call a function of the user's.
   bool can_fail = false;         ///< It may mark single items as failed.
   bool can_reject = false;       ///< It may mark items as rejected.
   bool prefetches = false;       ///< It has a queue with a thread.
@@ -199,6 +204,7 @@ StageSpec fold_spec(std::shared_ptr<FoldMembers> members, const std::string& des
 StageSpec maps_spec();
 StageSpec filter_spec(bool rejects);
 StageSpec prefetch_spec();
+StageSpec without_surplus_spec();
 
 /// What `bucketed` does in each stream before a global batch: it sorts the samples of so many steps.
 inline constexpr std::size_t sorted_steps = 64;

@@ -185,6 +185,7 @@ EpochProgress progress_from_others(std::vector<State>& states, const JobIdentity
   EpochProgress progress{position_from_others(states, job, program.facts())};
   const std::uint64_t old_world = states[0].job.world_size;
   progress.partial_round = states[0].progress.partial_round;
+  progress.rows_move = states[0].progress.rows_move;
   if (old_world != job.world_size && program.facts().one_item_per_stream)
     convert_rounds(states[0], job, program.facts(), progress);
   progress.logs_are_complete = false;

@@ -108,6 +108,7 @@ State state_from_json(const json& saved, const Program& program) {
                 .finished = saved.at("finished")}}};
   EpochProgress& progress = state.progress;
   progress.logs_are_complete = saved.value("logs_complete", false);
+  progress.rows_move = saved.value("rows_move", false);
   if (version == 1) {
     progress.migrated_logs = logs_from_landmarks(saved, program);
     return state;
@@ -168,6 +169,7 @@ json state_to_json(const JobIdentity& job, const EpochProgress& progress) {
              {"skipped", progress.skipped},
              {"outline", job.outline},
              {"logs_complete", progress.logs_are_complete},
+             {"rows_move", progress.rows_move},
              {"logs", std::move(logs)}};
   if (const PartialRound& round = progress.partial_round; !round.streams.empty())
     saved["partial_round"] = {{"number", round.number}, {"streams", round.streams}};

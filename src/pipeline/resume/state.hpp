@@ -34,6 +34,9 @@ struct EpochProgress {
   bool logs_are_complete = true;
   std::shared_ptr<const Changes> changes{};
   PartialRound partial_round{};
+  /// Whether an empty batch takes a row from its neighbour, and single samples lose their surplus padding. It
+  /// decides what a position counts, so a resumed run goes on as it was saved.
+  bool rows_move = false;
 };
 
 /// What a state must have in common with the loader that resumes from it.

@@ -3,6 +3,7 @@
 #include "core/cancel.hpp"
 #include "pipeline/runtime/padding.hpp"
 #include "pipeline/runtime/parts.hpp"
+#include "pipeline/runtime/resources.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
@@ -11,7 +12,12 @@ Length Length::plus(const Length& other) const {
   const auto sum = [](std::optional<std::uint64_t> a, std::optional<std::uint64_t> b) {
     return a && b ? std::optional(*a + *b) : std::nullopt;
   };
-  return {sum(count, other.count), exact && other.exact, sum(rows, other.rows)};
+  Length both{sum(count, other.count), exact && other.exact, sum(rows, other.rows)};
+  if (!count || !other.count) return both;
+  both.padding = padding;
+  for (const PaddingPlace& place : other.padding)
+    both.padding.push_back({*count + place.position, place.is_surplus});
+  return both;
 }
 
 std::uint64_t Cursor::discard(std::uint64_t from, std::uint64_t target, Access access) {
@@ -27,12 +33,16 @@ Input::Input(const Node& node, Scope scope)
       (partition.by_rank() ? scope_.rank * scope_.workers : 0) + (partition.by_worker() ? scope_.worker : 0);
   scope_.key = Random::key(scope_.seed, scope_.epoch, scope_.stream, node.salt);
   if (scope_.rank_is_stream && node.counts.by_rank) scope_.stream = scope_.rank;
+  if (scope_.need && node.runs_functions) need_.emplace(node, scope_.need, scope_.changes != nullptr);
+  scope_.need = need_ ? need_->own() : nullptr;
   open();
 }
 
 void Input::open() {
   cursor_.reset();
-  const bool from_spares = scope_.spares != nullptr && node_->facts.unit != Unit::other;
+  // A batch of padding is made from samples of padding, so that it gets only one row.
+  const bool from_spares = scope_.spares != nullptr && node_->facts.unit != Unit::other &&
+                           (!node_->facts.batched || scope_.resources->options.pad_batches);
   if (scope_.changes && node_->ends_pass_of && scope_.opens_parts_of != node_)
     cursor_ = open_parts(*node_, scope_);
   if (!cursor_)
@@ -44,6 +54,7 @@ std::optional<Item> Input::next(Access access) {
   if (ended_) return std::nullopt;
   throw_if_stopped(scope_.stop);
   const Meter::Timing timing(meter_);
+  if (need_) need_->update();
   std::optional<Item> item = cursor_->next(access);
   ended_ = !item;
   if (item) {

@@ -7,6 +7,7 @@
 #include "pipeline/resume/changes.hpp"
 #include "pipeline/runtime/journal.hpp"
 #include "pipeline/runtime/meter.hpp"
+#include "pipeline/runtime/need.hpp"
 
 namespace wds::detail {
 
@@ -23,6 +24,10 @@ struct Scope : Context {
   SpareItems* spares = nullptr;       ///< Set while padding is being made.
   bool rank_is_stream = false;        ///< Before a global batch, each stream is opened as a rank.
 
+  bool rows_move = false;  ///< As in `EpochProgress`.
+  std::shared_ptr<const ItemsNeeded>
+      need;  ///< What the next stage needs in this epoch. Null if that has no limit.
+
   std::shared_ptr<const Changes> changes;  ///< What `continue_from` has changed, if anything.
   std::size_t known_changes = SIZE_MAX;    ///< The shards that later changes have added are left out.
   std::uint64_t part = 0;  ///< Above zero, only the shards that change `part - 1` added are read.
@@ -38,11 +43,18 @@ enum class Access {
   sparse     ///< Only scattered ones, such as those that a shuffle held, so each is fetched on its own.
 };
 
+/// Where the even split's padding lies among a stage's items.
+struct PaddingPlace {
+  std::uint64_t position = 0;
+  bool is_surplus = false;  ///< As in `Item`.
+};
+
 /// How many items a stage gives.
 struct Length {
   std::optional<std::uint64_t> count{};
   bool exact = false;                   ///< Only then may a stage rely on it.
   std::optional<std::uint64_t> rows{};  ///< For batches, the samples in all of them.
+  std::vector<PaddingPlace> padding{};  ///< In ascending order, and only where it follows without reading.
 
   static Length exactly(std::uint64_t count) { return {count, true}; }
   std::optional<std::uint64_t> known() const { return exact ? count : std::nullopt; }
@@ -105,6 +117,7 @@ class Input {
   Scope scope_;
   std::unique_ptr<Cursor> cursor_;
   Meter meter_;
+  std::optional<NeedTracker> need_;
   bool ended_ = false;
 };
 

@@ -13,6 +13,7 @@ namespace wds::detail {
 struct Failure {
   std::exception_ptr error{};  ///< Null where the loss has been reported before, or with its shard.
   std::string stage{};
+  std::uint32_t samples = 1;  ///< The real samples that are lost with the item.
 };
 
 struct LossReport {

@@ -14,7 +14,8 @@ struct MapContext {
   Unit input;
   BatchMemory& memory;
   std::uint64_t position;
-  std::size_t& columns;  ///< How many arrays this item has taken from `memory`.
+  std::size_t& columns;   ///< How many arrays this item has taken from `memory`.
+  bool draws_are_cached;  ///< As in `Node`.
 };
 
 /// What a rejected item holds in place of its value.

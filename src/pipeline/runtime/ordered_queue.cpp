@@ -59,6 +59,15 @@ void OrderedQueue::start() {
   started_ = true;
 }
 
+void OrderedQueue::allow(std::uint64_t items) {
+  // A small step is not worth the lock while the limit is still far ahead.
+  const std::uint64_t left = std::max<std::uint64_t>(limit_, position) - position;
+  if (items <= left + left / 8) return;
+  const std::scoped_lock lock(mutex_);
+  limit_ = position + std::min<std::uint64_t>(items, INT64_MAX);
+  if (std::exchange(at_limit_, false)) room_.notify_one();
+}
+
 bool OrderedQueue::wait_until(Clock::time_point deadline) {
   start();
   return !taken_.empty() || take_group(deadline);
@@ -100,11 +109,16 @@ bool OrderedQueue::take_group(std::optional<Clock::time_point> deadline) {
     drained_ = ended_ && slots_.empty();
 
     const std::size_t count = std::min(finished_, group());
-    for (std::size_t i = count; i-- > 0;) taken_.push_back(std::move(slots_[i].item));
+    const bool was_over_budget = is_over_budget();
+    for (std::size_t i = count; i-- > 0;) {
+      taken_.push_back(std::move(slots_[i].item));
+      held_bytes_ -= slots_[i].bytes;
+    }
     slots_.erase(slots_.begin(), slots_.begin() + static_cast<std::ptrdiff_t>(count));
     first_ += count;
     finished_ -= count;
     claimed_ -= count;
+    if (was_over_budget) dispatch();
     for (; !entries_.empty() && entries_.front().item <= first_; entries_.pop_front())
       taken_entries_.push_back(std::move(entries_.front()));
     const bool wake = feeder_waits_ && (has_room_for_a_group() || count == 0);
@@ -119,9 +133,7 @@ bool OrderedQueue::take_group(std::optional<Clock::time_point> deadline) {
 bool OrderedQueue::await_items(std::unique_lock<std::mutex>& lock,
                                std::optional<Clock::time_point> deadline) {
   const auto has_backlog = [&] { return slots_.empty() && !entries_.empty(); };
-  const auto over = [&] {
-    return stop_.stop_requested() || (ended_ && finished_ == slots_.size()) || has_backlog();
-  };
+  const auto over = [&] { return stop_.stop_requested() || has_finished_all() || has_backlog(); };
   const auto has_any = [&] { return finished_ > 0 || over(); };
   ++settings_.stats->looks;
   settings_.stats->percent_ready += std::min<std::size_t>(100, 100 * finished_ / window_);
@@ -151,12 +163,14 @@ void OrderedQueue::feed() noexcept {
   };
   std::exception_ptr failure;
   try {
+    if (settings_.is_limited) await_allowance();
     for (std::uint64_t fed = 1; std::optional<Item> item = settings_.source(Access::prefetch); ++fed) {
       const std::size_t bytes = memory_of(*item, settings_.input);
       if (settings_.bytes == 0 || fed % 64 == 0) report_cpu();
       std::unique_lock lock(mutex_);
       queue_entries();
       slots_.push_back({std::move(*item), bytes, !settings_.task});
+      held_bytes_ += bytes;
       if (settings_.task) {
         if (item_bytes_ == 0) widen_first_window(bytes);
         dispatch();
@@ -164,7 +178,11 @@ void OrderedQueue::feed() noexcept {
         claimed_ = slots_.size();
         advance_finished();
       }
-      if (slots_.size() >= window_) await_room(lock, [&] { return has_room_for_a_group(); });
+      if (slots_.size() >= window_ || is_over_budget())
+        await_room(lock, [&] { return has_room_for_a_group(); });
+      const bool is_at_limit = settings_.is_limited && first_ + slots_.size() >= limit_;
+      lock.unlock();
+      if (is_at_limit) await_allowance();
     }
   } catch (...) {
     failure = std::current_exception();
@@ -202,9 +220,20 @@ void OrderedQueue::await_room(std::unique_lock<std::mutex>& lock, HasRoom has_ro
   throw_if_stopped(stop_.get_token());
 }
 
+void OrderedQueue::await_allowance() {
+  std::unique_lock lock(mutex_);
+  at_limit_ = first_ + slots_.size() >= limit_;
+  if (!at_limit_) return;
+  if (consumer_waits_ && has_finished_all()) ready_.notify_one();
+  await_room(lock, [&] {
+    at_limit_ = first_ + slots_.size() >= limit_;
+    return !at_limit_;
+  });
+}
+
 // Asks the pool for as many threads as there are tasks; a partial one only if no more items are in sight.
 void OrderedQueue::dispatch() {
-  if (!settings_.task || stop_.stop_requested()) return;
+  if (!settings_.task || stop_.stop_requested() || is_over_budget()) return;
   const std::size_t unclaimed = slots_.size() - claimed_;
   const std::size_t tasks =
       (unclaimed + (urgent_ || ended_ || feeder_waits_ ? task_size_ - 1 : 0)) / task_size_;
@@ -215,6 +244,7 @@ void OrderedQueue::dispatch() {
 void OrderedQueue::run_some() noexcept {
   std::unique_lock lock(mutex_);
   --submitted_;
+  if (is_over_budget()) return;
   const std::uint64_t number = first_ + claimed_;
   std::vector<Item*> items;
   while (items.size() < task_size_ && claimed_ < slots_.size()) items.push_back(&slots_[claimed_++].item);
@@ -230,6 +260,7 @@ void OrderedQueue::run_some() noexcept {
   lock.lock();
   for (std::size_t i = 0; i < items.size(); ++i) {
     Slot& slot = slots_[number - first_ + i];
+    held_bytes_ += std::max(slot.bytes, bytes) - slot.bytes;
     slot.bytes = std::max(slot.bytes, bytes);
     slot.done = true;
   }
@@ -240,9 +271,8 @@ void OrderedQueue::run_some() noexcept {
 }
 
 void OrderedQueue::advance_finished() {
-  for (; finished_ < slots_.size() && slots_[finished_].done; ++finished_)
-    resize_window(slots_[finished_].bytes);
-  if (consumer_waits_ && (finished_ >= (urgent_ ? 1 : group()) || (ended_ && finished_ == slots_.size())))
+  for (; finished_ < slots_.size() && slots_[finished_].done; ++finished_) resize_window(slots_[finished_]);
+  if (consumer_waits_ && (finished_ >= (urgent_ ? 1 : group()) || has_finished_all() || is_over_budget()))
     ready_.notify_one();
 }
 
@@ -253,9 +283,11 @@ void OrderedQueue::widen_first_window(std::size_t input_bytes) {
       std::max(window_, std::min({fitting, settings_.least_items, std::size_t{settings_.pool->size()}}));
 }
 
-// The window holds `bytes` of items like the largest of the recent ones.
-void OrderedQueue::resize_window(std::size_t item_bytes) {
-  item_bytes_ = std::max({item_bytes, item_bytes_ - item_bytes_ / 16,
+// The window holds `bytes` of items like the largest of the recent ones. An item that was rejected or has
+// failed is small, but says nothing of how large the next result will be.
+void OrderedQueue::resize_window(const Slot& slot) {
+  if (slot.item.status != Item::Status::present && (item_bytes_ == 0 || slot.bytes <= item_bytes_)) return;
+  item_bytes_ = std::max({slot.bytes, item_bytes_ - item_bytes_ / 16,
                           settings_.task ? least_bytes_in_pool : least_bytes_in_workers});
   window_ = std::max(settings_.least_items, settings_.bytes / item_bytes_);
   window_ = std::clamp<std::size_t>(settings_.most_bytes / item_bytes_, 1, window_);

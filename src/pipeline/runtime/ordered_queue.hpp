@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -32,6 +33,7 @@ class OrderedQueue final : private Pool::Job {
     std::size_t most_bytes = SIZE_MAX;  ///< But beyond one item, it never holds more than this.
     Unit input = Unit::other;
     Unit output = Unit::other;
+    bool is_limited = false;  ///< Whether it reads only as far as `allow` has said.
     QueueStats* stats = nullptr;
     std::atomic<double>* cpu_seconds = nullptr;  ///< Where its thread's CPU time is added.
   };
@@ -45,6 +47,14 @@ class OrderedQueue final : private Pool::Job {
 
   void start();
   bool started() const { return started_; }
+
+  /// Lets a limited queue read so many items from `position` on.
+  void allow(std::uint64_t items);
+
+  /// For the source: how many items it may be asked for from that one on. It is at least 1.
+  std::uint64_t allowed_from(std::uint64_t number) const {
+    return std::max<std::uint64_t>(limit_, number + 1) - number;
+  }
 
   /// Stops the thread and the tasks, and waits for them. The source may be destroyed afterwards.
   void close();
@@ -84,10 +94,15 @@ class OrderedQueue final : private Pool::Job {
   void dispatch();
   void advance_finished();
   void widen_first_window(std::size_t input_bytes);
-  void resize_window(std::size_t item_bytes);
+  void resize_window(const Slot& slot);
+  void await_allowance();
+  bool has_finished_all() const {
+    return (ended_ || (at_limit_ && finished_ > 0)) && finished_ == slots_.size();
+  }
+  bool is_over_budget() const { return held_bytes_ > settings_.most_bytes && finished_ > 0; }
   /// How many items change hands at once. A queue with tasks takes smaller groups, to keep the pool fed.
   std::size_t group() const { return std::max<std::size_t>(1, window_ / (settings_.task ? 4 : 2)); }
-  bool has_room_for_a_group() const { return slots_.size() + group() <= window_; }
+  bool has_room_for_a_group() const { return slots_.size() + group() <= window_ && !is_over_budget(); }
 
   Settings settings_;
   std::stop_source stop_;
@@ -112,7 +127,10 @@ class OrderedQueue final : private Pool::Job {
   std::size_t submitted_ = 0;
   std::size_t window_;
   std::size_t item_bytes_ = 0;
+  std::size_t held_bytes_ = 0;
   std::size_t task_size_ = 1;
+  std::atomic<std::uint64_t> limit_ = 0;  // The first item that a limited queue may not read yet.
+  bool at_limit_ = false;
   bool feeder_waits_ = false;
   bool consumer_waits_ = false;
   bool urgent_ = false;

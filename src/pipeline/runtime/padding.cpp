@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "pipeline/runtime/memory_plan.hpp"
-#include "wds/core/error.hpp"
+#include "core/text.hpp"
+#include "pipeline/runtime/resources.hpp"
 #include "wds/pipeline/adapters.hpp"
 
 namespace wds::detail {
@@ -19,7 +19,6 @@ Item padding_like(Item item, Unit unit) {
   return item;
 }
 
-/// An input that cannot go on for lack of good items has none to offer.
 std::optional<Item> first_present(Input& input) try {
   constexpr int hopeless = 1'000'000;
   for (int seen = 0; seen < hopeless; ++seen) {
@@ -27,13 +26,22 @@ std::optional<Item> first_present(Input& input) try {
     if (!item || is_present(*item)) return item;
   }
   return std::nullopt;
-} catch (const UsageError&) {
-  return std::nullopt;
-} catch (const DataError&) {
+} catch (const EmptyStream&) {
   return std::nullopt;
 }
 
 }  // namespace
+
+void PaddingRun::note(const Item& item, const Node& stage) {
+  constexpr unsigned hopeless = 300;
+  if (!is_present(item)) return;
+  length_ = item.real_samples == 0 ? length_ + 1 : 0;
+  if (length_ < hopeless + stage.facts.partition.streams || !stage.input_facts().endless()) return;
+  throw EmptyStream(
+      cat("a stream gives ", stage.spec.description,
+          " nothing but padding, since its source has fewer samples than there are streams; use "
+          "fewer streams or workers, or resample that source"));
+}
 
 void reconcile_padding(Item& item, Unit unit) {
   if (item.real_samples == 0) {
@@ -46,9 +54,13 @@ void reconcile_padding(Item& item, Unit unit) {
   set_weight(item, unit);
 }
 
+double weight_of(const Item& item) {
+  return item.row_weight > 0 || item.real_samples == 0 ? item.row_weight * item.real_samples : 1;
+}
+
 void set_weight(Item& item, Unit unit) {
-  if (unit == Unit::batch && item.row_weight > 0)
-    item.as<Batch>().weight = item.row_weight * item.real_samples;
+  if (unit == Unit::batch && (item.row_weight > 0 || item.real_samples == 0))
+    item.as<Batch>().weight = weight_of(item);
 }
 
 void mark_padding(Item& item, Unit unit) {
@@ -104,6 +116,7 @@ Item GapFiller::make_padding() {
   probe.saved = nullptr;
   probe.changes = nullptr;  // The gap may be all that is left of a source that has been removed.
   probe.part = 0;
+  probe.need = nullptr;
   probe.spares = &spares_;
   const unsigned streams = scope_.world_size * scope_.workers;
   for (; empty_streams_ < streams; ++empty_streams_) {
@@ -130,6 +143,7 @@ void GapFiller::fill(Item& gap, const Item* neighbour) {
   gap.status = Item::Status::present;
   gap.real_samples = 0;
   gap.missing_rows = nullptr;
+  gap.kept_rows = padding.kept_rows;
 }
 
 void GapFiller::fill_all(std::vector<Item>& parts) {
@@ -141,9 +155,33 @@ void GapFiller::fill_all(std::vector<Item>& parts) {
   }
 }
 
-Item GapFiller::group(std::vector<Item> parts) {
-  fill_all(parts);
+std::shared_ptr<const std::vector<bool>> GapFiller::remove_padding(std::vector<Item>& parts) {
+  const auto is_real = [](const Item& part) { return is_present(part) && part.real_samples > 0; };
+  if (std::ranges::all_of(parts, is_real)) return nullptr;
+  std::vector<bool> kept(parts.size());
+  std::transform(parts.begin(), parts.end(), kept.begin(), is_real);
+  if (std::ranges::none_of(parts, is_real)) {
+    const std::size_t stand_in = (std::ranges::find_if(parts, is_present) - parts.begin()) % parts.size();
+    if (!is_present(parts[stand_in])) fill(parts[stand_in]);
+    kept[stand_in] = true;
+  }
+  std::vector<Item> rows;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (kept[i]) rows.push_back(std::move(parts[i]));
+  }
+  parts = std::move(rows);
+  return std::make_shared<const std::vector<bool>>(std::move(kept));
+}
+
+Item GapFiller::group(std::vector<Item> parts, const Node& batching) {
   Item group{.seed = Random::key(parts.front().seed, parts.size()), .real_samples = 0};
+  const bool keeps_padding = batching.parting == Parting::with_mask ||
+                             (batching.parting == Parting::none && scope_.resources->options.pad_batches);
+  if (keeps_padding) {
+    fill_all(parts);
+  } else if (source_.facts.pads_gaps) {
+    group.kept_rows = remove_padding(parts);
+  }
   std::vector<std::size_t> missing;
   bool has_incomplete_part = false;
   for (std::size_t i = 0; i < parts.size(); ++i) {

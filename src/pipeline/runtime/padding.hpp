@@ -3,13 +3,32 @@
 #include <map>
 
 #include "pipeline/runtime/cursor.hpp"
+#include "wds/core/error.hpp"
 
 namespace wds::detail {
+
+/// The error of a stream that is to repeat, but has no items. Padding can still come from another stream.
+struct EmptyStream : UsageError {
+  using UsageError::UsageError;
+};
+
+/// Counts the padding that a stage has passed over since its last real item. An endless stream that holds
+/// nothing else would otherwise be read for ever.
+class PaddingRun {
+ public:
+  void note(const Item& item, const Node& stage);
+
+ private:
+  unsigned length_ = 0;
+};
 
 /// Makes `item.real_samples` and the value's own padding marks agree. Padding never turns real.
 void reconcile_padding(Item& item, Unit unit);
 
-/// Gives a batch the weight that its real rows make up, if it is part of a global batch.
+/// The factor for the item's mean loss, as in `Batch::weight`.
+double weight_of(const Item& item);
+
+/// Gives a batch that weight.
 void set_weight(Item& item, Unit unit);
 
 /// Marks all of an item as padding.
@@ -46,10 +65,12 @@ class GapFiller {
   /// Fills each gap among `parts` from the first good one, if gaps are padded at this place.
   void fill_all(std::vector<Item>& parts);
 
-  /// One item that holds `parts`. Gaps that are not padded are left out, and their places noted.
-  Item group(std::vector<Item> parts);
+  /// One item that holds `parts`, for the stage `batching`. Padding is left out, unless the batch would be
+  /// empty or must keep its shape. So are gaps that are not padded. The places of both are noted.
+  Item group(std::vector<Item> parts, const Node& batching);
 
  private:
+  std::shared_ptr<const std::vector<bool>> remove_padding(std::vector<Item>& parts);
   Item make_padding();
 
   const Node& source_;

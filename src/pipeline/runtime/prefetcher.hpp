@@ -8,11 +8,14 @@ namespace wds::detail {
 /// A node's input behind a queue, which starts at the first item that is asked for with `Access::prefetch`.
 class Prefetcher final : public Cursor {
  public:
-  /// `least_batches` raises the number of batches in flight.
-  Prefetcher(const Node& node, const Scope& scope, OrderedQueue::Task task = {}, Pool* pool = nullptr,
-             std::size_t least_batches = 1)
+  /// `least_batches` raises the number of batches in flight. The node takes from `turns` such queues in turn.
+  Prefetcher(const Node& node, const Scope& scope, unsigned turns = 1, OrderedQueue::Task task = {},
+             Pool* pool = nullptr, std::size_t least_batches = 1)
       : journal_(scope.journal),
-        queue_({.source = [this](Access access) { return input_.next(access); },
+        need_(scope.need),
+        need_behind_(need_ ? std::make_shared<ItemsNeeded>() : nullptr),
+        turns_(turns),
+        queue_({.source = [this](Access access) { return read(access); },
                 .journal = scope.journal,
                 .stop = scope.stop,
                 .task = std::move(task),
@@ -24,15 +27,20 @@ class Prefetcher final : public Cursor {
                 .most_bytes = scope.resources->memory.for_queue(node.facts),
                 .input = node.input_facts().unit,
                 .output = node.facts.unit,
+                .is_limited = need_ != nullptr,
                 .stats = &node.queue_stats,
                 .cpu_seconds = &scope.resources->serial_cpu_seconds}),
         input_(*node.inputs.at(0), behind_queue(scope)) {}
   ~Prefetcher() override { queue_.close(); }
 
-  void start() { queue_.start(); }
+  void start() {
+    if (need_ && !started()) queue_.allow(need_->items / turns_);
+    queue_.start();
+  }
   bool started() const { return queue_.started(); }
 
   std::optional<Item> next(Access access) override {
+    if (need_) queue_.allow((need_->items - 1) / turns_ + 1);
     if (access == Access::prefetch) start();
     return queue_.next(access);
   }
@@ -62,13 +70,22 @@ class Prefetcher final : public Cursor {
   }
 
  private:
+  std::optional<Item> read(Access access) {
+    if (need_behind_) *need_behind_ = {.items = queue_.allowed_from(input_.position())};
+    return input_.next(access);
+  }
+
   Scope behind_queue(Scope scope) {
+    scope.need = need_behind_;
     scope.stop = queue_.source_stop();
     if (!scope.is_probe()) scope.journal = &queue_.source_journal();
     return scope;
   }
 
   Journal* journal_;
+  std::shared_ptr<const ItemsNeeded> need_;
+  std::shared_ptr<ItemsNeeded> need_behind_;  // For the queue's thread.
+  unsigned turns_;
   OrderedQueue queue_;
   Input input_;
   std::optional<Length> length_;

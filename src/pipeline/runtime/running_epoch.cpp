@@ -34,6 +34,9 @@ void RunningEpoch::open() {
   filler_.emplace(program_.last(), scope_);
   const Facts& facts = program_.facts();
   if (facts.steps == Steps::equal || facts.steps == Steps::nearly_equal) promised_ = input.length().known();
+  // Padding only keeps a promised number of steps.
+  drops_padding_ = facts.pads_gaps && !promised_ && !facts.in_lockstep() && !facts.partition.global &&
+                   !scope_.resources->options.pad_batches && !input.length().known();
   // Where streams differ in length, a position from another world size may lie past this rank's end.
   const std::uint64_t slack = facts.partition.global && !in_lockstep(facts, scope_.changes.get()) ? never
                               : facts.steps == Steps::nearly_equal ? facts.partition.streams
@@ -76,7 +79,10 @@ std::optional<Item> RunningEpoch::read() {
             ", so the ranks would hang; check that each stage with keeps_count gives exactly one "
             "item for each that it takes"));
   }
-  if (item && item->status == Item::Status::gap && program_.facts().pads_gaps) filler_->fill(*item);
+  if (!item) return item;
+  const bool is_gap = item->status == Item::Status::gap;
+  if (drops_padding_ && (is_gap || item->real_samples == 0)) return Item{.status = Item::Status::gap};
+  if (is_gap && program_.facts().pads_gaps) filler_->fill(*item);
   return item;
 }
 

@@ -16,6 +16,9 @@ class RunningEpoch {
   /// Whether `next` has its answer by the deadline. From the first call on, the trainer's thread only waits.
   bool wait_until(Clock::time_point deadline);
 
+  /// After `wait_until` has returned true: the next item, or null at the end or before an error.
+  const Item* peek() const { return queue_.peek(); }
+
   std::optional<Item> next();
 
  private:
@@ -41,6 +44,7 @@ class RunningEpoch {
   std::optional<Input> input_;
   std::optional<GapFiller> filler_;
   std::optional<std::uint64_t> promised_;
+  bool drops_padding_ = false;
   std::deque<Item> partial_round_;
 };
 

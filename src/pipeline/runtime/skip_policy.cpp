@@ -34,7 +34,7 @@ void rethrow_unless_skippable(const std::exception_ptr& error, const LoaderOptio
 }
 
 void accept_loss(const LossReport& report, const LoaderOptions& options, SkipCounts& skipped) {
-  if (report.loss.kind == Loss::Kind::gap) return;
+  if (report.loss.kind == Loss::Kind::gap || report.failure.samples == 0) return;
   if (report.loss.kind == Loss::Kind::sample_in_shard) {
     ++skipped.samples_in_shards;
     return;
@@ -52,15 +52,19 @@ void accept_loss(const LossReport& report, const LoaderOptions& options, SkipCou
   if (options.error_handler && options.error_handler(fault) == OnError::fail) std::rethrow_exception(error);
 
   std::uint64_t& count = fault.loses_shard ? skipped.shards : skipped.samples;
-  if (count >= (fault.loses_shard ? options.skip_budget.shards : options.skip_budget.samples)) {
+  const std::uint64_t budget = fault.loses_shard ? options.skip_budget.shards : options.skip_budget.samples;
+  const std::uint64_t lost = fault.loses_shard ? 1 : report.failure.samples;
+  if (count + lost > budget) {
     throw DataError(cat(
-        "the budget of ", count, " skipped ", fault.loses_shard ? "shards" : "samples",
+        "the budget of ", budget, " skipped ", fault.loses_shard ? "shards" : "samples",
         " in one epoch is spent; mend the data or raise the skip budget. The next error: ", fault.message));
   }
-  ++count;
-  ++skipped.by_stage[fault.stage];
-  if (!options.error_handler)
-    warn(cat(fault.loses_shard ? "skipping the rest of a shard: " : "skipping a sample: ", fault.message));
+  count += lost;
+  skipped.by_stage[fault.stage] += lost;
+  const std::string what = fault.loses_shard ? "the rest of a shard"
+                           : lost == 1       ? "a sample"
+                                             : cat("a batch of ", lost, " samples");
+  if (!options.error_handler) warn(cat("skipping ", what, ": ", fault.message));
 }
 
 }  // namespace wds::detail

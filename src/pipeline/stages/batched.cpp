@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include "core/errors.hpp"
 #include "core/text.hpp"
+#include "pipeline/runtime/batch_cuts.hpp"
 #include "pipeline/runtime/map_context.hpp"
 #include "pipeline/runtime/padding.hpp"
 #include "pipeline/runtime/periods.hpp"
@@ -13,10 +15,22 @@ namespace {
 class BatchCursor final : public Stage {
  public:
   BatchCursor(const Node& own, const Scope& where)
-      : Stage(own, where), filler_(*node.inputs[0], scope), periods_(node, scope), progress_(node, scope) {}
+      : Stage(own, where),
+        filler_(*node.inputs[0], scope),
+        periods_(node, scope),
+        progress_(node, scope),
+        shifts_(StageLog::of_labels(node, scope)) {
+    // With `streams`, a step must hold the same samples at every world size, so no row may move.
+    if (scope.rows_move && node.facts.pads_gaps && node.parting == Parting::none &&
+        node.facts.partition.streams == 0)
+      items_ = input.length();
+  }
 
   std::optional<Item> next(Access access) override {
-    const std::size_t size = size_in(periods_.at(position()));
+    const bool may_shift = items_.exact && position() < length_for(items_.count.value_or(0)).count;
+    const std::size_t size = may_shift
+                                 ? std::max(cut_before(position() + 1), input.position()) - input.position()
+                                 : size_in(periods_.at(position()));
     std::vector<Item> parts;
     parts.reserve(std::min<std::size_t>(size, 4096));
     while (parts.size() < size) {
@@ -27,12 +41,14 @@ class BatchCursor final : public Stage {
     const std::size_t places = parts.size();
     if (node.spec.last == LastBatch::drop && places < size) parts.clear();
     if (node.spec.global) remove_ended_streams(parts);
+    if (size == 0) parts.push_back({.status = Item::Status::gap});  // An earlier batch took its only row.
     if (parts.empty()) {
       progress_.ended(position());
       return std::nullopt;
     }
     progress_.gave(position());
-    Item batch = filler_.group(std::move(parts));
+    if (may_shift) shifts_.record(position(), no_shift + input.position() - regular_cut(position() + 1));
+    Item batch = filler_.group(std::move(parts), node);
     // Only where all streams end together does a rank know how short the others' last batches are.
     if (node.spec.global)
       batch.row_weight = row_weight(in_lockstep(node.facts, scope.changes.get()) ? places : size);
@@ -40,15 +56,12 @@ class BatchCursor final : public Stage {
   }
 
   std::uint64_t seek(std::uint64_t target, Access access) override {
-    constexpr std::uint64_t most = std::numeric_limits<std::int64_t>::max();
-    std::uint64_t items = 0;
-    std::uint64_t start = 0;
-    for (const Period& period : periods_.all()) {
-      const std::uint64_t batches = std::min(target, period.end) - std::min(target, start);
-      items += std::min(batches, (most - items) / size_in(period)) * size_in(period);
-      start = period.end;
-    }
-    return progress_.sought(target, length_for(input.seek(items, access)).count.value_or(0));
+    const bool may_shift = items_.exact && target < length_for(items_.count.value_or(0)).count;
+    const std::uint64_t first =
+        may_shift ? std::max(cut_before(target), input.position()) : regular_cut(target);
+    const std::uint64_t reached = input.seek(first, access);
+    return progress_.sought(target,
+                            may_shift && reached == first ? target : length_for(reached).count.value_or(0));
   }
 
   Length length() override {
@@ -61,6 +74,35 @@ class BatchCursor final : public Stage {
   }
 
  private:
+  /// A batch's label is this plus the number of items by which its end has been moved.
+  static constexpr std::uint64_t no_shift = std::uint64_t{1} << 32U;
+
+  /// The first item of a batch, if no row moves.
+  std::uint64_t regular_cut(std::uint64_t batch) const {
+    constexpr std::uint64_t most = std::numeric_limits<std::int64_t>::max();
+    std::uint64_t items = 0;
+    std::uint64_t start = 0;
+    for (const Period& period : periods_.all()) {
+      const std::uint64_t batches = std::min(batch, period.end) - std::min(batch, start);
+      items += std::min(batches, (most - items) / size_in(period)) * size_in(period);
+      start = period.end;
+    }
+    return std::min(items, items_.known().value_or(most));
+  }
+
+  /// The cuts of the saved run stand, since a change of the run may have changed what they were derived from.
+  std::uint64_t cut_before(std::uint64_t batch) const {
+    if (batch == 0) return 0;
+    if (const auto label = shifts_.saved().count_of(batch - 1)) return regular_cut(batch) + *label - no_shift;
+    if (items_.padding.empty()) return regular_cut(batch);
+    std::uint64_t start = 0;
+    for (const Period& period : periods_.all()) start = period.end < batch ? period.end : start;
+    const std::uint64_t batches = length_for(items_.count.value_or(0)).count.value_or(0);
+    const BatchCuts cuts(regular_cut(start), regular_cut(batches), batches - start,
+                         size_in(periods_.at(start)), items_.padding);
+    return cuts.before(batch - start);
+  }
+
   std::size_t size_in(const Period& period) const {
     const std::size_t size = own_batch_size(node, number_in(period.settings, node, scope.world_size),
                                             scope.rank, scope.world_size);
@@ -104,6 +146,8 @@ class BatchCursor final : public Stage {
   GapFiller filler_;
   Periods periods_;
   ProgressLog progress_;
+  StageLog shifts_;
+  Length items_;  // Of the input, where rows may move.
 };
 
 Step batches_of(BatchSize size, LastBatch last, StageSpec collate) {
@@ -140,7 +184,8 @@ StageSpec collate_spec(Unit output, Gather gather, bool keeps_rows) {
   StageSpec spec{.kind = "collate",
                  .preserves = Preserves::all_but_values(),
                  .output = output,
-                 .map = Map{std::move(work)}};
+                 .map = Map{std::move(work)},
+                 .collates = true};
   spec.preserves.rows = keeps_rows;
   return spec;
 }
@@ -158,7 +203,18 @@ Step batched_step(BatchSize size, Padding padding, LastBatch last) {
 }
 
 Step group_step(BatchSize size, LastBatch last, Unit output, Gather gather, bool keeps_rows) {
-  return batches_of(size, last, collate_spec(output, std::move(gather), keeps_rows));
+  if (keeps_rows) return batches_of(size, last, collate_spec(output, std::move(gather), true));
+  auto collate = [gather = std::move(gather)](const std::vector<Item>& parts, Item& whole,
+                                              const Allocator& allocate) {
+    try {
+      gather(parts, whole, allocate);
+    } catch (const std::exception&) {
+      rethrow_at(cat("in the collate function, on a batch of ", parts.size()));
+    }
+  };
+  StageSpec spec = collate_spec(output, std::move(collate), false);
+  spec.can_fail = true;
+  return batches_of(size, last, std::move(spec));
 }
 
 }  // namespace wds::detail

@@ -89,7 +89,7 @@ class BucketCursor final : public Stage {
     if (items.empty()) buckets_.erase(label);
     progress_.gave(position());
     record_checkpoint(position() + 1);
-    return filler_.group(std::move(parts));
+    return filler_.group(std::move(parts), node);
   }
 
   void record_checkpoint(std::uint64_t output) {
@@ -139,6 +139,12 @@ class BucketCursor final : public Stage {
 
 Step bucketed_step(BucketOf bucket_of, BatchSize size, Padding padding, LastBatch last) {
   require_positive("bucketed", size.items);
+  if (const auto* shapes = bucket_of.target<ShapeBucket>();
+      shapes != nullptr && size.global && std::ranges::count(padding.fields, shapes->field) == 0) {
+    throw UsageError(cat(
+        "a global batch may hold two buckets, so by_shape() would put two shapes of ", quote(shapes->field),
+        " into one batch; give a batch size for each rank, or pass a Padding for that field"));
+  }
   const char* name = last == LastBatch::keep ? "bucketed" : "bucketed_dropping_last";
   return [=, bucket_of = std::move(bucket_of), padding = std::move(padding)](StageList& stages) {
     if (size.global) {

@@ -73,7 +73,7 @@ class CachedCursor final : public Cursor {
 
 }  // namespace
 
-Step cached_step(Unshare unshare) {
+Step cached_step(Unshare unshare, Draws draws) {
   return step_of({.kind = "cached",
                   .description = "cached",
                   .role = Role::cache,
@@ -83,7 +83,8 @@ Step cached_step(Unshare unshare) {
                                 .rows = true,
                                 .reads_to_end = true},
                   .open = open_with<CachedCursor>(unshare),
-                  .needs = StageSpec::Needs::finite_input});
+                  .needs = StageSpec::Needs::finite_input,
+                  .keeps_draws = draws == Draws::keep});
 }
 
 }  // namespace wds::detail

@@ -9,7 +9,10 @@
 namespace wds::detail {
 namespace {
 
-/// Runs a stage of the user's, which sees padding in place of a gap, or nothing.
+/// Runs a stage of the user's. Nothing tells which of its outputs came from which input, so padding and gaps
+/// bypass it. They keep their places, as gaps, while the stage gives one output for each input.
+///
+/// A stage that seeks counts its input's positions, so it gets padding too, also in place of a gap.
 class CustomCursor final : public Stage {
  public:
   CustomCursor(const Node& own, const Scope& where, const OpenCustom& open, StageOptions options)
@@ -21,20 +24,21 @@ class CustomCursor final : public Stage {
 
   std::optional<Item> next(Access access) override {
     access_ = std::min(access, Access::in_order);
-    Item item{.seed = Random::key(scope.key, position())};
-    const bool gave = custom_.next(item);
-    // A stage that seeks in its input may have its own way to know what it holds.
-    if (keeps_count_ && !has_sought_ && gave == waiting_.empty()) {
-      throw UsageError(cat("the ", node.spec.kind, " has keeps_count, but gave ", gave ? "more" : "fewer",
-                           " items than it took; give one for each, or leave keeps_count out"));
+    // Looking first keeps a run of padding from being read all at once, inside the stage.
+    if (is_bypassed() && keeps_places() && taken_ == given_ && !output_ && bypassed_.empty() && !first_)
+      first_ = read();
+    const auto gap_is_due = [&] {
+      return !bypassed_.empty() && (!keeps_count_ || bypassed_.front() <= position());
+    };
+    if (!output_ && !has_ended_ && !gap_is_due()) run_stage();
+    std::optional<Item> item;
+    if (gap_is_due()) {
+      bypassed_.pop_front();
+      item = {.status = Item::Status::gap};
+    } else {
+      item = std::exchange(output_, std::nullopt);
     }
-    if (!gave) return std::nullopt;
-    if (met_new_gap_ && has_looked_ahead_) log_.refuse_to_guess();
-    if (!waiting_.empty()) inherit_padding(item);
-    if (node.facts.unit == Unit::sample) item.as<Sample>().fields.unshare();
-    if (node.facts.unit == Unit::batch) item.as<Batch>().fields.unshare();
-    reconcile_padding(item, node.facts.unit);
-    if (item.real_samples == 0 && has_padded_ && !node.facts.pads_gaps) item.status = Item::Status::gap;
+    if (item) item->seed = Random::key(scope.key, position());
     return item;
   }
 
@@ -43,7 +47,11 @@ class CustomCursor final : public Stage {
     return custom_.seek ? custom_.seek(target) : discard(position(), target, access);
   }
 
-  Length length() override { return keeps_count_ ? input.length() : Length(); }
+  Length length() override {
+    Length length = keeps_count_ ? input.length() : Length();
+    if (custom_.seek) length.padding.clear();
+    return length;
+  }
 
  private:
   class UsersInput final : public Pull {
@@ -52,6 +60,8 @@ class CustomCursor final : public Stage {
     std::optional<Item> next() override { return cursor_.pull(); }
     std::uint64_t seek(std::uint64_t target) override {
       cursor_.waiting_.clear();
+      cursor_.bypassed_.clear();
+      cursor_.first_.reset();
       cursor_.has_sought_ = true;
       cursor_.log_.record(cursor_.input.seek(target, cursor_.access_), 0, 0);
       return cursor_.input.position();
@@ -61,24 +71,71 @@ class CustomCursor final : public Stage {
     CustomCursor& cursor_;
   };
 
-  std::optional<Item> pull() {
-    while (std::optional<Item> item = input.next(access_)) {
-      const std::uint64_t number = input.position() - 1;
-      const bool is_gap = item->status == Item::Status::gap;
-      if ((is_gap || item->missing_rows) && !log_.was_incomplete_before(number, *item)) {
-        // Only a stage that answers each item before it takes the next cannot have moved others for this one.
-        if (!keeps_count_) log_.refuse_to_guess();
-        met_new_gap_ = true;
-      }
-      log_.record(number, 0);
-      if (is_gap && !node.facts.pads_gaps && !keeps_count_ && !custom_.seek) continue;
-      if (is_gap) filler_.fill(*item);
-      has_padded_ = has_padded_ || is_gap;
-      has_looked_ahead_ = has_looked_ahead_ || !waiting_.empty();
-      if (keeps_count_) waiting_.push_back(item->real_samples);
-      return item;
+  /// A probe reads only to make padding, which must pass through the stage to get the right form.
+  bool is_bypassed() const { return !custom_.seek && !scope.is_probe(); }
+
+  bool keeps_places() const {
+    return keeps_count_ || (node.facts.pads_gaps && node.facts.unit == node.input_facts().unit);
+  }
+
+  void run_stage() {
+    Item item;
+    has_ended_ = !custom_.next(item);
+    given_ += has_ended_ ? 0 : 1;
+    if (!keeps_count_ && (taken_ != given_ || !keeps_places())) bypassed_.clear();
+    // A stage that seeks in its input may have its own way to know what it holds.
+    if (keeps_count_ && !has_sought_ && has_ended_ != waiting_.empty()) {
+      throw UsageError(cat("the ", node.spec.kind, " has keeps_count, but gave ",
+                           has_ended_ ? "fewer" : "more",
+                           " items than it took; give one for each, or leave keeps_count out"));
     }
-    return std::nullopt;
+    if (has_ended_) return;
+    if (met_new_gap_ && has_looked_ahead_) log_.refuse_to_guess();
+    if (!waiting_.empty()) inherit_padding(item);
+    if (scope.spares != nullptr || (took_only_padding_ && !keeps_count_)) item.real_samples = 0;
+    if (node.facts.unit == Unit::sample) item.as<Sample>().fields.unshare();
+    if (node.facts.unit == Unit::batch) item.as<Batch>().fields.unshare();
+    reconcile_padding(item, node.facts.unit);
+    if (item.real_samples == 0 && has_padded_ && !node.facts.pads_gaps) item.status = Item::Status::gap;
+    output_ = std::move(item);
+  }
+
+  /// The next input. It is nothing at the end, or if the input bypasses the stage.
+  std::optional<Item> read() {
+    std::optional<Item> item = input.next(access_);
+    input_has_ended_ = !item;
+    if (!item) return item;
+    const std::uint64_t number = input.position() - 1;
+    const bool is_gap = item->status == Item::Status::gap;
+    if ((is_gap || item->missing_rows) && !log_.was_incomplete_before(number, *item)) {
+      // Only a stage that answers each item before it takes the next cannot have moved others for this one.
+      if (!keeps_count_) log_.refuse_to_guess();
+      met_new_gap_ = true;
+    }
+    log_.record(number, 0);
+    if (is_bypassed() && (is_gap || item->real_samples == 0)) {
+      bypassed_.push_back(number);
+      if (is_pulling_) padding_run_.note(*item, node);
+      return std::nullopt;
+    }
+    if (is_gap && !custom_.seek) return std::nullopt;
+    padding_run_ = {};
+    if (is_gap) filler_.fill(*item);
+    has_padded_ = has_padded_ || is_gap;
+    return item;
+  }
+
+  std::optional<Item> pull() {
+    std::optional<Item> item = std::exchange(first_, std::nullopt);
+    is_pulling_ = true;
+    for (input_has_ended_ = false; !item && !input_has_ended_;) item = read();
+    is_pulling_ = false;
+    if (!item) return item;
+    took_only_padding_ = item->real_samples == 0 && taken_ <= given_;
+    ++taken_;
+    has_looked_ahead_ = has_looked_ahead_ || !waiting_.empty();
+    if (keeps_count_) waiting_.push_back(item->real_samples);
+    return item;
   }
 
   /// An item that the stage has made afresh stands for the oldest input that has had no output yet. One that
@@ -100,7 +157,17 @@ class CustomCursor final : public Stage {
   GapFiller filler_;
   bool keeps_count_;
   Access access_ = Access::in_order;
-  std::deque<std::uint32_t> waiting_;  // The real samples in each input that has had no output yet.
+  std::deque<std::uint32_t> waiting_;   // The real samples in each input that has had no output yet.
+  std::deque<std::uint64_t> bypassed_;  // The numbers of the inputs whose gaps are still to be given.
+  std::optional<Item> first_;           // An input that the stage has not taken yet.
+  std::optional<Item> output_;          // An output that waits for the gaps before it.
+  std::uint64_t taken_ = 0;
+  std::uint64_t given_ = 0;
+  PaddingRun padding_run_;
+  bool is_pulling_ = false;
+  bool input_has_ended_ = false;
+  bool has_ended_ = false;
+  bool took_only_padding_ = false;  // What the stage gives now can have come from nothing else.
   bool has_looked_ahead_ = false;
   bool has_sought_ = false;
   bool has_padded_ = false;
@@ -118,6 +185,7 @@ Step custom_step(const std::string& name, Unit output, StageOptions options, Ope
                      .reads_to_end = options.keeps_count},
        .output = output,
        .open = open_with<CustomCursor>(std::move(open), options),
+       .runs_functions = true,
        .timed_as = printable(name)});
 }
 

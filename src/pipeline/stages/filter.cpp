@@ -80,7 +80,8 @@ class FilterCursor final : public Stage {
   }
 
   bool lose_failed(std::uint64_t number, Item& item) {
-    const Failure failure = item.as<Failure>();
+    Failure failure = item.as<Failure>();
+    failure.samples = item.real_samples;
     if (failure.error) rethrow_unless_skippable(failure.error, scope.resources->options);
     const bool passed = log_.has_passed(number);
     if (node.facts.unit == Unit::shard && (passed || node.facts.partition.method == Partition::Method::even))

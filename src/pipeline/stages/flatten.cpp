@@ -37,7 +37,14 @@ class FlattenCursor final : public Stage {
   Length length() override {
     const Length wholes = input.length();
     if (!node.spec.number) return {wholes.rows, wholes.exact};
-    return wholes.count ? Length{*wholes.count * *node.spec.number, wholes.exact} : Length();
+    if (!wholes.count) return {};
+    const std::uint64_t ratio = *node.spec.number;
+    Length parts{*wholes.count * ratio, wholes.exact};
+    for (const PaddingPlace& place : wholes.padding) {
+      for (std::uint64_t i = 0; i < ratio; ++i)
+        parts.padding.push_back({place.position * ratio + i, place.is_surplus});
+    }
+    return parts;
   }
 
  private:
@@ -51,6 +58,7 @@ class FlattenCursor final : public Stage {
 
     parts_ = whole.status == Item::Status::present ? scatter_(whole) : std::vector<Item>();
     for (Item& part : parts_) finish_part(part, whole);
+    restore_places(whole);
     const Item gap{.status = Item::Status::gap};
     for (const std::size_t row : knows_gaps ? *whole.missing_rows : std::vector<std::size_t>())
       parts_.insert(parts_.begin() + static_cast<std::ptrdiff_t>(row), gap);
@@ -63,15 +71,25 @@ class FlattenCursor final : public Stage {
   void take_apart(const Item& whole, std::uint64_t ratio) {
     const bool is_gap = whole.status == Item::Status::gap;
     parts_ = is_gap ? std::vector(ratio, Item{.status = Item::Status::gap}) : scatter_(whole);
+    for (Item& part : parts_) {
+      if (!is_gap) finish_part(part, whole);
+    }
+    if (parts_.size() != ratio) restore_places(whole);
     if (parts_.size() != ratio) {
       throw UsageError(cat("flat_map has the ratio ", ratio, ", but its function returned ", parts_.size(),
                            " items; return that many each time, or leave the ratio out"));
     }
-    for (std::size_t i = 0; i < ratio; ++i) {
-      if (!is_gap) finish_part(parts_[i], whole);
-      parts_[i].seed = Random::key(whole.seed, i);
-    }
+    for (std::size_t i = 0; i < ratio; ++i) parts_[i].seed = Random::key(whole.seed, i);
     used_ = 0;
+  }
+
+  /// If each row has given one part, the padding that the batch left out gets its places back, as gaps.
+  void restore_places(const Item& whole) {
+    if (!whole.kept_rows || std::ranges::count(*whole.kept_rows, true) != std::ssize(parts_)) return;
+    std::vector<Item> rows = std::exchange(parts_, {});
+    auto row = rows.begin();
+    for (const bool was_kept : *whole.kept_rows)
+      parts_.push_back(was_kept ? std::move(*row++) : Item{.status = Item::Status::gap});
   }
 
   void finish_part(Item& part, const Item& whole) const {
@@ -135,7 +153,7 @@ Step repeat_each_step(std::size_t times) {
 }
 
 Step unbatched_step() {
-  return flatten_step("unbatched", Unit::sample, [](const Item& whole) {
+  StageSpec spec = flatten_spec("unbatched", Unit::sample, [](const Item& whole) {
     const Batch& batch = whole.as<Batch>();
     std::vector<Item> parts(batch.size());
     for (std::size_t i = 0; i < parts.size(); ++i) {
@@ -144,6 +162,8 @@ Step unbatched_step() {
     }
     return parts;
   });
+  spec.reads_mask = true;
+  return step_of(std::move(spec));
 }
 
 }  // namespace wds::detail

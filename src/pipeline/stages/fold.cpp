@@ -33,9 +33,12 @@ class FoldCursor final : public Stage {
   Length length() override {
     Input pieces = open_pieces();
     std::uint64_t total = 0;
-    while (const std::optional<Item> piece = pieces.next(Access::in_order))
+    std::vector<PaddingPlace> padding;
+    while (const std::optional<Item> piece = pieces.next(Access::in_order)) {
+      if (piece->as<Shard>().padding) padding.push_back({total, piece->is_surplus});
       total += members_->count_in(piece->as<Shard>(), scope).value_or(0);
-    return Length::exactly(total);
+    }
+    return {total, true, {}, std::move(padding)};
   }
 
  private:

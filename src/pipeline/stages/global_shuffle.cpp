@@ -34,7 +34,8 @@ class GlobalShuffleCursor final : public Cursor {
   std::optional<Item> next(Access /*access*/) override {
     if (!std::exchange(has_started_, true) && scope_.stream == 0) report_damaged_shards();
     if (position() == share_.real + share_.padding) return std::nullopt;
-    Item item{.seed = Random::key(scope_.key, position())};
+    Item item{.seed = Random::key(scope_.key, position()),
+              .real_samples = position() < share_.real ? 1U : 0U};
     try {
       const std::uint64_t number =
           permute((share_.first + position()) % samples_.size(), samples_.size(), order_);
@@ -50,7 +51,11 @@ class GlobalShuffleCursor final : public Cursor {
   std::uint64_t seek(std::uint64_t target, Access /*access*/) override {
     return std::min(target, share_.real + share_.padding);
   }
-  Length length() override { return Length::exactly(share_.real + share_.padding); }
+  Length length() override {
+    Length length = Length::exactly(share_.real + share_.padding);
+    if (share_.padding > 0) length.padding = {{share_.real, share_.is_surplus}};
+    return length;
+  }
 
  private:
   static constexpr std::size_t open_shards_in_all = 128;
@@ -88,6 +93,7 @@ Pipeline<Sample> global_shuffle(Shards shards, GlobalShuffleOptions options) {
                 .preserves = {.count = Preserves::Count::ratio},
                 .output = Unit::sample,
                 .open = open_with<GlobalShuffleCursor>(options),
+                .shuffles = true,
                 .can_fail = true,
                 .timed_as = "global_shuffle",
                 .read = options.read});

@@ -19,12 +19,12 @@ class MapsCursor final : public Cursor {
     }
     const StageSpec& first = node.maps.front().spec;
     Pool& pool = first.map.value().waits ? scope.resources->waiting_pool : scope.resources->pool;
-    const bool only_collates =
-        std::ranges::none_of(node.maps, [](const FusedMap& map) { return map.spec.can_fail; });
+    const bool only_collates = std::ranges::none_of(
+        node.maps, [](const FusedMap& map) { return map.spec.can_fail && !map.spec.collates; });
     const auto task = [this](std::span<Item* const> items, std::uint64_t number) { work_on(items, number); };
     scope_.stop = stop_.get_token();
     link_.emplace(scope.stop, stop_);
-    ahead_.emplace(node, scope_, task, &pool, only_collates ? 1 : pool.size());
+    ahead_.emplace(node, scope_, 1, task, &pool, only_collates ? 1 : pool.size());
   }
   ~MapsCursor() override { stop_.request_stop(); }
 
@@ -52,10 +52,11 @@ class MapsCursor final : public Cursor {
         Item& item = *items[i];
         if (item.status != Item::Status::present) continue;
         const Random random(Random::key(item.seed, map.salt));
-        MapContext context{random,    scope_.resources->options, scope_.stop, map.input, memory_, first + i,
-                           columns[i]};
+        MapContext context{random,     scope_.resources->options, scope_.stop, map.input, memory_, first + i,
+                           columns[i], node_.draws_are_cached};
         try {
           map.spec.map.value().work(item, context);
+          if (context.draws_are_cached && context.random != random) refuse_cached_draws(map.spec.description);
           if (item.status == Item::Status::rejected) item.put(rejection_of(item, map));
         } catch (...) {  // A failure that names no stage cannot be skipped.
           item.put(Failure{std::current_exception(), map.spec.can_fail ? map.spec.kind : ""});
@@ -91,7 +92,10 @@ std::string Rejection::describe() const {
 }
 
 StageSpec maps_spec() {
-  return {.kind = "maps", .preserves = Preserves::all_but_values(), .open = open_with<MapsCursor>()};
+  return {.kind = "maps",
+          .preserves = Preserves::all_but_values(),
+          .open = open_with<MapsCursor>(),
+          .runs_functions = true};
 }
 
 StageSpec prefetch_spec() {

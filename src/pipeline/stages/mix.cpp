@@ -17,6 +17,10 @@ class MixCursor final : public Cursor {
         key_(mixing_.rule == WhenExhausted::stop && !node.facts.endless()
                  ? Random::key(scope.seed, scope.epoch, node.salt)
                  : scope.key),
+        // Named sources may be added or removed while the mixture runs.
+        has_fixed_order_(mixing_.order == Mixing::Order::one_after_another &&
+                         std::ranges::all_of(
+                             node.inputs, [&](const Node* own) { return own->spec.path == node.spec.path; })),
         stop_(scope.stop),
         log_(node, scope),
         labels_(StageLog::of_progress(node, scope)),
@@ -72,6 +76,7 @@ class MixCursor final : public Cursor {
       sum = sum.plus(own);
       counts.push_back(own.count.value_or(0));
     }
+    if (!has_fixed_order_) sum.padding.clear();
     if (!sum.count || mixing_.rule != WhenExhausted::stop) return sum;
     if (!mixing_.weights.empty() || &schedule_.branches_at(0) != &schedule_.current_branches()) return {};
     const auto shortest = std::min_element(counts.begin(), counts.end());
@@ -169,6 +174,7 @@ class MixCursor final : public Cursor {
 
   const Mixing& mixing_;
   std::uint64_t key_;
+  bool has_fixed_order_;
   std::stop_token stop_;
   StageLog log_;
   StageLog labels_;

@@ -4,6 +4,7 @@
 #include "core/elements.hpp"
 #include "core/text.hpp"
 #include "pipeline/runtime/map_context.hpp"
+#include "pipeline/runtime/padding.hpp"
 #include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/stage_log.hpp"
 #include "wds/core/error.hpp"
@@ -71,6 +72,7 @@ class PackCursor final : public Stage {
       std::optional<Item> document = input.next(access);
       if (!document) return false;
       document_ = std::move(*document);
+      padding_run_.note(document_, node);
       const std::uint64_t number = input.position() - 1;
       const bool is_empty = document_.status == Item::Status::gap || document_.real_samples == 0;
       end_ += log_.settle(number, log_.is_lost(number, document_), is_empty ? 0 : tokens().size());
@@ -101,7 +103,8 @@ class PackCursor final : public Stage {
     const Shape shape{static_cast<std::int64_t>(length_)};
     Sample row{.key = first.key, .url = first.url, .offset = first.offset};
     for (const AlignedField& field : fields_)
-      row.fields.set(field.name, filled_array(first[field.name].array().dtype(), shape, field.fill));
+      row.fields.set(field.name,
+                     filled_array(first[field.name].array().dtype(), shape, field.fill.value_or(0)));
     row.fields.set(segments_, filled_array(DType::int32, shape, 0));
     return row;
   }
@@ -128,13 +131,14 @@ class PackCursor final : public Stage {
   std::string segments_;
   std::size_t length_;
   std::set<std::string> warned_of_;
+  PaddingRun padding_run_;
   Item document_;
   std::uint64_t at_ = 0;   // The number of the next token, counted over all documents.
   std::uint64_t end_ = 0;  // The number of the first token after the current document.
 };
 
 /// Checks a document on the pool, where a bad one can be skipped, and ends it with the separator.
-void prepare_document(Sample& sample, const std::vector<AlignedField>& fields) {
+void prepare_document(Sample& sample, const std::vector<AlignedField>& fields, LastBatch last) {
   const std::size_t count = sample[fields[0].name].array().size();
   for (const AlignedField& field : fields) {
     const Array values = sample[field.name].array();
@@ -145,9 +149,15 @@ void prepare_document(Sample& sample, const std::vector<AlignedField>& fields) {
       throw DataError(cat("field ", quote(field.name), " has ", values.size(), " values and ",
                           quote(fields[0].name), " has ", count, "; give it one for each token"));
     }
+    const bool is_filled = last == LastBatch::keep || (fields[0].separator && !field.separator);
+    if (is_filled && !field.fill && values.dtype() != DType::boolean) {
+      throw UsageError(cat("packed() would fill the field ", quote(field.name),
+                           " with 0, which may be one of its values; name it in an AlignedField with a fill, "
+                           "such as -100 for labels or 0 for a mask"));
+    }
     if (!fields[0].separator) continue;
-    const Array ended =
-        filled_array(values.dtype(), {values.shape()[0] + 1}, field.separator.value_or(field.fill));
+    const Array ended = filled_array(values.dtype(), {values.shape()[0] + 1},
+                                     field.separator.value_or(field.fill.value_or(0)));
     std::copy_n(values.bytes().data(), values.bytes().size(), ended.bytes().data());
     sample.fields.set(field.name, ended);
   }
@@ -169,8 +179,8 @@ Step packed_step(std::string field, std::size_t length, PackOptions options) {
       cat("packed(", length, aligned, options.separator ? cat(", separator ", *options.separator) : "",
           options.last == LastBatch::drop ? ", dropping the last)" : ")");
   return [=, last = options.last](StageList& stages) {
-    stages.add(function_spec("documents", Unit::sample, [fields](Item& item, MapContext&) {
-      prepare_document(item.as<Sample>(), fields);
+    stages.add(function_spec("documents", Unit::sample, [fields, last](Item& item, MapContext&) {
+      prepare_document(item.as<Sample>(), fields, last);
     }));
     stages.add({.kind = "packed",
                 .description = description,

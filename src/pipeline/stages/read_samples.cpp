@@ -125,12 +125,14 @@ class ReadCursor final : public Stage {
     if (node.facts.endless()) return {};
     Input shards(*node.inputs[0], scope);
     std::uint64_t total = 0;
+    std::vector<PaddingPlace> padding;
     while (const std::optional<Item> item = shards.next(Access::in_order)) {
       const Shard& shard = item->as<Shard>();
       if (!shard.count) return {};
+      if (shard.padding && node.facts.pads_gaps) padding.push_back({total, item->is_surplus});
       total += shard.end.value_or(*shard.count) - shard.begin;
     }
-    return Length::exactly(total);
+    return {total, true, {}, std::move(padding)};
   }
 
  private:

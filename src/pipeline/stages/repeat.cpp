@@ -1,6 +1,6 @@
 #include "core/text.hpp"
+#include "pipeline/runtime/padding.hpp"
 #include "pipeline/runtime/stage_log.hpp"
-#include "wds/core/error.hpp"
 
 namespace wds::detail {
 namespace {
@@ -60,13 +60,13 @@ class RepeatCursor final : public Cursor {
   void end_pass() {
     const std::uint64_t items = current().position();
     if (items == 0 && !times_) {
-      throw UsageError(cat(scope_.workers > 1 ? cat("worker ", scope_.worker, " of ") : "",
-                           scope_.rank_is_stream ? "stream " : "rank ", scope_.rank,
-                           " has nothing to read, so it cannot fill an epoch; ",
-                           scope_.workers > 1
-                               ? "put with_epoch() or repeat() after workers(), use fewer workers, or "
-                               : "check the data, or ",
-                           "use more shards, split_evenly() or resample()"));
+      throw EmptyStream(cat(scope_.workers > 1 ? cat("worker ", scope_.worker, " of ") : "",
+                            scope_.rank_is_stream ? "stream " : "rank ", scope_.rank,
+                            " has nothing to read, so it cannot fill an epoch; ",
+                            scope_.workers > 1
+                                ? "put with_epoch() or repeat() after workers(), use fewer workers, or "
+                                : "check the data, or ",
+                            "use more shards, split_evenly() or resample()"));
     }
     current_.reset();
     log_.record(pass_, items);

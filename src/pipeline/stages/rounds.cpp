@@ -19,7 +19,7 @@ class RoundsCursor final : public Cursor {
     own.world_size = node.spec.streams;
     own.rank_is_stream = true;
     for (own.rank = share.first; share.contains(own.rank); ++own.rank)
-      streams_.push_back(std::make_unique<Prefetcher>(node, own));
+      streams_.push_back(std::make_unique<Prefetcher>(node, own, share.count));
   }
 
   std::optional<Item> next(Access access) override {

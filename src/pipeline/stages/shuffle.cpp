@@ -42,7 +42,14 @@ class ShuffleCursor final : public Stage {
     return std::min(target, *total_);
   }
 
-  Length length() override { return input.length(); }
+  Length length() override {
+    Length length = input.length();
+    if (!length.exact) length.padding.clear();
+    for (PaddingPlace& place : length.padding)
+      place.position = output_of(place.position, length.count.value_or(0));
+    std::ranges::sort(length.padding, {}, &PaddingPlace::position);
+    return length;
+  }
 
  private:
   struct Held {
@@ -68,6 +75,18 @@ class ShuffleCursor final : public Stage {
 
   std::size_t slot_at(std::uint64_t output, std::size_t size) const {
     return scope.random(output).below(size);
+  }
+
+  /// Follows one of `total` inputs through the buffer.
+  std::uint64_t output_of(std::uint64_t number, std::uint64_t total) const {
+    const std::uint64_t full = std::min<std::uint64_t>(capacity_, total);
+    std::uint64_t slot = number < full ? number : slot_at(number - full, full);
+    for (std::uint64_t output = number < full ? 0 : number - full + 1;; ++output) {
+      const std::uint64_t size = std::min(full, total - output);
+      const std::uint64_t drawn = slot_at(output, size);
+      if (drawn == slot) return output;
+      if (output + full >= total && slot == size - 1) slot = drawn;
+    }
   }
 
   void remove(Held& slot) {

@@ -36,7 +36,11 @@ class SortCursor final : public Stage {
     return progress_.sought(target, discard(reached, target, access));
   }
 
-  Length length() override { return input.length(); }
+  Length length() override {
+    Length length = input.length();
+    length.padding.clear();
+    return length;
+  }
 
  private:
   struct Window {

@@ -91,6 +91,7 @@ std::unique_ptr<Cursor> open_even_split(const Node& node, const Scope& scope) {
   auto pieces = std::make_shared<std::vector<Item>>();
   cut_pieces(node, scope, *layout, layout->rotation + share.first, share.real, false, *pieces);
   cut_pieces(node, scope, *layout, share.first + share.real, share.padding, true, *pieces);
+  if (share.padding > 0) pieces->back().is_surplus = share.is_surplus;
   if (layout->starts.back() == 0 && scope.stream == 0) *pieces = layout->shards;
   return std::make_unique<ListCursor>(pieces);
 }

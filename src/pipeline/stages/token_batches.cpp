@@ -95,7 +95,7 @@ class TokenBatchCursor final : public Stage {
       std::vector<Item> parts;
       for (; next < samples.size() && parts.size() < rows; ++next)
         parts.push_back(std::move(samples[next].item));
-      batches_.push_back(filler_.group(std::move(parts)));
+      batches_.push_back(filler_.group(std::move(parts), node));
     }
     Random(seed).shuffle(batches_);
     for (std::size_t i = 0; i < batches_.size(); ++i) batches_[i].seed = Random::key(seed, i);

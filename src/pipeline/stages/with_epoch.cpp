@@ -13,6 +13,7 @@ struct EndlessInput {
 
   Scope detached(Scope scope) {
     scope.stop = stop.get_token();
+    scope.need = need;
     if (!scope.is_probe()) scope.journal = &journal;
     return scope;
   }
@@ -21,6 +22,7 @@ struct EndlessInput {
   std::shared_ptr<const Logs> last_user;  // Each run through an epoch has its own saved logs.
   std::stop_source stop;
   Journal journal;
+  std::shared_ptr<ItemsNeeded> need = std::make_shared<ItemsNeeded>();
   Input items;
 };
 
@@ -112,6 +114,7 @@ class EpochCursor final : public Cursor {
       input_->journal.on_backlog = [this] { forward_entries(); };
       link_.emplace(scope_.stop, input_->stop);
     }
+    input_->need->items = std::min(size_ - at, scope_.need ? scope_.need->items : UINT64_MAX);
     input_->items.seek(first_ + at, access);
     return input_->items;
   }

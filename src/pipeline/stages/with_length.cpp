@@ -8,7 +8,10 @@ class LengthCursor final : public Relay {
   LengthCursor(const Node& own, const Scope& where, std::uint64_t length)
       : Relay(own, where), length_(length) {}
 
-  Length length() override { return {items_per_worker(length_, node, scope)}; }
+  Length length() override {
+    return {.count = items_per_worker(length_, node, scope),
+            .padding = node.facts.pads_gaps ? input.length().padding : std::vector<PaddingPlace>()};
+  }
 
  private:
   std::uint64_t length_;

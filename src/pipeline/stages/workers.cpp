@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "core/parallel.hpp"
 #include "core/text.hpp"
@@ -15,7 +16,7 @@ class WorkersCursor final : public Cursor {
     Scope own = scope;
     own.workers = count;
     for (own.worker = 0; own.worker < count; ++own.worker)
-      workers_[own.worker].items = std::make_unique<Prefetcher>(node, own);
+      workers_[own.worker].items = std::make_unique<Prefetcher>(node, own, count);
   }
 
   std::optional<Item> next(Access access) override {
@@ -60,7 +61,17 @@ class WorkersCursor final : public Cursor {
 
   Length length() override {
     Length total{0, true, 0};
-    for (Worker& worker : workers_) total = total.plus(worker.items->length());
+    std::vector<PaddingPlace> padding;
+    std::set<std::optional<std::uint64_t>> counts;
+    for (std::size_t i = 0; i < workers_.size(); ++i) {
+      Length own = workers_[i].items->length();
+      for (const PaddingPlace& place : std::exchange(own.padding, {}))
+        padding.push_back({place.position * workers_.size() + i, place.is_surplus});
+      counts.insert(own.count);
+      total = total.plus(own);
+    }
+    std::ranges::sort(padding, {}, &PaddingPlace::position);
+    if (counts.size() == 1) total.padding = std::move(padding);  // Otherwise some workers lose their turns.
     return total;
   }
 

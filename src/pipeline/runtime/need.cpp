@@ -1,0 +1,31 @@
+#include "pipeline/runtime/need.hpp"
+
+namespace wds::detail {
+
+void NeedTracker::update() {
+  if (std::exchange(later_asked_, later_->asked) != later_->asked) taken_ = 0;
+  own_->items = items_needed();
+  ++own_->asked;
+  ++taken_;
+}
+
+std::uint64_t NeedTracker::items_needed() const {
+  constexpr std::uint64_t plenty = std::uint64_t{1} << 30U;
+  const Node* later = later_->node;
+  // The parts of a pass are opened as further cursors of one node.
+  if (later == nullptr || later == own_->node) return later_->items;
+  const Preserves& preserves = later->spec.preserves;
+  if (preserves.count == Preserves::Count::same || (preserves.identity && preserves.order))
+    return later_->items;
+  const std::uint64_t outputs = std::min(later_->items, plenty);
+  if (const std::uint64_t size = std::min<std::uint64_t>(own_->node->batch_size, plenty);
+      later->spec.role == Role::batch && !is_changed_)
+    return outputs * size - std::min(taken_, size - 1);
+  // Here it depends on the data. Half of what the past suggests, less a margin, is needed all but surely.
+  constexpr double margin = 4;
+  const double expected = static_cast<double>(outputs - 1) * static_cast<double>(own_->asked) /
+                          static_cast<double>(std::max<std::uint64_t>(1, later_->asked));
+  return 1 + static_cast<std::uint64_t>(std::clamp<double>(expected / 2 - margin, 0, plenty));
+}
+
+}  // namespace wds::detail
