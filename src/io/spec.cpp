@@ -1,17 +1,15 @@
 #include "io/spec.hpp"
 
-#include <fnmatch.h>
-#include <glob.h>
-
 #include <algorithm>
 #include <array>
 #include <filesystem>
-#include <memory>
+#include <functional>
 
 #include "core/text.hpp"
 #include "io/braces.hpp"
 #include "io/rewrite.hpp"
 #include "io/url.hpp"
+#include "io/wildcards.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds {
@@ -53,7 +51,7 @@ std::vector<std::string> shards_in_folder(const std::string& folder) {
   if (paths.empty()) {
     throw NotFoundError(printable(folder) +
                         ": the folder holds no .tar files, plain or compressed; "
-                        "for subfolders or other names, use a glob such as 'folder/*/*.tar'");
+                        "for subfolders or other names, use a glob such as 'folder/**/*.tar'");
   }
   return paths;
 }
@@ -70,29 +68,26 @@ std::vector<std::string> without_sidecars(std::vector<std::string> paths) {
   return paths;
 }
 
+/// "data/" stands for the shards in a folder, and "data/**" for those at any depth.
+bool names_folders(const std::string& pattern) { return pattern.ends_with('/') || pattern.ends_with("**"); }
+
 std::vector<std::string> glob_matches(const std::string& pattern) {
-  glob_t found{};
-  const std::unique_ptr<glob_t, decltype(&globfree)> owner(&found, globfree);
-  const auto stop_unless_absent = [](const char*, int code) {
-    return code == ENOENT || code == ENOTDIR ? 0 : 1;
-  };
-  const int status = ::glob(pattern.c_str(), GLOB_NOSORT, stop_unless_absent, &found);
-  if (status == GLOB_NOMATCH) throw NotFoundError(shown(pattern) + ": no file matches; check the pattern");
-  if (status != 0)
-    throw IoError(printable(pattern) + ": a folder on the way cannot be listed; check its permissions");
-  return without_sidecars({found.gl_pathv, found.gl_pathv + found.gl_pathc});
+  std::vector<std::string> paths = local_matches(pattern.ends_with('/') ? pattern + "*" : pattern);
+  if (names_folders(pattern)) std::erase_if(paths, std::not_fn(has_shard_name));
+  if (paths.empty()) throw NotFoundError(shown(pattern) + ": no file matches; check the pattern");
+  return without_sidecars(std::move(paths));
 }
 
 /// A pattern, or a folder, which ends in a slash.
 std::vector<std::string> store_matches(const std::string& url, Opener& opener) {
-  const bool folder = url.ends_with('/');
-  const std::string pattern = folder ? url + "*" : url;
+  const std::string pattern = url.ends_with('/') ? url + "*" : url;
   const std::size_t wild = pattern.find_first_of(wildcards);
-  std::vector<std::string> urls =
-      opener.list(pattern.substr(0, wild), pattern.find('/', wild) != std::string::npos);
+  const bool is_deep =
+      pattern.find('/', wild) != std::string::npos || pattern.find("**") != std::string::npos;
+  std::vector<std::string> urls = opener.list(pattern.substr(0, wild), is_deep);
   std::erase_if(urls, [&](const std::string& found) {
-    if (found.ends_with('/') || (folder && !has_shard_name(found))) return true;
-    return found != url && ::fnmatch(pattern.c_str(), found.c_str(), FNM_PATHNAME | FNM_PERIOD) != 0;
+    if (found.ends_with('/') || (names_folders(url) && !has_shard_name(found))) return true;
+    return found != url && !matches_pattern(pattern, found);
   });
   if (urls.empty()) throw NotFoundError(shown(url) + ": no shard matches; check the pattern");
   return without_sidecars(std::move(urls));

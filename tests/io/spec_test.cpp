@@ -50,6 +50,43 @@ TEST_CASE("folders and globs give their shards in byte order, without sidecars")
         Mentions("z*.tar", "no file matches"));
 }
 
+TEST_CASE("two stars pass any number of folders") {
+  const TempFolder folder;
+  for (const char* name : {"a.tar", "a.json", "README", "d/b.tar", "d/e/f/c.tar", "d/.hidden/x.tar"})
+    folder.write(name, "");
+  shell(folder, "ln -s .. d/loop; ln -s d same");
+  const Keys all{folder / "a.tar", folder / "d/b.tar", folder / "d/e/f/c.tar"};
+  for (const char* pattern : {"**/*.tar", "**.tar", "**", "**/", "**/**/?.tar"})
+    CHECK(expanded(folder / pattern) == all);
+  CHECK(expanded(folder / "?/**/*.tar") == Keys{all[1], all[2]});
+  CHECK(expanded(folder / "**/f/*.tar") == Keys{all[2]});
+  CHECK(expanded(folder / "**/.hidden/*") == Keys{folder / "d/.hidden/x.tar"});
+  CHECK(error_of<NotFoundError>([&] { expanded(folder / "none/**/*.tar"); }) == Mentions("no file matches"));
+}
+
+TEST_CASE("two stars pass any number of folders in stores too") {
+  const Keys names{"a.tar", "d/b.tar", "d/e/f/c.tar"};
+  const Server server([&](const Request& request) {
+    const bool is_hub = request.target.starts_with("/api");
+    const bool is_deep =
+        is_hub == (request.target.find(is_hub ? "recursive" : "delimiter") != std::string::npos);
+    Keys entries;
+    for (const std::string& name : is_deep ? names + Keys{"d/README"} : Keys{names[0]}) {
+      entries.push_back(is_hub ? cat(R"({"type": "file", "path": ")", name, "\"}")
+                               : cat("<Contents><Key>", name, "</Key></Contents>"));
+    }
+    return reply(200, is_hub ? cat("[", join(entries), "]")
+                             : cat("<ListBucketResult>", join(entries, ""), "</ListBucketResult>"));
+  });
+  Opener opener({.s3 = {.endpoint = server.url(), .anonymous = true},
+                 .gs = {server.url(), [] { return "token"; }},
+                 .hf = {server.url(), [] { return "token"; }}});
+  for (const std::string root : {"s3://b/", "gs://b/", "hf://datasets/o/n/"}) {
+    for (const char* pattern : {"**/*.tar", "**.tar", "**"})
+      CHECK(expand_spec(root + pattern, opener) == Keys{root + names[0], root + names[1], root + names[2]});
+  }
+}
+
 TEST_CASE("a file that exists is read whatever its name holds") {
   const TempFolder folder;
   const std::string path = folder.write("a{1,2} #[x]::y.tar", numbered_tar("k", 1));
