@@ -34,7 +34,10 @@ class HttpSource final : public ByteSource {
       if (!transfer_) request(out.size());
       if (!accepted_ && !accept_answer()) continue;
       const bool behind = arrived_ < offset_;
-      const std::size_t got = transfer_->read(behind ? scratch(offset_ - arrived_) : out);
+      const std::span<std::byte> room = behind ? scratch(offset_ - arrived_) : out;
+      const std::size_t got = transfer_->read(room);
+      if (!has_validator() || !last_bytes_.empty())
+        compare_and_keep({reinterpret_cast<const char*>(room.data()), got});
       arrived_ += got;
       if (got > 0 && !behind) {
         offset_ += got;
@@ -56,6 +59,7 @@ class HttpSource final : public ByteSource {
     const bool is_large = leaves_gaps_ && client_->planner().is_worth_a_request(gap);
     if (is_large && std::exchange(has_jumped_, true)) client_->planner().note_gap(gap);
     if (is_large || until != until_) run_ = 0;
+    if (ranges_work_ && (is_large || until != until_)) last_bytes_.clear();  // They would fill the gap.
 
     const bool in_reach = offset >= arrived_ && (offset - arrived_ <= nearby || !ranges_work_);
     const bool ends_stream = is_large && uses_ranges() && !asked_until_;
@@ -89,7 +93,9 @@ class HttpSource final : public ByteSource {
     if (uses_ranges())
       asked_until_ =
           std::min(asked_until_.value_or(UINT64_MAX), offset_ + RangePlanner::range_size(wanted, run_));
-    arrived_ = ranges_work_ ? offset_ : 0;
+    if (offset_ < last_bytes_end_ || (ranges_work_ && offset_ - last_bytes_end_ > nearby))
+      last_bytes_.clear();
+    arrived_ = !ranges_work_ ? 0 : last_bytes_.empty() ? offset_ : last_bytes_end_ - last_bytes_.size();
     if (arrived_ > 0 || asked_until_) {
       request.headers["range"] = cat("bytes=", arrived_, "-", asked_until_ ? cat(*asked_until_ - 1) : "");
       if (version_.etag && version_.etag->starts_with('"')) request.headers["if-range"] = *version_.etag;
@@ -155,10 +161,47 @@ class HttpSource final : public ByteSource {
         require_same(version_.size,
                      parse_number<std::uint64_t>(transfer_->header("Content-Length").value_or("")));
     }
-    const auto etag = transfer_->header("ETag");
-    require_same(version_.etag, etag);
-    if (!etag) require_same(version_.modified, transfer_->header("Last-Modified"));
+    require_same_validator();
     return true;
+  }
+
+  bool has_validator() const { return version_.etag || version_.modified; }
+
+  void require_same_validator() {
+    const auto etag = transfer_->header("ETag");
+    const auto modified = transfer_->header("Last-Modified");
+    // Mirrors of one object may differ in their dates, so those decide only where the tags cannot.
+    if (!etag || !version_.etag) {
+      if (has_validator() && !(modified && version_.modified)) {
+        fail(
+            "the server no longer gives the object's ETag or date, so it may have changed while it was being "
+            "read; restart, and check the server or proxy");
+      }
+      require_same(version_.modified, modified);
+    }
+    require_same(version_.etag, etag);
+  }
+
+  /// Where a server gives no validator, the last bytes before a break are fetched again and stand in for one.
+  /// `bytes` are those from `arrived_` on.
+  void compare_and_keep(std::string_view bytes) {
+    constexpr std::size_t most = 4096;
+    const std::uint64_t end = arrived_ + bytes.size();
+    const std::uint64_t kept_start = last_bytes_end_ - last_bytes_.size();
+    const std::uint64_t from = std::max(arrived_, kept_start);
+    const std::uint64_t to = std::min(end, last_bytes_end_);
+    if (from < to &&
+        last_bytes_.compare(from - kept_start, to - from, bytes.substr(from - arrived_, to - from)) != 0)
+      fail_changed();
+    if (!last_bytes_.empty() && end <= last_bytes_end_) return;
+    if (last_bytes_.empty() || arrived_ > last_bytes_end_) {
+      last_bytes_.clear();
+    } else {
+      bytes.remove_prefix(last_bytes_end_ - arrived_);
+    }
+    last_bytes_ += bytes.substr(bytes.size() - std::min(bytes.size(), most));
+    last_bytes_.erase(0, last_bytes_.size() - std::min(last_bytes_.size(), most));
+    last_bytes_end_ = end;
   }
 
   std::optional<std::uint64_t> total_in_content_range() const {
@@ -168,9 +211,7 @@ class HttpSource final : public ByteSource {
 
   template <class T>
   void require_same(std::optional<T>& known, const std::optional<T>& answered) const {
-    if (known && answered && known != answered) {
-      fail("the object changed on the server while it was being read; restart once it is stable");
-    }
+    if (known && answered && known != answered) fail_changed();
     if (answered) known = answered;
   }
 
@@ -211,6 +252,10 @@ class HttpSource final : public ByteSource {
 
   [[noreturn]] void fail(const std::string& cause) const { throw IoError(cat(place(), ": ", cause)); }
 
+  [[noreturn]] void fail_changed() const {
+    fail("the object changed on the server while it was being read; restart once it is stable");
+  }
+
   std::span<std::byte> scratch(std::uint64_t most) {
     scratch_.resize(std::size_t{64} << 10U);
     return std::span(scratch_).first(std::min<std::uint64_t>(most, scratch_.size()));
@@ -230,6 +275,8 @@ class HttpSource final : public ByteSource {
   bool delivered_ = false;
 
   ObjectVersion version_;
+  std::string last_bytes_;
+  std::uint64_t last_bytes_end_ = 0;
   bool leaves_gaps_;
   bool has_jumped_ = false;
   std::uint64_t run_ = 0;  // bytes read since the last large gap
@@ -249,9 +296,10 @@ ObjectVersion current_version(const std::shared_ptr<HttpClient>& client, const H
   const HttpAnswer head = fetch(*client, target, {.url = target.url, .method = "HEAD"});
   const auto size = parse_number<std::uint64_t>(head.header("content-length"));
   if (head.status == 200 && size > 0U && !head.headers.contains("content-encoding")) {
-    if (head.headers.contains("etag")) return {.size = size, .etag = head.header("etag")};
-    if (head.headers.contains("last-modified"))
-      return {.size = size, .modified = head.header("last-modified")};
+    ObjectVersion version{.size = size};
+    if (head.headers.contains("etag")) version.etag = head.header("etag");
+    if (head.headers.contains("last-modified")) version.modified = head.header("last-modified");
+    if (version.etag || version.modified) return version;
   }
   // A signed URL allows only GET.
   HttpSource source(client, target, {});

@@ -73,6 +73,31 @@ TEST_CASE("an object that changes during a transfer is an error") {
   CHECK(reading.error == Mentions("a.tar", "changed"));
 }
 
+TEST_CASE("two versions are not spliced where a reply has no validator") {
+  const std::string tag = "ETag: \"1\"\r\n";
+  const std::string date = "Last-Modified: Mon, 01 Jan 2024 00:00:00 GMT\r\n";
+  const bool takes_ranges = GENERATE(true, false);
+  const auto read = [&](const std::string& first, const std::string& second, const char* prefix) {
+    int served = 0;
+    const Server server([&](const Request& request) {
+      if (++served == 1) return reply(200, numbered_tar("a", 10), first).cut(9000);
+      const std::string tar = numbered_tar(prefix, 10);
+      if (!takes_ranges) return reply(200, tar, second);
+      const std::size_t start = std::stoul(request.header("range").substr(6));
+      return reply(206, tar.substr(start),
+                   cat(second, "Content-Range: bytes ", start, "-", tar.size() - 1, "/", tar.size(), "\r\n"));
+    });
+    const Reading reading = read_until_error(dataset(server.url("a.tar")), impatient);
+    for (const std::string& key : reading.keys) CHECK(key.starts_with('a'));
+    return reading;
+  };
+  for (const auto& [first, second] :
+       {std::pair(tag, std::string()), {date, ""}, {date, tag}, {"", ""}, {"", tag}})
+    CHECK(read(first, second, "b").error == Mentions("a.tar", "changed"));
+  CHECK(read("", "", "a").keys.size() == 10);
+  CHECK(read(tag + date, date, "a").keys.size() == 10);
+}
+
 TEST_CASE("servers that ignore ranges, send chunks or encode the content all survive a break") {
   const Dataset data({30}, 100);
   const std::string tar = read_file(data.paths[0]);
