@@ -9,9 +9,9 @@
 #include "format/shard_reader.hpp"
 #include "format/shared_probes.hpp"
 #include "io/atomic_file.hpp"
+#include "io/private_files.hpp"
 #include "io/url.hpp"
 #include "wds/core/warning.hpp"
-#include "wds/io/files.hpp"
 
 namespace wds {
 namespace {
@@ -43,14 +43,34 @@ void adopt(Shard& shard, std::uint64_t count, std::shared_ptr<const Sidecar> sid
   shard.offsets_id = id;
 }
 
+SampleStarts scan_again(Opener& opener, const Shard& shard, const ReadOptions& read,
+                        const std::filesystem::path& folder) {
+  Scan scan = scan_shard(opener, shard.url, read);
+  if (scan.failure) std::rethrow_exception(scan.failure);
+  if (scan.starts.size() - 1 != shard.count) {
+    throw DataError(cat(shown(shard.url), ": the shard holds ", scan.starts.size() - 1, " samples, not the ",
+                        shard.count.value_or(0), " that were counted; restore it, or start the run again"));
+  }
+  try {
+    create_private_folders(folder);
+    if (version_id(shard.url, read) == shard.offsets_id)
+      write_private_file(folder / offsets_file_name(shard.offsets_id), encode_offsets(scan.starts));
+  } catch (const IoError&) {  // The next reader then scans it too.
+  }
+  return std::move(scan.starts);
+}
+
 }  // namespace
 
 void count_local_shards(const std::vector<Shard*>& shards, const ReadOptions& read, bool tolerant,
                         const IoOptions& io, const std::stop_token& stop) {
   if (shards.empty()) return;
   const std::filesystem::path folder = own_cache_folder() / "offsets";
-  const auto cache =
-      std::make_shared<const Sidecar>(Sidecar{folder.string() + "/", Sidecar::Offsets::folder});
+  const auto again = [folder, lenient = read.allow_missing_end_marker](Opener& opener, const Shard& shard) {
+    return scan_again(opener, shard, {.allow_missing_end_marker = lenient}, folder);
+  };
+  const auto cache = std::make_shared<const Sidecar>(
+      Sidecar{.url = folder.string() + "/", .offsets = Sidecar::Offsets::folder, .scan_again = again});
   const auto take_from_cache = [&](Shard* shard) {
     Opener opener(io, stop);
     const std::uint64_t id = read.rename ? 0 : version_id(shard->url, read);
@@ -62,8 +82,7 @@ void count_local_shards(const std::vector<Shard*>& shards, const ReadOptions& re
   std::erase_if(missing, take_from_cache);
   if (missing.empty()) return;
 
-  std::error_code reported_by_the_write;
-  std::filesystem::create_directories(folder, reported_by_the_write);
+  create_private_folders(folder);
   const Descriptor lock = read.rename ? Descriptor() : lock_exclusively(folder, stop);
   std::once_flag warned;
   parallel_for(missing.size(), std::max(4U, usable_cpus()), [&](std::size_t i) {
@@ -77,7 +96,7 @@ void count_local_shards(const std::vector<Shard*>& shards, const ReadOptions& re
     try {
       // A renaming function cannot be told from another, so its results are not kept.
       if (!scan.failure && !read.rename) {
-        write_atomically(folder / offsets_file_name(id), encode_offsets(scan.starts));
+        write_private_file(folder / offsets_file_name(id), encode_offsets(scan.starts));
         return adopt(shard, count, cache, id);
       }
     } catch (const IoError& error) {

@@ -58,9 +58,15 @@ OffsetTable::OffsetTable(Opener& opener, const Shard& shard)
   using Offsets = detail::Sidecar::Offsets;
   if (sidecar_->offsets == Offsets::folder) {
     url_ = resolve_url(sidecar_->url, sidecar_->location + offsets_file_name(shard.offsets_id));
-    file_ = opener.open(url_);
-    if (read_offsets_header(*file_) != count_)
-      fail("the file is damaged, or is not the one that the index names");
+    try {
+      file_ = opener.open(url_);
+      if (read_offsets_header(*file_) == count_) return;
+    } catch (const NotFoundError&) {
+      if (!sidecar_->scan_again) throw;
+    }
+    if (!sidecar_->scan_again) fail("the file is damaged, or is not the one that the index names");
+    file_.reset();
+    parsed_ = sidecar_->scan_again(opener, shard);
   } else if (sidecar_->offsets == Offsets::dali) {
     parsed_ = parse_dali_index(opener.read_whole(url_), shown(url_));
     if (parsed_.size() != count_ + 1) fail("the file changed while it was in use");

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -33,6 +34,8 @@ struct detail::Sidecar {
   std::string location{};
   SampleStarts starts{};
   std::exception_ptr scan_failure{};  ///< If set, the count covers only the samples before the damage.
+  /// Set where the folder is a cache, which may be cleared at any time. It finds a shard's offsets again.
+  std::function<SampleStarts(Opener&, const Shard&)> scan_again{};
 };
 
 /// The content of an offsets file.

@@ -7,9 +7,9 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.hpp"
+#include "io/private_files.hpp"
 #include "io/stores.hpp"
 #include "io/url.hpp"
-#include "wds/io/files.hpp"
 
 namespace wds {
 namespace {
@@ -28,7 +28,7 @@ std::string digest_of_url(const std::string& url) { return hex(hash_of(url, 1)) 
 /// writing, without which NFS locks nothing.
 Descriptor lock_search(const std::filesystem::path& path, const IoOptions& io, const std::stop_token& stop) {
   const auto deadline = std::chrono::steady_clock::now() + io.timeout * (io.retries + 1.0);
-  Descriptor file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  Descriptor file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, private_file_mode));
   while (::flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
     if ((errno != EWOULDBLOCK && errno != EINTR) || std::chrono::steady_clock::now() > deadline) return {};
     sleep_for(std::chrono::milliseconds(50), stop);
@@ -72,8 +72,7 @@ SharedProbes::SharedProbes(const std::string& kind, const std::vector<std::strin
     id = hash_of(target->url, id);
 
   const std::filesystem::path folder = own_cache_folder() / "sidecars";
-  std::error_code means_no_sharing;
-  std::filesystem::create_directories(folder, means_no_sharing);
+  create_private_folders(folder);
   path_ = folder / (hex(id) + ".wds-search-1");
   if (load()) return;
   lock_ = lock_search(folder / (hex(id) + ".lock"), io, stop);
@@ -115,7 +114,7 @@ void SharedProbes::publish() {
   const std::int64_t now = milliseconds_now();
   is_first_use(path_, now);
   try {
-    write_atomically(path_, nlohmann::json{{"written", now}, {"counts", std::move(counts)}}.dump());
+    write_private_file(path_, nlohmann::json{{"written", now}, {"counts", std::move(counts)}}.dump());
   } catch (const IoError&) {  // The other ranks then search for themselves.
   }
   remove_old_searches(path_.parent_path());

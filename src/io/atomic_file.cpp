@@ -20,7 +20,7 @@ std::string start_of_hidden_name(const std::string& name) { return cat(".wds-", 
 
 }  // namespace
 
-AtomicFile::AtomicFile(std::filesystem::path path, bool overwrite)
+AtomicFile::AtomicFile(std::filesystem::path path, bool overwrite, mode_t mode)
     : path_(std::move(path)), overwrite_(overwrite) {
   if (!overwrite_ && ::access(path_.c_str(), F_OK) == 0) fail(EEXIST);
   if (std::error_code ignored; std::filesystem::is_other(path_, ignored)) {
@@ -31,7 +31,7 @@ AtomicFile::AtomicFile(std::filesystem::path path, bool overwrite)
   do {
     hidden_ =
         path_.parent_path() / cat(start_of_hidden_name(path_.filename()), ::getpid(), "-", serial++, ".part");
-    file_ = Descriptor(::open(hidden_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    file_ = Descriptor(::open(hidden_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   } while (!file_ && errno == EEXIST);
   if (!file_) fail(errno);
 }

@@ -15,7 +15,7 @@ namespace wds {
 class AtomicFile final : public ByteSink {
  public:
   /// Without `overwrite`, an existing file is an error, now and at the commit.
-  AtomicFile(std::filesystem::path path, bool overwrite);
+  AtomicFile(std::filesystem::path path, bool overwrite, mode_t mode = 0666);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile() override;

@@ -10,6 +10,7 @@
 
 #include "core/text.hpp"
 #include "io/atomic_file.hpp"
+#include "io/private_files.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
 
@@ -141,14 +142,13 @@ std::optional<CacheEntry> CacheFolder::obtain(const std::string& url, std::uint6
   CacheEntry entry{key_of(url), version, size};
   if (open(entry, true)) return entry;
 
-  std::error_code reported_by_the_open;
-  fs::create_directories(path_, reported_by_the_open);
+  create_private_folders(path_);
   const Descriptor lock = lock_exclusively(path_, stop);
   if (open(entry, false) || open(entry, true)) return entry;  // in this order, since sealing takes no lock
   if (!make_room(entry)) return std::nullopt;
 
   const fs::path path = path_ / name_of(entry, false);
-  const Descriptor created(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  const Descriptor created(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, private_file_mode));
   if (!created) fail(errno);
   if (size > 0 && ::fallocate(created.get(), FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(size)) != 0 &&
       errno != EOPNOTSUPP) {
@@ -209,8 +209,8 @@ void CacheFolder::forget(const std::string& url) const {
 fs::path CacheFolder::prepare_arrival(const std::string& url) const {
   // They have a folder of their own, so that what killed processes have left there is known to be ours.
   const fs::path folder = path_ / cat("arriving", ending);
+  create_private_folders(folder);
   std::error_code reported_by_the_open;
-  fs::create_directories(folder, reported_by_the_open);
   const auto abandoned = fs::file_time_type::clock::now() - std::chrono::hours(1);
   for (const fs::directory_entry& item : fs::directory_iterator(folder, reported_by_the_open)) {
     if (item.last_write_time(reported_by_the_open) < abandoned) ::unlink(item.path().c_str());

@@ -3,6 +3,7 @@
 #include "core/cancel.hpp"
 #include "core/text.hpp"
 #include "io/pipe.hpp"
+#include "io/private_files.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 
@@ -51,7 +52,7 @@ void CopiedOutput::on_copy(Action action) {
 CopiedOutput::CopiedOutput(CacheFolder cache, std::string url, std::unique_ptr<ByteSource> output,
                            std::stop_token stop)
     : cache_(std::move(cache)), url_(std::move(url)), output_(std::move(output)), stop_(std::move(stop)) {
-  on_copy([&] { copy_.emplace(cache_.prepare_arrival(url_), true); });
+  on_copy([&] { copy_.emplace(cache_.prepare_arrival(url_), true, private_file_mode); });
 }
 
 std::size_t CopiedOutput::produce(std::span<std::byte> out) {

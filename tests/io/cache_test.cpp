@@ -175,3 +175,21 @@ TEST_CASE("a cache of version 1 still serves") {
   CHECK(labels(dataset("http://127.0.0.1:1/words-0.tar"), caching(cache)) ==
         labels(dataset(WDS_SOURCE_DIR "/testdata/v1/words-0.tar")));
 }
+
+TEST_CASE("what the cache creates is private, and a folder that exists keeps its permissions") {
+  namespace fs = std::filesystem;
+  const Dataset data({3});
+  const Server server(data.folder);
+  const TempFolder shared;
+  fs::permissions(shared.path(), fs::perms::all);
+  const Keys urls{server.url("s0.tar"), "pipe:cat " + data.paths[0]};
+  for (const std::string& folder : {shared / "", shared / "new/cache"})
+    CHECK(labels(dataset(urls), {.io = {.cache = {.folder = folder, .commands = true}}}).size() == 6);
+  int files = 0;
+  for (const auto& entry : fs::recursive_directory_iterator(shared.path())) {
+    CHECK((entry.status().permissions() & ~fs::perms::owner_all) == fs::perms::none);
+    files += entry.is_regular_file() ? 1 : 0;
+  }
+  CHECK(files >= 4);
+  CHECK(fs::status(shared.path()).permissions() == fs::perms::all);
+}

@@ -38,7 +38,7 @@ class LMDBCached(PipelineStage):
 
         if pickler is pickle:
             require_pickle("an LMDB cache")
-        self.db = lmdb.open(os.fspath(fname), map_size=int(map_size))
+        self.db = lmdb.open(os.fspath(fname), map_size=int(map_size), mode=0o700)
         self.pickler = pickler
         self.chunksize = chunksize
 

@@ -180,7 +180,8 @@ class FileCache(StreamingOpen):
         if not path.exists():
             if self.verbose:
                 print("# downloading", _core.redacted(url), "to", path, file=sys.stderr)
-            self._downloads.mkdir(parents=True, exist_ok=True)
+            for folder in [*reversed(self._downloads.parents), self._downloads]:
+                folder.mkdir(mode=0o700, exist_ok=True)  # With `parents`, only the last would be private.
             self.cleaner.cleanup()
             self._download_checked(url, path)
         return str(path)
@@ -189,7 +190,11 @@ class FileCache(StreamingOpen):
         # A command may succeed and yet give half a shard or an error page, which must not stay in the cache.
         unchecked = path.with_name(f".wds-{os.getpid()}-{path.name}.part")
         try:
-            download(url, unchecked)
+            unchecked.touch(mode=0o600)
+            with gopen(url) as source, unchecked.open("wb") as copy:
+                shutil.copyfileobj(source, copy, 1 << 20)
+                copy.flush()
+                os.fsync(copy.fileno())
             if self.validator is check_tar_format:
                 if damage := _damage_in(unchecked, url):
                     raise damage
