@@ -120,7 +120,7 @@ def test_writers_take_lists_for_arrays_and_arrays_for_numbers():
 def test_a_format_that_needs_opencv_names_the_way_on():
     file = io.BytesIO()
     Image.new("RGB", (2, 2)).save(file, "bmp")
-    with pytest.raises(wds.UsageError, match="BMP image; give the field a decoder of your own"):
+    with pytest.raises(wds.DataError, match="BMP image; give the field a decoder of your own"):
         wds.image.decode(file.getvalue())
     own = wds.decoder("bmp", lambda data: np.asarray(Image.open(io.BytesIO(data))))
     assert wds.decode({"bmp": file.getvalue()}, own, "rgb8")["bmp"].shape == (2, 2, 3)

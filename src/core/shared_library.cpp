@@ -7,11 +7,15 @@
 
 namespace wds {
 
-SharedLibrary::SharedLibrary(const char* file, const std::string& purpose, const std::string& packages)
+SharedLibrary::SharedLibrary(const char* file, const std::string& purpose, const std::string& packages,
+                             NeededBy needed_by)
     : handle_(::dlopen(file, RTLD_NOW | RTLD_LOCAL)) {
   if (handle_ != nullptr) return;
-  throw UsageError(cat(purpose, " needs ", file, ", which could not be loaded (", printable(::dlerror()),
-                       "); install ", packages, ", or build libwds against the version that you have"));
+  const std::string message =
+      cat(purpose, " needs ", file, ", which could not be loaded (", printable(::dlerror()), "); install ",
+          packages, ", or build libwds against the version that you have");
+  if (needed_by == NeededBy::sample) throw DataError(message);
+  throw UsageError(message);
 }
 
 void* SharedLibrary::address_of(const char* name) const {
@@ -22,8 +26,8 @@ void* SharedLibrary::address_of(const char* name) const {
 }
 
 void refuse_format_left_out(const std::string& purpose, const std::string& package) {
-  throw UsageError(cat("this libwds was built without support for ", purpose, "; install ", package,
-                       " and build it again"));
+  throw DataError(cat("this libwds was built without support for ", purpose, "; install ", package,
+                      " and build it again"));
 }
 
 }  // namespace wds

@@ -8,8 +8,13 @@ namespace wds {
 /// and the Python wheel need not bundle it or take on its licence.
 class SharedLibrary {
  public:
-  /// Throws a `UsageError` if it is not installed. `purpose` is what needs it, and `packages` how to get it.
-  SharedLibrary(const char* file, const std::string& purpose, const std::string& packages);
+  /// Whether one sample's content calls for the library, or the user's settings do.
+  enum class NeededBy { sample, settings };
+
+  /// If it is not installed, this throws a `DataError` for a sample, since crawled data holds stray files of
+  /// any format, and otherwise a `UsageError`. `purpose` is what needs it, and `packages` how to get it.
+  SharedLibrary(const char* file, const std::string& purpose, const std::string& packages,
+                NeededBy needed_by = NeededBy::sample);
 
   template <class Function>
   Function* find(const char* name) const {
@@ -22,7 +27,7 @@ class SharedLibrary {
   void* handle_;
 };
 
-/// Throws the `UsageError` for a format whose library's headers were not there at build time.
+/// Throws the `DataError` for a file in a format whose library's headers were not there at build time.
 [[noreturn]] void refuse_format_left_out(const std::string& purpose, const std::string& package);
 
 }  // namespace wds

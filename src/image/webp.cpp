@@ -15,8 +15,9 @@ bool has_opencv() { return false; }
 
 std::optional<Array> decode_other_format(std::string_view file, std::string_view format, Keep /*keep*/) {
   if (format != "WebP") {
-    throw UsageError(cat("this libwds was built without OpenCV, so it cannot decode a ", format,
-                         " image; give the field a decoder of your own, or store it as JPEG, PNG or WebP"));
+    throw DataError(cat(
+        "this libwds was built without OpenCV, so it cannot decode a ", format,
+        " image; give the field a decoder of your own, store it as JPEG, PNG or WebP, or skip such samples"));
   }
   const auto* data = reinterpret_cast<const std::uint8_t*>(file.data());
   WebPBitstreamFeatures features{};

@@ -41,7 +41,8 @@ namespace {
 struct AwsFunctions {
   explicit AwsFunctions(const std::string& purpose)
       : library(WDS_SONAME_aws_c_auth, purpose,
-                cat("conda-forge's aws-c-auth where the loader finds it, ", ways_without_library)) {
+                cat("conda-forge's aws-c-auth where the loader finds it, ", ways_without_library),
+                SharedLibrary::NeededBy::settings) {
     aws_auth_library_init(allocator);
   }
 
