@@ -48,11 +48,12 @@ class CacheOptions:
 class OriginHeaders:
     """HTTP headers for one server, such as "https://example.org". No redirect can lead them to another.
 
-    `fresh` gives further headers for each request, for credentials that expire. After a 401, it is asked once more.
+    For credentials that expire, `headers` may be a function, or `fresh` may give further headers. Either is called
+    for each request, and once more after a 401.
     """
 
     origin: str
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    headers: Mapping[str, str] | Callable[[], Mapping[str, str]] = field(default_factory=dict, repr=False)
     fresh: Callable[[], Mapping[str, str]] | None = field(default=None, repr=False)
 
 

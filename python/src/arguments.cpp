@@ -8,11 +8,17 @@
 #include "wds/core/error.hpp"
 
 namespace wds::python {
+namespace {
+
+/// Functions come as weak proxies, which may be dead by now and whose type would mean nothing to the user.
+bool is_function(nb::handle value) { return PyCallable_Check(value.ptr()) != 0; }
+
+}  // namespace
 
 Arguments::Arguments(nb::handle dict) {
-  if (!nb::try_cast(dict, dict_))
+  if (is_function(dict) || !nb::try_cast(dict, dict_))
     nb::raise_type_error("expected an option class, such as Padding or IoOptions, not %s",
-                         nb::inst_name(dict).c_str());
+                         is_function(dict) ? "a function" : nb::inst_name(dict).c_str());
 }
 
 nb::object Arguments::operator[](const char* name) const {
@@ -29,7 +35,8 @@ void Arguments::refuse_count(const char* name, std::size_t count, std::size_t le
 
 void Arguments::refuse(const char* name, const char* expected) const {
   const nb::object value = (*this)[name];
-  const std::string message = cat(name, " must be ", expected, ", not ", printable(text_of(nb::repr(value))));
+  const std::string message = cat(name, " must be ", expected, ", not ",
+                                  is_function(value) ? "a function" : printable(text_of(nb::repr(value))));
   if (PyLong_CheckExact(value.ptr()) && std::string_view(expected).starts_with("a whole"))
     throw UsageError(message);
   throw nb::type_error(message.c_str());

@@ -97,9 +97,20 @@ std::function<T()> getter_of(const Arguments& arguments, const char* name, T (*c
 }
 
 Headers headers_from(nb::handle mapping) {
+  if (PyCallable_Check(mapping.ptr()) != 0 || !nb::hasattr(mapping, "keys"))
+    throw nb::type_error("headers must be a dict of names and values, or a function that returns one");
   Headers headers;
   for (const nb::handle name : mapping) headers[text_of(name)] = text_of(mapping[name]);
   return headers;
+}
+
+OriginHeaders origin_headers_from(const Arguments& given) {
+  const std::string origin = given.text("origin");
+  if (PyCallable_Check(given["headers"].ptr()) == 0)
+    return {origin, headers_from(given["headers"]), getter_of(given, "fresh", headers_from)};
+  if (given.has("fresh"))
+    throw UsageError("OriginHeaders has two functions; give one that returns all headers");
+  return {origin, {}, getter_of(given, "headers", headers_from)};
 }
 
 S3Keys keys_from(nb::handle keys) {
@@ -130,11 +141,12 @@ IoOptions io_options_from(const Arguments& io) {
                     .gs = service_from(io.nested("gs")),
                     .hf = service_from(io.nested("hf")),
                     .cloud_metadata = io.get<bool>("cloud_metadata")};
-  for (const nb::handle entry : io["headers"]) {
-    const Arguments origin(entry);
-    options.headers.push_back(
-        {origin.text("origin"), headers_from(origin["headers"]), getter_of(origin, "fresh", headers_from)});
-  }
+  if (!nb::isinstance<nb::list>(io["headers"]))
+    throw nb::type_error("headers must be a list, such as [OriginHeaders('https://example.org', headers)]");
+  for (const nb::handle entry : io["headers"])
+    options.headers.push_back(origin_headers_from(Arguments(entry)));
+  if (!nb::isinstance<nb::dict>(io["schemes"]))
+    throw nb::type_error("schemes must be a dict, such as {'mine': function}");
   for (const nb::handle scheme : io["schemes"]) {
     const std::string name = text_of(scheme);
     options.schemes[lower_case(name)] = opener_from(io.nested("schemes").function(name.c_str()));

@@ -1,3 +1,4 @@
+import dataclasses
 import gzip
 import io
 import os
@@ -23,6 +24,27 @@ def test_headers_and_the_cache_apply_to_a_server(shards, serve, tmp_path):
     options = wds.IoOptions(headers=headers, cache=wds.CacheOptions(tmp_path))
     assert keys(run(remote, io=options)) == ALL
     assert len(list(tmp_path.glob("*-whole.*"))) == len(SIZES) and "'1'" not in repr(options)
+
+
+def test_a_function_may_give_all_headers(shards, serve):
+    url = serve(shards, lambda request: None if request.headers["A"] == "1" else 403)
+    options = wds.IoOptions(headers=[wds.OriginHeaders(url, lambda: {"A": "1"})])
+    assert keys(run(wds.dataset(url + "/part-{0..4}.tar"), io=options)) == ALL
+
+
+def test_a_function_in_any_option_works_or_is_called_a_mistake(shards):
+    inner = {"limits": wds.Limits, "cache": wds.CacheOptions, "s3": wds.S3Options, "hf": wds.TokenServiceOptions}
+    given = [{field.name: dict} for field in dataclasses.fields(wds.IoOptions)]
+    given += [{name: kind(**{one.name: dict})} for name, kind in inner.items() for one in dataclasses.fields(kind)]
+    given += [{"headers": [dict]}, {"headers": [wds.OriginHeaders(dict)]}]
+    working = []
+    for options in given:
+        try:
+            wds.Loader(wds.dataset(shards), io=wds.IoOptions(**options))
+            working += options
+        except (TypeError, wds.UsageError) as error:
+            assert "weak" not in str(error)
+    assert working == ["s3", "hf"]
 
 
 def test_object_stores_get_their_endpoints_and_credentials(shards, serve):
