@@ -1,6 +1,7 @@
 #include "format/tar_reader.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 
@@ -12,6 +13,18 @@ namespace wds {
 namespace {
 
 constexpr std::uint64_t trusted_size = std::uint64_t{64} << 20U;
+
+/// Whether these zeros can be a tar's end marker and the padding of its last block. Any number of records can
+/// make a block, but to accept them all would excuse any run of zeros.
+bool is_end_of_tar(std::uint64_t start, std::uint64_t end) {
+  constexpr std::uint64_t usual_block = 20;
+  constexpr std::array<std::uint64_t, 12> larger_blocks{32,  64,   100,  126,  128,  256,
+                                                        512, 1000, 1024, 2048, 4096, 8192};
+  const std::uint64_t records = (end - start) / tar_record;
+  return records < usual_block + 2 || std::ranges::any_of(larger_blocks, [&](std::uint64_t block) {
+           return records < block + 2 && end % (block * tar_record) == 0;
+         });
+}
 
 }  // namespace
 
@@ -61,6 +74,7 @@ bool TarReader::take_plain_headers() {
 
 void TarReader::open_archive() {
   archive_start_ = member_start_;
+  lent_ = {};
   archive_.reset(archive_read_new());
   archive_read_support_format_tar(archive_.get());
   archive_read_set_format_option(archive_.get(), "tar", "read_concatenated_archives", "1");
@@ -83,12 +97,14 @@ const TarReader::Member* TarReader::next_from_archive() {
   const ThreadLocale names(ThreadLocale::plain());
   if (!archive_) open_archive();
   if (entry_ != nullptr) check(archive_read_data_skip(archive_.get()));
-  member_start_ = parsed();
+  zeros_end_ = member_start_ = parsed();
+  follow_zeros();
   const int status = archive_read_next_header(archive_.get(), &entry_);
   if (status == ARCHIVE_EOF) return end();
   // The name still has its stored bytes when libarchive cannot convert it to the C locale.
   if (status != ARCHIVE_WARN || archive_message(archive_.get()).find("convert") == std::string::npos)
     check(status);
+  check_zeros(zeros_end_);
   describe_member();
   return &member_;
 }
@@ -119,9 +135,23 @@ const TarReader::Member* TarReader::end() {
   }
   // Skipping does not notice the end, so make sure that the last member was whole.
   if (!marked && (window_.until() || !input_.reaches(member_start_))) fail_cut_short();
+  if (marked && !window_.until()) check_zeros(parsed());
   ended_ = true;
   input_.confirm_whole();
   return nullptr;
+}
+
+void TarReader::follow_zeros() {
+  if (zeros_end_ < lent_start_ || zeros_end_ >= lent_start_ + lent_.size()) return;
+  zeros_end_ = lent_start_ + std::min(lent_.find_first_not_of('\0', zeros_end_ - lent_start_), lent_.size());
+}
+
+void TarReader::check_zeros(std::uint64_t end) const {
+  if (allow_missing_end_marker_ || is_end_of_tar(member_start_, end)) return;
+  fail(cat(
+      "the tar has ", end - member_start_,
+      " bytes of zeros in place of members, so it is damaged or its download is incomplete; fetch it again, "
+      "or if its writer pads it so, allow a missing end marker"));
 }
 
 Bytes TarReader::read() {
@@ -177,7 +207,9 @@ void TarReader::read_from_archive(std::span<std::byte> data, bool sparse) {
 la_ssize_t TarReader::on_read(archive* /*handle*/, void* self, const void** block) {
   auto& reader = *static_cast<TarReader*>(self);
   return reader.failure_.guard([&] {
-    const std::string_view bytes = reader.window_.peek(1);
+    const std::string_view bytes = reader.lent_ = reader.window_.peek(1);
+    reader.lent_start_ = reader.window_.offset();
+    reader.follow_zeros();
     reader.window_.skip(bytes.size());
     *block = bytes.data();
     return static_cast<la_ssize_t>(bytes.size());

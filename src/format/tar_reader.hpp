@@ -7,7 +7,8 @@
 
 namespace wds {
 
-/// Goes through the members of a tar. Any damage is a `DataError`; that includes a missing end marker.
+/// Goes through the members of a tar. Any damage is a `DataError`; that includes a missing end marker,
+/// and more zeros than an end marker and its padding explain.
 /// From the first header that is not plain, libarchive reads the rest.
 class TarReader {
  public:
@@ -51,6 +52,8 @@ class TarReader {
   Bytes read_growing();
   void read_from_archive(std::span<std::byte> data, bool sparse);
   const Member* end();
+  void follow_zeros();
+  void check_zeros(std::uint64_t end) const;
   void check(int status);
   [[noreturn]] void fail_cut_short() const;
   std::uint64_t parsed() const;
@@ -63,6 +66,9 @@ class TarReader {
   std::uint64_t first_ = 0;          // where reading started
   std::uint64_t plain_end_ = 0;      // where the last plain member ends
   std::uint64_t archive_start_ = 0;  // where libarchive took over
+  std::string_view lent_;            // the block that libarchive was given last
+  std::uint64_t lent_start_ = 0;
+  std::uint64_t zeros_end_ = 0;  // of the zeros from `member_start_` on, which libarchive passes in silence
   bool ended_ = false;
   CallbackFailure failure_;
   ArchiveReadHandle archive_{nullptr, archive_read_free};
