@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/field_names.hpp"
 #include "core/shared_library.hpp"
 #include "core/text.hpp"
 #include "exceptions.hpp"
@@ -192,6 +193,9 @@ std::vector<Decoder> decoders_from(nb::handle list) {
 void bind_codecs(nb::module_& module) {
   module.def("decode", decode_sample).def("decode_image", decode_image).def("collate", collate_samples);
   module.def("image_dimensions", image_dimensions).def("prepare_jpeg", prepare_jpeg);
+  module.def("field_spellings", [](nb::handle names) {
+    return to_str(join(with_other_spellings(field_alternatives({text_of(names)})), ";"));
+  });
 }
 
 }  // namespace wds::python

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/cancel.hpp"
+#include "core/field_names.hpp"
 #include "core/text.hpp"
 #include "exceptions.hpp"
 #include "pipeline/runtime/map_context.hpp"
@@ -149,8 +150,10 @@ Plan add_map_dict(const Plan& plan, const Arguments& arguments) {
   StageSpec spec =
       python_spec("map_dict", plan.unit, [functions, unit = plan.unit](Item& item, Random& random) {
         Fields& fields = fields_of(item, unit);
-        for (const auto& [name, function] : functions)
+        for (const auto& [written, function] : functions) {
+          const std::string name = stored_name(fields, written);
           fields.set(name, from_python(call(function.get(), random.bits(), to_python(fields[name]))));
+        }
       });
   spec.preserves.rows = true;
   spec.preserves.keys = true;

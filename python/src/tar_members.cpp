@@ -10,7 +10,6 @@
 #include "io/url.hpp"
 #include "plan.hpp"
 #include "wds/core/error.hpp"
-#include "wds/core/warning.hpp"
 
 namespace wds::python {
 namespace {
@@ -37,7 +36,7 @@ class ChunkReader {
     for (std::size_t files = 0, bytes = 0; files < most_files && bytes < most_bytes; ++files) {
       if (!advance()) return End::of_tar;
       const bool is_costly =
-          member_->kind == Kind::hard_link || (defers_large_files_ && member_->size > most_bytes);
+          member_->kind != Kind::file || (defers_large_files_ && member_->size > most_bytes);
       TarFile file{member_->name, is_costly ? std::nullopt : read_data()};
       bytes += member_->size;
       const std::scoped_lock lock(mutex_);
@@ -53,12 +52,13 @@ class ChunkReader {
     return std::exchange(files_, {});
   }
 
-  /// The data of the current file. Nothing for a hard link that cannot be followed.
+  /// The data of the current file. Nothing for a link that cannot be followed.
   std::optional<Bytes> read_data() {
     if (const std::uint64_t limit = opener_.options().limits.member_bytes; member_->size > limit)
       tar_.fail(cat(quote(member_->name), " is larger than the limit of ", limit, " bytes; split it"));
     if (member_->kind == Kind::file) return tar_.read();
-    if (!can_reopen(tar_.url()) || !opener_.options().schemes.empty()) return std::nullopt;
+    if (member_->kind == Kind::symbolic_link || !can_reopen(tar_.url()) || !opener_.options().schemes.empty())
+      return std::nullopt;
     if (!links_) links_ = std::make_unique<HardLinks>(opener_, tar_.url());
     return links_->read(member_->target, tar_.offset());
   }
@@ -72,9 +72,7 @@ class ChunkReader {
   bool advance() {
     member_ = nullptr;
     while (const TarReader::Member* next = tar_.next()) {
-      if (next->kind == Kind::symbolic_link && !std::exchange(warned_of_link_, true))
-        warn(shown(tar_.url()) + ": its symbolic links hold no data and are left out; pack with 'tar -h'");
-      if (next->kind != Kind::file && next->kind != Kind::hard_link) continue;
+      if (next->kind == Kind::other) continue;
       member_ = next;
       return true;
     }
@@ -86,7 +84,6 @@ class ChunkReader {
   bool defers_large_files_;
   const TarReader::Member* member_ = nullptr;
   std::unique_ptr<HardLinks> links_;
-  bool warned_of_link_ = false;
   std::mutex mutex_;
   std::vector<TarFile> files_;
 };

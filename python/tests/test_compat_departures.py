@@ -84,9 +84,10 @@ def test_nothing_in_a_shard_is_passed_over(tmp_path):
         list(dataset(tmp_path / "a.tgz"))
 
 
-def test_a_link_in_a_stream_costs_only_its_sample(monkeypatch):
+@pytest.mark.parametrize("kind", [tarfile.LNKTYPE, tarfile.SYMTYPE])
+def test_a_link_in_a_stream_costs_only_its_sample(monkeypatch, kind):
     link = tarfile.TarInfo("2.txt")
-    link.type, link.linkname = tarfile.LNKTYPE, "1.txt"
+    link.type, link.linkname = kind, "1.txt"
     data = tar_of([("1.txt", b"1"), ("2.cls", b"2"), link, ("3.txt", b"3")])
 
     class OwnThread(io.BytesIO):
@@ -95,10 +96,16 @@ def test_a_link_in_a_stream_costs_only_its_sample(monkeypatch):
             return super().read(size)
 
     monkeypatch.setitem(wds.gopen_schemes, "mine", lambda *arguments: OwnThread(data))
-    with pytest.raises(tarfile.ReadError, match="mine:a: the hard link '2.txt'.*hard-dereference"):
+    with pytest.raises(tarfile.ReadError, match="mine:a: the link '2.txt'.*hard-dereference"):
         list(dataset("mine:a"))
     assert numbers(dataset("mine:a", wds.ignore_and_continue)) == [1, 3]
     assert numbers(dataset("mine:a", select_files=lambda name: name != "2.txt")) == [1, 2, 3]
+
+
+def test_downloads_are_private(tmp_path):
+    (tmp_path / "a.tar").write_bytes(tar_of([("1.txt", b"1")]))
+    copy = pathlib.Path(wds.cache.FileCache(tmp_path / "cache").get_file(f"pipe:cat {tmp_path}/a.tar"))
+    assert [path.stat().st_mode & 0o777 for path in (copy, *copy.parents[:2])] == [0o600, 0o700, 0o700]
 
 
 def test_large_files_are_read_only_if_they_are_selected(tmp_path):
@@ -255,9 +262,10 @@ def test_a_tensor_that_only_pickle_can_load_is_not_skipped():
         list(wds.FluidWrapper([{"pth": file.getvalue()}]).decode(handler=wds.ignore_and_continue))
 
 
-def test_clipping_a_deep_image_is_warned_of(caplog):
-    wds.imagehandler("l8")(".depth.png", wds.writer.imageencoder(np.full((2, 2), 999, np.uint16)))
-    assert "'depth.png' has more than 8 bits" in caplog.text
+def test_a_deep_image_is_not_clipped():
+    with pytest.raises(ValueError, match=r"'depth\.png' has more than 8 bits.*handle_extension"):
+        wds.imagehandler("l8")(".depth.png", wds.writer.imageencoder(np.full((2, 2), 999, np.uint16)))
+    assert wds.imagehandler("l8")(".seg.png", wds.writer.imageencoder(np.full((2, 2), 99, np.uint16))).max() == 99
 
 
 @pytest.mark.parametrize(

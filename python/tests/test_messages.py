@@ -16,7 +16,7 @@ def test_no_message_in_the_sources_has_a_cpp_spelling():
     texts = [
         (path.name, token)
         for path in paths
-        if "torch" not in str(path.relative_to(ROOT))  # Python does not use the C++ support for libtorch.
+        if not re.search("torch|src/cli", str(path.relative_to(ROOT)))  # The Python package calls neither.
         for token in TOKEN.findall(path.read_text())
         if token.startswith('"')
     ]
@@ -29,4 +29,4 @@ def test_advice_on_values_and_batches_is_for_python(tmp_path):
     with pytest.raises(wds.DataError, match=r"with fields\(\)$"):
         run(samples.batched(2))
     with pytest.raises(wds.UsageError, match=r"; decode it first$"):
-        run(samples.bucketed(wds.by_shape("cls"), 2))
+        run(samples.packed("cls", 2))

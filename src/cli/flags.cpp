@@ -79,6 +79,7 @@ void SourceFlags::add_headers_to_io() {
 Pipeline<Sample> PipelineFlags::samples(const std::vector<std::string>& default_fields) const {
   DatasetOptions options = dataset;
   options.read.allow_missing_end_marker = source.allow_missing_end_marker;
+  options.read.warn_of_lone_links = true;
   Pipeline<Sample> pipeline = wds::dataset(source.shards(), options);
   if (global_shuffle) {
     pipeline = wds::global_shuffle(source.shards(), {options.remainder, options.read});

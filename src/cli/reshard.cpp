@@ -54,6 +54,10 @@ std::vector<SampleStore::Entry> copy_shard(const Shard& shard, const ReshardFlag
     std::optional<Sample> piece;
     try {
       piece = parser.next();
+      for (const UnnumberedSample& passed : parser.take_unnumbered()) {
+        if (passed.is_link && flags.on_error == OnError::fail) throw BadSample(passed.message);
+        warn("skipping a sample: " + passed.message);
+      }
     } catch (const UsageError&) {
       throw;
     } catch (const ResourceError&) {

@@ -73,6 +73,9 @@ Survey survey_shard(const Shard& shard, const CheckFlags& flags) {
     std::optional<Sample> sample;
     try {
       sample = parser.next();
+      for (const UnnumberedSample& passed : parser.take_unnumbered()) {
+        if (passed.is_link) survey.add("bad_sample", passed.message);
+      }
     } catch (const BadSample& error) {
       survey.add("bad_sample", error.what());
       continue;

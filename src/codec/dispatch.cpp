@@ -6,9 +6,10 @@
 #include "codec/formats.hpp"
 #include "codec/saved_tensor.hpp"
 #include "core/errors.hpp"
+#include "core/field_names.hpp"
+#include "core/text.hpp"
 #include "format/archive_writer.hpp"
 #include "format/decompress.hpp"
-#include "format/sample_parser.hpp"
 #include "wds/codec/decoder.hpp"
 #include "wds/codec/encoder.hpp"
 
@@ -50,13 +51,27 @@ std::string_view without_gz(std::string_view field) {
   return field.ends_with(".gz") ? field.substr(0, field.size() - 3) : field;
 }
 
+/// The first decoder for a field. One for "jpg" also takes "jpeg", unless the sample has both or another
+/// decoder tells them apart.
+const Decoder* decoder_for(const std::vector<Decoder>& decoders, std::string_view field,
+                           const Fields& sample) {
+  const Decoder* exact = handler_for(decoders, field);
+  if (decoders.empty() || exact == decoders.data()) return exact;
+  for (const std::string& spelling : other_spellings(field)) {
+    const Decoder* other = handler_for(decoders, spelling);
+    if (other == nullptr || sample.contains(spelling)) continue;
+    if (exact == nullptr || (other < exact && exact->applies_to(spelling))) return other;
+  }
+  return exact;
+}
+
 /// Returns the decoder that was used, if it was one of `decoders`.
 const Decoder* decode_field(Field& field, const std::vector<Decoder>& decoders, DecodeContext& context) {
   const std::string_view name = without_gz(field.name);
   if (name.size() < field.name.size()) {
     field.value = gunzip_whole(field.value.bytes(), context.limits.unpacked_bytes);
   }
-  const Decoder* given = handler_for(decoders, name);
+  const Decoder* given = decoder_for(decoders, name, *context.sample);
   if (given == nullptr) given = handler_for(decoders, field.name);
   if (given != nullptr) {
     field.value = given->decode(field.value.bytes(), context);
@@ -71,8 +86,10 @@ const Decoder* decode_field(Field& field, const std::vector<Decoder>& decoders, 
 
 void refuse_second_crop(const Sample& sample, const std::vector<Decoder>& decoders, const Decoder& unused) {
   for (const Field& field : sample.fields) {
-    const Decoder* first = handler_for(decoders, without_gz(field.name));
-    if (first == nullptr || first == &unused || !first->required || !unused.applies_to(field.name)) continue;
+    const Decoder* first = decoder_for(decoders, without_gz(field.name), sample.fields);
+    if (first == nullptr || first == &unused || !first->required) continue;
+    if (!unused.applies_to(field.name) && decoder_for({unused}, field.name, sample.fields) == nullptr)
+      continue;
     throw UsageError(cat("two decoders want the field ", quote(field.name),
                          ", which can be decoded once; for several crops of one picture, use multi_crop()"));
   }
@@ -162,7 +179,7 @@ void decode(Sample& sample, const std::vector<Decoder>& decoders, DecodeContext 
   const auto fields = std::ssize(sample.fields);
   const bool has_required = std::ranges::any_of(decoders, &Decoder::required);
   const auto is_required = [&](const std::string& name) {
-    const Decoder* given = has_required ? handler_for(decoders, without_gz(name)) : nullptr;
+    const Decoder* given = has_required ? decoder_for(decoders, without_gz(name), sample.fields) : nullptr;
     return given != nullptr && given->required;
   };
   for (const bool required : {true, false}) {

@@ -3,10 +3,29 @@
 #include <utf8.h>
 #include <xxhash.h>
 
+#include <algorithm>
+#include <clocale>
 #include <cstdlib>
+#include <cwctype>
 #include <system_error>
 
 namespace wds {
+namespace {
+
+/// Lowers the letters beyond ASCII, up to the first byte that is not UTF-8.
+void lower_other_letters(std::string& text) {
+  static locale_t unicode = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  if (unicode == nullptr) return;
+  const auto end = utf8::find_invalid(text.begin(), text.end());
+  for (auto at = text.begin(); at != end;) {
+    const auto start = at;
+    std::string lower;
+    utf8::append(::towlower_l(utf8::next(at, end), unicode), std::back_inserter(lower));
+    if (std::ssize(lower) == at - start) std::ranges::copy(lower, start);
+  }
+}
+
+}  // namespace
 
 std::string printable(std::string_view text) {
   std::string shown;
@@ -38,9 +57,12 @@ std::string quote(std::string_view text) {
 
 std::string lower_case(std::string_view text) {
   std::string lower(text);
+  unsigned bits = 0;
   for (char& c : lower) {
+    bits |= static_cast<unsigned char>(c);
     if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
   }
+  if (bits >= 0x80) lower_other_letters(lower);
   return lower;
 }
 

@@ -54,7 +54,9 @@ std::string printable(std::string_view text);
 /// `text` printable, shortened and in quotes.
 std::string quote(std::string_view text);
 
+/// Whatever the process's locale. Offsets stay valid: the few letters that would change in size are kept.
 std::string lower_case(std::string_view text);
+
 std::string_view trim(std::string_view text);
 std::string_view without_bom(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);

@@ -63,6 +63,20 @@ void warn_of_unread_indexes(const ShardList& list, const CatalogOptions& options
   for (const auto& [url, notes] : notes_beside(list, is_unread, once, stop)) warn_if_unfinished(url, notes);
 }
 
+void check_ranges(const ShardList& list) {
+  for (const Shard& shard : list) {
+    const std::uint64_t end = shard.end.value_or(shard.begin);
+    if (shard.begin > end) {
+      throw UsageError(cat(shown(shard.url), ": its range begins at ", shard.begin, " and ends at ", end,
+                           "; give an end that is not before the beginning"));
+    }
+    if (shard.count && end > *shard.count && !scan_failure_of(shard)) {
+      throw UsageError(cat(shown(shard.url), ": its range reaches to ", end, ", but it has ", *shard.count,
+                           " samples; correct the range"));
+    }
+  }
+}
+
 }  // namespace
 
 ShardList list_shards(const Shards& shards, const IoOptions& io, const std::stop_token& stop) {
@@ -111,6 +125,7 @@ ShardList catalog_shards(const Shards& shards, const CatalogOptions& options, co
     if (theirs.need == Need::counts) theirs.need = Need::names;  // the first set's counts serve
     add_companions(list, catalog_shards(other, theirs, io, stop));
   }
+  check_ranges(list);
   if (options.need == Need::names) return list;
 
   std::vector<Shard*> to_scan;
@@ -131,6 +146,7 @@ ShardList catalog_shards(const Shards& shards, const CatalogOptions& options, co
     to_scan.push_back(&shard);
   }
   count_local_shards(to_scan, options.read, options.tolerant, io, stop);
+  check_ranges(list);
   return list;
 }
 

@@ -5,8 +5,18 @@
 #include "core/cancel.hpp"
 #include "format/catalog.hpp"
 #include "io/url.hpp"
+#include "wds/core/warning.hpp"
 
 namespace wds {
+namespace {
+
+/// A damaged shard counts only its whole samples, so its range may reach past them.
+std::uint64_t samples_in_range(const Shard& shard) {
+  const std::uint64_t end = std::min(shard.end.value_or(UINT64_MAX), shard.count.value_or(0));
+  return end - std::min(end, shard.begin);
+}
+
+}  // namespace
 
 RandomAccess::OpenShard::OpenShard(const RandomAccess& access, std::size_t shard_number)
     : number(shard_number),
@@ -16,7 +26,7 @@ RandomAccess::OpenShard::OpenShard(const RandomAccess& access, std::size_t shard
 RandomAccess::RandomAccess(std::shared_ptr<const ShardList> shards, IndexedOptions options, bool tolerant)
     : shards_(std::move(shards)), options_(std::move(options)), tolerant_(tolerant) {
   std::uint64_t total = 0;
-  for (const Shard& shard : *shards_) ends_.push_back(total += shard.count.value_or(0));
+  for (const Shard& shard : *shards_) ends_.push_back(total += samples_in_range(shard));
 }
 
 RandomAccess::Lease RandomAccess::borrow(std::size_t number) {
@@ -38,19 +48,45 @@ void RandomAccess::give_back(Lease lease) {
   if (idle_.size() > options_.open_shards) lease.splice(lease.begin(), idle_, std::prev(idle_.end()));
 }
 
-Sample RandomAccess::at(std::uint64_t index, const std::stop_token& stop) {
+Sample RandomAccess::at(std::uint64_t index, std::vector<UnnumberedSample>& unnumbered,
+                        const std::stop_token& stop) {
   if (index >= size()) throw UsageError(cat("there is no sample ", index, " in a dataset of ", size()));
   const auto end = std::upper_bound(ends_.begin(), ends_.end(), index);
   Lease lease = borrow(static_cast<std::size_t>(end - ends_.begin()));
   std::optional<StopLink> link(std::in_place, stop, lease.front().stop);
   JoinedReader& reader = lease.front().reader;
-  Sample sample =
-      reader.read(index - (*end - reader.first().shard().count.value_or(0)), ShardReader::Access::random)
-          .value();
-  if (index + 1 == *end) reader.check_nothing_follows();
+  const Shard& shard = reader.first().shard();
+  const std::uint64_t in_shard = shard.begin + index - (*end - samples_in_range(shard));
+  Sample sample = reader.read(in_shard, ShardReader::Access::random).value();
+  if (in_shard + 1 == shard.count) reader.check_nothing_follows();
+  unnumbered = reader.first().take_unnumbered(true);
   link.reset();
   if (!lease.front().stop.stop_requested()) give_back(std::move(lease));
   return sample;
+}
+
+Sample RandomAccess::at(std::uint64_t index, const std::stop_token& stop) {
+  std::vector<UnnumberedSample> unnumbered;
+  Sample sample = at(index, unnumbered, stop);
+  if (!unnumbered.empty()) {
+    std::call_once(warned_, [&] {
+      warn("this sample and any others like it have no number: " + unnumbered[0].message);
+    });
+  }
+  return sample;
+}
+
+std::vector<UnnumberedSample> RandomAccess::unnumbered_if_empty(std::size_t shard_number,
+                                                                const std::stop_token& stop) {
+  const Shard& shard = (*shards_)[shard_number];
+  if (shard.count != 0 || scan_failure_of(shard)) return {};
+  Opener opener(options_.io, stop);
+  ShardReader reader(opener, shard, options_.read);
+  try {
+    reader.check_nothing_follows();
+  } catch (const IoError&) {  // A shard with no samples is not missed.
+  }
+  return reader.take_unnumbered(true);
 }
 
 // One thread loads the table, and the others wait for it in a way that they can be stopped.
@@ -66,7 +102,10 @@ void RandomAccess::load_keys(const std::stop_token& stop) {
     keys.reserve(size());
     Opener opener(options_.io, stop);
     for (const Shard& shard : *shards_) {
-      for (const std::uint64_t hash : OffsetTable(opener, shard).key_hashes()) {
+      const std::uint64_t count = samples_in_range(shard);
+      if (count == 0) continue;
+      const std::vector<std::uint64_t> hashes = OffsetTable(opener, shard).key_hashes();
+      for (const std::uint64_t hash : std::span(hashes).subspan(shard.begin, count)) {
         if (hash == 0)
           throw UsageError(shown(shard.sidecar->url) + ": holds no keys to look up; run 'wds index'");
         keys.emplace_back(hash, keys.size());

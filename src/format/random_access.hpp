@@ -20,9 +20,14 @@ class RandomAccess {
 
   std::uint64_t size() const { return ends_.empty() ? 0 : ends_.back(); }
 
-  /// These throw `Cancelled` once `stop` is set.
+  /// These throw `Cancelled` once `stop` is set. Each unnumbered sample comes with one of its neighbours, in
+  /// `unnumbered`. Without that argument, there is a warning of the first.
+  Sample at(std::uint64_t index, std::vector<UnnumberedSample>& unnumbered, const std::stop_token& stop);
   Sample at(std::uint64_t index, const std::stop_token& stop = {});
   std::optional<Sample> find(std::string_view key, const std::stop_token& stop = {});
+
+  /// The unnumbered samples of a shard that has no others.
+  std::vector<UnnumberedSample> unnumbered_if_empty(std::size_t shard_number, const std::stop_token& stop);
 
  private:
   struct OpenShard {
@@ -41,7 +46,8 @@ class RandomAccess {
   std::shared_ptr<const ShardList> shards_;
   IndexedOptions options_;
   bool tolerant_;
-  std::vector<std::uint64_t> ends_;  // the number of samples up to the end of each shard
+  std::vector<std::uint64_t> ends_;  // the number of samples up to the end of each shard's range
+  std::once_flag warned_;
 
   std::mutex idle_mutex_;
   Lease idle_;  // most recently used first

@@ -2,26 +2,26 @@
 
 #include <algorithm>
 
+#include "core/field_names.hpp"
 #include "io/file_source.hpp"
 #include "io/url.hpp"
-#include "wds/core/warning.hpp"
 
 namespace wds {
+namespace {
 
-std::vector<std::string> field_alternatives(const std::vector<std::string>& entries) {
-  std::vector<std::string> names;
-  for (const std::string& entry : entries) {
-    for (const std::string_view name : split(entry, ';')) names.push_back(lower_case(trim(name)));
-  }
-  return names;
+std::string fault_of_symbolic_link(const std::string& field) {
+  return cat("field ", quote(field),
+             " is a symbolic link, which holds no data; pack with 'tar --dereference', or skip such samples");
 }
+
+}  // namespace
 
 SampleParser::SampleParser(Opener& opener, const std::string& url, const ReadOptions& options,
                            bool name_unread)
     : opener_(opener),
       tar_(opener, url, options.allow_missing_end_marker),
       public_url_(redacted(url)),
-      wanted_(field_alternatives(options.fields)),
+      wanted_(with_other_spellings(field_alternatives(options.fields))),
       name_unread_(name_unread),
       rename_(options.rename) {
   if (!wanted_.empty()) tar_.input().expect_gaps();
@@ -31,9 +31,11 @@ void SampleParser::jump(std::uint64_t offset, std::optional<std::uint64_t> until
   tar_.jump(offset, until);
   started_ = false;
   refused_key_.reset();
+  links_ahead_.reset();
 }
 
-void SampleParser::advance() {
+// Symbolic links neither start nor end a sample, since the counts in stored indexes do not include them.
+void SampleParser::advance(std::string_view open_key) {
   using Kind = TarReader::Member::Kind;
   while ((member_ = tar_.next()) != nullptr) {
     if (member_->kind == Kind::other) continue;
@@ -42,38 +44,71 @@ void SampleParser::advance() {
     if (!name) continue;
     if (member_->kind != Kind::symbolic_link) {
       name_ = std::move(*name);
-      return;
+      break;
     }
-    if (!std::exchange(warned_of_link_, true)) {
-      warn(cat(
-          printable(public_url_), ": ", quote(member_->name),
-          " is a symbolic link, which holds no data, so it and any others are left out; pack with 'tar -h'"));
-    }
+    note_symbolic_link(*name, open_key);
   }
+  if (links_ahead_ && (member_ == nullptr || links_ahead_->key != name_.key)) pass_lone_links();
+}
+
+void SampleParser::note_symbolic_link(const MemberName& name, std::string_view open_key) {
+  if (name.key == open_key) {
+    if (wanted(name.field)) linked_field_ = name.field;
+    return;
+  }
+  if (links_ahead_ && links_ahead_->key != name.key) pass_lone_links();
+  if (!links_ahead_) links_ahead_ = {std::string(name.key), tar_.offset(), name.field};
+  if (wanted(name.field)) links_ahead_->field = name.field;
+}
+
+void SampleParser::pass_lone_links() {
+  const SymbolicLinks links = std::exchange(links_ahead_, std::nullopt).value();
+  const Sample sample{.key = links.key, .url = public_url_, .offset = links.offset};
+  unnumbered_.push_back({links.offset, true, cat(sample.place(), ": ", fault_of_symbolic_link(links.field))});
 }
 
 std::optional<Sample> SampleParser::next(bool with_data) {
-  if (!std::exchange(started_, true)) advance();
-  while (member_ != nullptr && refused_key_ == name_.key) advance();
+  if (!std::exchange(started_, true)) advance({});
+  while (member_ != nullptr && refused_key_ && *refused_key_ == name_.key) advance(*refused_key_);
   refused_key_.reset();
 
   while (member_ != nullptr) {
     Sample sample{.key = std::string(name_.key), .url = public_url_, .offset = tar_.offset()};
+    linked_field_.reset();
+    if (links_ahead_) {
+      sample.offset = links_ahead_->offset;
+      if (wanted(links_ahead_->field)) linked_field_ = links_ahead_->field;
+      links_ahead_.reset();
+    }
     std::uint64_t bytes = 0;
     bool marked_bad = false;
-    for (; member_ != nullptr && name_.key == sample.key; advance()) {
+    for (; member_ != nullptr && name_.key == sample.key; advance(sample.key)) {
       marked_bad = marked_bad || (name_.field == std::string_view("__bad__") && member_->size > 0);
       if (const std::string fault = add_member(sample, bytes, with_data); !fault.empty()) {
         refused_key_ = sample.key;
+        sample_offset_ = sample.offset;
         throw BadSample(cat(sample.place(), ": ", fault));
       }
     }
-    if (!marked_bad) return sample;
-    if (!std::exchange(warned_of_bad_, true)) {
-      warn(sample.place() + ": marked with a __bad__ field, so it and any others like it are left out");
+    if (marked_bad) {
+      unnumbered_.push_back({sample.offset, false, sample.place() + ": it is marked with a __bad__ field"});
+      continue;
     }
+    sample_offset_ = sample.offset;
+    if (linked_field_ && with_data)
+      throw BadSample(cat(sample.place(), ": ", fault_of_symbolic_link(*linked_field_)));
+    return sample;
   }
   return std::nullopt;
+}
+
+std::vector<UnnumberedSample> SampleParser::take_unnumbered(std::uint64_t before) {
+  std::ranges::sort(unnumbered_, {}, &UnnumberedSample::offset);
+  const auto end = std::ranges::lower_bound(unnumbered_, before, {}, &UnnumberedSample::offset);
+  std::vector<UnnumberedSample> taken(std::make_move_iterator(unnumbered_.begin()),
+                                      std::make_move_iterator(end));
+  unnumbered_.erase(unnumbered_.begin(), end);
+  return taken;
 }
 
 // Returns what is wrong with the member, if anything.

@@ -18,6 +18,13 @@ class BadSample : public DataError {
   using DataError::DataError;
 };
 
+/// A sample that has no number in its shard, so that counts and indexes pass it over.
+struct UnnumberedSample {
+  std::uint64_t offset = 0;
+  bool is_link = false;  ///< It consists of symbolic links. Otherwise it has a `__bad__` field.
+  std::string message;
+};
+
 /// Groups the members of a tar into samples. Streaming, counting and indexing all go through it.
 class SampleParser {
  public:
@@ -33,6 +40,13 @@ class SampleParser {
   /// Whether the sample just returned was the last.
   bool at_end() const { return started_ && member_ == nullptr; }
 
+  /// Where the latest sample that was returned or refused starts.
+  std::uint64_t sample_offset() const { return sample_offset_; }
+
+  /// Hands over the unnumbered samples that have been passed and start before that offset, in stored order.
+  std::vector<UnnumberedSample> take_unnumbered(std::uint64_t before = UINT64_MAX);
+  bool has_unnumbered() const { return !unnumbered_.empty(); }
+
   /// The first few names that `options.fields` has left out, for messages.
   const std::vector<std::string>& unread_fields() const { return unread_; }
 
@@ -42,7 +56,16 @@ class SampleParser {
   TarReader& tar() { return tar_; }
 
  private:
-  void advance();
+  /// The symbolic links with one key.
+  struct SymbolicLinks {
+    std::string key;
+    std::uint64_t offset = 0;
+    std::string field;  ///< One that is wanted, if there is any.
+  };
+
+  void advance(std::string_view open_key);
+  void note_symbolic_link(const MemberName& name, std::string_view open_key);
+  void pass_lone_links();
   std::string add_member(Sample& sample, std::uint64_t& bytes, bool with_data);
   bool wanted(const std::string& field) const;
 
@@ -60,11 +83,10 @@ class SampleParser {
   std::string renamed_;
   MemberName name_;
   std::optional<std::string> refused_key_;  // of a sample whose other members are yet to be passed
-  bool warned_of_link_ = false;
-  bool warned_of_bad_ = false;
+  std::uint64_t sample_offset_ = 0;
+  std::optional<std::string> linked_field_;   // a wanted field of the open sample that is a symbolic link
+  std::optional<SymbolicLinks> links_ahead_;  // since the last file, and not of the open sample
+  std::vector<UnnumberedSample> unnumbered_;
 };
-
-/// The field names in entries such as "jpg;png", in lower case.
-std::vector<std::string> field_alternatives(const std::vector<std::string>& entries);
 
 }  // namespace wds

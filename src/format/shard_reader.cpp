@@ -38,7 +38,7 @@ std::optional<Sample> ShardReader::read_extent(std::uint64_t index, Access acces
   const auto [start, end] = offsets().extent(index, access == Access::random);
   // A server is not told where a sparse read ends, so that one request serves samples that lie close.
   parser_.tar().input().keep_going(access == Access::sparse);
-  parser_.jump(start.offset, end);
+  parser_.jump(index == 0 ? 0 : start.offset, end);  // Unnumbered samples may come before the first.
   in_extent_ = true;
   next_ = index;
   jumped_hash_ = start.key_hash;
@@ -70,7 +70,9 @@ std::optional<Sample> ShardReader::parse_next(bool with_data) {
   std::optional<Sample> sample;
   try {
     sample = parser_.next(with_data);
+    if (sample) note_range_border(index);
   } catch (const BadSample&) {
+    note_range_border(index);
     throw;
   } catch (const DataError& error) {
     if (!hash) throw;
@@ -80,6 +82,25 @@ std::optional<Sample> ShardReader::parse_next(bool with_data) {
     fail_stale(cat("has another sample where sample ", index, " should be"));
   if (!sample && shard_.count) fail_stale(cat("ends after ", index, " samples, not ", *shard_.count));
   return sample;
+}
+
+void ShardReader::note_range_border(std::uint64_t index) {
+  if (index == shard_.begin && index > 0) range_start_ = parser_.sample_offset();
+  if (index == shard_.end) range_end_ = parser_.sample_offset();
+}
+
+void ShardReader::pass_end_of_range() try {
+  if (in_extent_ || next_ != shard_.end) return;
+  if (parser_.next(false)) note_range_border(next_);
+  ++next_;
+} catch (const DataError&) {  // Whoever reads the next range reports these faults.
+} catch (const IoError&) {
+}
+
+std::vector<UnnumberedSample> ShardReader::take_unnumbered(bool all) {
+  std::vector<UnnumberedSample> taken = parser_.take_unnumbered(all ? range_end_ : parser_.sample_offset());
+  std::erase_if(taken, [&](const UnnumberedSample& sample) { return sample.offset < range_start_; });
+  return taken;
 }
 
 void ShardReader::check_nothing_follows() {

@@ -33,6 +33,14 @@ class ShardReader {
   /// Throws if samples follow the last one that was counted, just after that one was read.
   void check_nothing_follows();
 
+  /// After the last sample of a range, passes the unnumbered ones that follow it, which no other range takes.
+  void pass_end_of_range();
+
+  /// Hands over the unnumbered samples of the shard's range that lie before the latest sample that was read,
+  /// or with `all` every one that has been passed.
+  std::vector<UnnumberedSample> take_unnumbered(bool all);
+  bool has_unnumbered() const { return parser_.has_unnumbered(); }
+
   /// Offers a shortcut for later reads.
   void remember(const Known& known) { known_ = known; }
 
@@ -53,6 +61,7 @@ class ShardReader {
   std::optional<Sample> read_extent(std::uint64_t index, Access access);
   void approach(std::uint64_t index);
   std::optional<Sample> parse_next(bool with_data);
+  void note_range_border(std::uint64_t index);
   void check_size(bool at_start);
 
   Opener& opener_;
@@ -64,6 +73,8 @@ class ShardReader {
   std::optional<std::uint64_t> jumped_hash_;  // what that sample's key must hash to, after a jump
   bool in_extent_ = false;                    // the parser was told to end after one sample
   bool size_checked_ = false;
+  std::uint64_t range_start_ = 0;  // the offsets of the samples `begin` and `end`, once they have been met
+  std::uint64_t range_end_ = UINT64_MAX;
 };
 
 /// What reading the headers of a whole shard finds.

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/errors.hpp"
+#include "core/field_names.hpp"
 #include "core/text.hpp"
 #include "image/augment/operations.hpp"
 #include "image/decode_views.hpp"
@@ -59,14 +60,14 @@ Array decode_view(const Bytes& bytes, const ChooseView& choose, const ResizeOpti
 void crop_others(const std::vector<std::string>& names, const ChooseView& choose,
                  const ResizeOptions& options, DecodeContext& context) {
   for (const std::string& name : names) {
-    const Value* value = context.sample != nullptr ? context.sample->find(name) : nullptr;
-    if (value == nullptr || value->kind() != Value::Kind::bytes) {
+    const Field* field = context.sample != nullptr ? find_alternative(*context.sample, name) : nullptr;
+    if (field == nullptr || field->value.kind() != Value::Kind::bytes) {
       throw DataError(cat("there is no undecoded field ", quote(name),
                           " to crop along with it; name one of: ",
                           context.sample != nullptr ? printable(join(context.sample->names())) : ""));
     }
     try {
-      context.further.set(name, decode_view(value->bytes(), choose, options, context));
+      context.further.set(field->name, decode_view(field->value.bytes(), choose, options, context));
     } catch (const std::exception&) {
       rethrow_at("with the field " + quote(name));
     }

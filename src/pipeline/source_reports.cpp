@@ -22,7 +22,7 @@ std::uint64_t samples_in(const Node& branch) {
   for (const auto& source : branch.facts.sources) {
     for (const Shard& shard : *source->list) {
       if (!shard.count) return 0;
-      total += *shard.count;
+      total += shard.end.value_or(*shard.count) - shard.begin;
     }
   }
   return total;

@@ -71,16 +71,14 @@ TEST_CASE("long and non-ASCII names keep their bytes, from every writer and in e
 
 TEST_CASE("links, holes, old tars and joined tars read correctly") {
   const TempFolder folder;
-  Warnings warnings;
   shell(folder,
-        "printf same > a.txt; ln a.txt b.txt; ln -s a.txt b.cls; ln a.txt c.txt; truncate -s 100000 d.bin; "
+        "printf same > a.txt; ln a.txt b.txt; ln a.txt c.txt; truncate -s 100000 d.bin; "
         "printf end >> d.bin;"
-        "tar -cSf one.tar a.txt b.cls b.txt c.txt d.bin; printf old > e.txt; tar --format=v7 -cf two.tar "
+        "tar -cSf one.tar a.txt b.txt c.txt d.bin; printf old > e.txt; tar --format=v7 -cf two.tar "
         "e.txt; cat one.tar two.tar > x.tar");
   CHECK(spelled_out_every_way(folder) == Keys{"a: txt=same", "b: txt=same", "c: txt=same",
                                               "d: bin=" + std::string(100'000, '\0') + "end", "e: txt=old"});
   CHECK(spelled_out(folder / "two.tar") == Keys{"e: txt=old"});
-  CHECK(warnings.text() == Mentions("'b.cls' is a symbolic link"));
   CHECK(IndexedDataset(folder / "x.tar").at(2)["txt"].bytes().view() == "same");
 }
 
@@ -143,6 +141,38 @@ TEST_CASE("a missing end marker is accepted only on request, and a cut member ne
   CHECK(spelled_out(folder / "x.tar", lenient) == Keys{"a: cls=1"});
   CHECK(error_of([&] { spelled_out(folder.write("x.tar", tar.substr(0, 51'200)), lenient); }) ==
         Mentions("truncated"));
+}
+
+TEST_CASE("zeros that a tar's blocking does not explain are damage, at its end or between members") {
+  const TempFolder folder;
+  const std::string whole = numbered_tar("k", 60);  // Each sample takes 2048 bytes.
+  const std::size_t start = GENERATE(0U, 10 * 2048U, 10 * 2048U + 1024, 10 * 2048U + 1540);
+  const std::size_t end = GENERATE_COPY(std::size_t{50} * 2048, whole.size());
+  folder.write("x.tar", std::string(whole).replace(start, end - start, end - start, '\0'));
+  shell(folder, "gzip -k x.tar");
+  for (const char* name : {"x.tar", "x.tar.gz"}) {
+    const Reading reading = read_until_error(dataset(folder / name));
+    CAPTURE(start, end, name);
+    CHECK(reading.error == Mentions(name, "zeros", "fetch it again"));
+    CHECK(reading.keys.size() <= start / 2048);
+  }
+  CHECK(samples_of(folder / "x.tar", {.allow_missing_end_marker = true}).size() >= start / 2048);
+}
+
+TEST_CASE("the padding of large blocks is no damage, also between joined tars") {
+  const TempFolder folder;
+  folder.write("a.txt", "1");
+  folder.write("b.txt", noise(9216, 1));  // By default, its end marker takes a further block.
+  const int factor = GENERATE(1, 20, 126, 2048);
+  shell(folder, cat("for f in a b; do tar -b", factor, " -cf - $f.txt; done > x.tar"));
+  CHECK(spelled_out_every_way(folder).size() == 2);
+}
+
+TEST_CASE("field names are lowered beyond ASCII, and keys are not") {
+  const TempFolder folder;
+  folder.write("x.tar", tar_of({{"É.ÉTÉ.Txt", "1"}, {"É.Ж", "2"}, {"É.A\xc9", "3"}}));
+  CHECK(spelled_out(folder / "x.tar") == Keys{"É: été.txt=1 ж=2 a\xc9=3"});
+  CHECK(spelled_out(folder / "x.tar", {.fields = {"ÉtÉ.TXT"}}) == Keys{"É: été.txt=1"});
 }
 
 TEST_CASE("what is not a tar is called by its name") {

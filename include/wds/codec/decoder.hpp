@@ -62,6 +62,7 @@ Decoder tensors();
 
 /// A decoder of the user's own, for fields with one of the extensions in a list such as "wav;flac".
 /// An extension matches whole dotted parts: "png" and "seg.png" both match the field "seg.png".
+/// One for "jpg" also takes "jpeg", unless the sample has both or another decoder names only that.
 Decoder decoder(std::string_view extensions, std::function<Value(const Bytes&)> decode);
 
 /// Decodes each field that is still bytes: with the first of `decoders` that applies, else by the default

@@ -28,7 +28,7 @@ class IndexedDataset {
  public:
   explicit IndexedDataset(const Shards& shards, const IndexedOptions& options = {});
 
-  /// The number of samples.
+  /// The number of samples. Of a `Shard` with a range, only those in the range count.
   std::uint64_t size() const;
 
   /// The sample at that place in stored order, undecoded. Throws `UsageError` past the end.

@@ -84,12 +84,16 @@ class Shards {
 
 /// How the members of a tar become samples.
 struct ReadOptions {
-  /// If any are named, only these fields are read, and the others cost no memory. "jpg;png" names two.
+  /// If any are named, only these fields are read, and the others cost no memory. "jpg;png" names two,
+  /// and "jpg" also stands for "jpeg".
   std::vector<std::string> fields{};
   /// Changes each member's name before grouping. An empty name leaves the member out.
   std::function<std::string(std::string_view name)> rename{};
-  /// Accepts a tar that just stops after a member, which cannot be told from one that was cut there.
+  /// Accepts a tar that just stops after a member, or that has long runs of zeros between or after its
+  /// members. Neither can be told from a download that was not finished.
   bool allow_missing_end_marker = false;
+  /// Only warns of a sample that consists of symbolic links, as befits a listing of a shard.
+  bool warn_of_lone_links = false;
 };
 
 }  // namespace wds

@@ -109,10 +109,13 @@ class TarFiles:
             if file["data"] is None:
                 file["data"] = reader.read_deferred()
             if file["data"] is None:
-                advice = "read the shard from a file, or pack it with 'tar --hard-dereference'"
-                place = _core.redacted(self._url)
-                self._ask_handler(ReadError(f"{place}: the hard link {file['fname']!r} cannot be followed; {advice}"))
-                file |= {"fname": f"{base_plus_ext(file['fname'])[0]}.__bad__", "data": b"1"}  # This drops its sample.
+                key, _ = base_plus_ext(file["fname"])
+                if key is None:
+                    continue
+                cause = f"the link {file['fname']!r} is symbolic, or is a hard link in a stream, so it has no data"
+                advice = "pack the shard with 'tar --dereference --hard-dereference'"
+                self._ask_handler(ReadError(f"{_core.redacted(self._url)}: {cause}; {advice}"))
+                file |= {"fname": f"{key}.__bad__", "data": b"1"}  # This drops its sample.
             self._held.append(file)
 
     def _is_chosen(self, file: Member) -> bool:

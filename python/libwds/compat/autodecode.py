@@ -4,7 +4,6 @@ import functools
 import gzip
 import io
 import json
-import logging
 import os
 import pickle
 import random
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .. import _codecs, _core
-from .._errors import ResourceError, UsageError
+from .._errors import DataError, ResourceError, UsageError
 from .._native import Binder
 from .._options import Limits
 from . import tenbin, utils
@@ -142,7 +141,8 @@ class ImageHandler:
         kind, element, mode = imagespecs[self.imagespec]
         stored = Image.open(io.BytesIO(data))
         if stored.mode[0] in "IF" and np.asarray(stored).max() > 255:
-            _warn_of_clipping(key)
+            advice = "decode it with handle_extension, before the image spec"
+            raise DataError(f"the field {key[1:]!r} has more than 8 bits, which an image spec would clip; {advice}")
         picture = stored.convert(mode.upper())
         if kind == "pil":
             return picture
@@ -152,13 +152,6 @@ class ImageHandler:
         import torch
 
         return torch.from_numpy((pixels if mode == "l" else pixels.transpose(2, 0, 1)).copy())
-
-
-@functools.cache
-def _warn_of_clipping(key: str) -> None:
-    logging.getLogger("libwds").warning(
-        "the field %r has more than 8 bits, and image specs clip it at 255; decode it with handle_extension", key[1:]
-    )
 
 
 def imagehandler(imagespec: str, extensions: Iterable[str] = IMAGE_EXTENSIONS) -> ImageHandler:
@@ -172,7 +165,7 @@ class _NativeCrop:
     def __init__(self, crop: _codecs.Decoder) -> None:
         if "field" not in crop.arguments:
             raise TypeError(f"of libwds's decoders, this takes only the crops of libwds.image, not {crop!r}")
-        self._names = tuple(f".{name.strip().lower()}" for name in crop.arguments["field"].split(";"))
+        self._names = tuple(f".{name}" for name in _core.field_spellings(crop.arguments["field"]).split(";"))
         self._options = Binder()({"decoders": [crop], "limits": Limits()})
 
     def __call__(self, key: str, data: bytes) -> Any:

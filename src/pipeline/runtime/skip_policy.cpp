@@ -39,6 +39,11 @@ void accept_loss(const LossReport& report, const LoaderOptions& options, SkipCou
     ++skipped.samples_in_shards;
     return;
   }
+  if (report.failure.stage == marked_as_bad) {
+    ++skipped.samples;
+    ++skipped.by_stage[marked_as_bad];
+    return;
+  }
   const std::exception_ptr error =
       report.failure.error
           ? report.failure.error
@@ -52,9 +57,11 @@ void accept_loss(const LossReport& report, const LoaderOptions& options, SkipCou
   if (options.error_handler && options.error_handler(fault) == OnError::fail) std::rethrow_exception(error);
 
   std::uint64_t& count = fault.loses_shard ? skipped.shards : skipped.samples;
-  if (count >= (fault.loses_shard ? options.skip_budget.shards : options.skip_budget.samples)) {
+  const bool has_marked = !fault.loses_shard && skipped.by_stage.contains(marked_as_bad);
+  const std::uint64_t spent = count - (has_marked ? skipped.by_stage.at(marked_as_bad) : 0);
+  if (spent >= (fault.loses_shard ? options.skip_budget.shards : options.skip_budget.samples)) {
     throw DataError(cat(
-        "the budget of ", count, " skipped ", fault.loses_shard ? "shards" : "samples",
+        "the budget of ", spent, " skipped ", fault.loses_shard ? "shards" : "samples",
         " in one epoch is spent; mend the data or raise the skip budget. The next error: ", fault.message));
   }
   ++count;

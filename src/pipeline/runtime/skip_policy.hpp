@@ -5,6 +5,9 @@
 
 namespace wds::detail {
 
+/// The stage that samples with a `__bad__` field are counted under. They are no errors, and spend no budget.
+inline constexpr const char* marked_as_bad = "__bad__";
+
 inline bool may_skip(const LoaderOptions& options) {
   return options.on_error == OnError::skip || options.error_handler;
 }

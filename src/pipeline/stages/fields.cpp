@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "core/errors.hpp"
+#include "core/field_names.hpp"
 #include "format/sample_parser.hpp"
 #include "io/url.hpp"
 #include "pipeline/runtime/map_context.hpp"
@@ -38,13 +39,31 @@ std::string advice_on_missing(const Sample& sample, const std::vector<std::strin
          "'wds reshard'";
 }
 
-void keep_fields(Sample& sample, const std::vector<std::vector<std::string>>& choices,
-                 const LoaderOptions& options) {
+/// One entry such as "jpg;png".
+struct FieldChoice {
+  std::vector<std::string> written;
+  std::vector<std::string> accepted;  ///< Those, and then their other spellings that no entry names.
+};
+
+std::vector<FieldChoice> choices_of(const std::vector<std::string>& entries) {
+  const std::vector<std::string> all = field_alternatives(entries);
+  std::vector<FieldChoice> choices;
+  for (const std::string& entry : entries) {
+    const std::vector<std::string> written = field_alternatives({entry});
+    FieldChoice& choice = choices.emplace_back(FieldChoice{written, written});
+    for (const std::string& name : with_other_spellings(written)) {
+      if (std::ranges::count(all, name) == 0) choice.accepted.push_back(name);
+    }
+  }
+  return choices;
+}
+
+void keep_fields(Sample& sample, const std::vector<FieldChoice>& choices, const LoaderOptions& options) {
   Fields kept;
-  for (const std::vector<std::string>& names : choices) {
-    const auto present = std::find_if(names.begin(), names.end(),
+  for (const auto& [names, accepted] : choices) {
+    const auto present = std::find_if(accepted.begin(), accepted.end(),
                                       [&](const std::string& name) { return sample.fields.contains(name); });
-    if (present == names.end()) {
+    if (present == accepted.end()) {
       throw DataError(cat(sample.place(), ": the field ", quote(join(names, ";")),
                           " is missing; it has: ", printable(join(sample.fields.names())), "; ",
                           advice_on_missing(sample, names, options)));
@@ -58,10 +77,7 @@ void keep_fields(Sample& sample, const std::vector<std::vector<std::string>>& ch
 
 Step fields_step(std::vector<std::string> fields) {
   if (fields.empty()) throw UsageError("fields() with no names would keep nothing; name the fields to keep");
-  std::vector<std::vector<std::string>> choices;
-  choices.reserve(fields.size());
-  for (const std::string& entry : fields) choices.push_back(field_alternatives({entry}));
-  auto work = [choices = std::move(choices)](Item& item, MapContext& context) {
+  auto work = [choices = choices_of(fields)](Item& item, MapContext& context) {
     keep_fields(item.as<Sample>(), choices, context.options);
   };
   std::string description = cat("fields(", printable(join(fields)), ")");

@@ -7,6 +7,7 @@
 #include "pipeline/runtime/shard_items.hpp"
 #include "pipeline/runtime/skip_policy.hpp"
 #include "pipeline/runtime/stage_log.hpp"
+#include "pipeline/runtime/unnumbered.hpp"
 #include "wds/pipeline/sources.hpp"
 
 namespace wds {
@@ -16,7 +17,8 @@ namespace {
 class GlobalShuffleCursor final : public Cursor {
  public:
   GlobalShuffleCursor(const Node& node, const Scope& scope, const GlobalShuffleOptions& options)
-      : shards_(shards_in(node, scope)),
+      : node_(node),
+        shards_(shards_in(node, scope)),
         scope_(scope),
         log_(node, scope),
         samples_(
@@ -35,15 +37,17 @@ class GlobalShuffleCursor final : public Cursor {
     if (!std::exchange(has_started_, true) && scope_.stream == 0) report_damaged_shards();
     if (position() == share_.real + share_.padding) return std::nullopt;
     Item item{.seed = Random::key(scope_.key, position())};
+    std::vector<UnnumberedSample> unnumbered;
     try {
       const std::uint64_t number =
           permute((share_.first + position()) % samples_.size(), samples_.size(), order_);
-      item.put(samples_.at(number, scope_.stop));
+      item.put(samples_.at(number, unnumbered, scope_.stop));
       if (position() >= share_.real) mark_padding(item, Unit::sample);
     } catch (const std::exception&) {
       item.put(Failure{current_error_at("in global_shuffle"), "global_shuffle"});
       item.status = Item::Status::failed;
     }
+    if (position() < share_.real) report_unnumbered(node_, scope_, shards_->size() + position(), unnumbered);
     return item;
   }
 
@@ -55,14 +59,16 @@ class GlobalShuffleCursor final : public Cursor {
  private:
   static constexpr std::size_t open_shards_in_all = 128;
 
-  /// The samples after the damage that a scan met were never counted, so no read would report them.
+  /// No read would report what follows the damage that a scan met, or what a shard with no samples holds.
   void report_damaged_shards() {
     for (std::size_t i = 0; i < shards_->size(); ++i) {
       if (const std::exception_ptr error = scan_failure_of((*shards_)[i]))
         log_.record_loss(i, {Loss::Kind::shard}, {error});
+      report_unnumbered(node_, scope_, i, samples_.unnumbered_if_empty(i, scope_.stop));
     }
   }
 
+  const Node& node_;
   std::shared_ptr<const ShardList> shards_;
   Scope scope_;
   StageLog log_;

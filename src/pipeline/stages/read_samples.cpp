@@ -2,11 +2,13 @@
 #include <chrono>
 
 #include "core/errors.hpp"
+#include "core/field_names.hpp"
 #include "format/joined_reader.hpp"
 #include "io/url.hpp"
 #include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/skip_policy.hpp"
 #include "pipeline/runtime/stage_log.hpp"
+#include "pipeline/runtime/unnumbered.hpp"
 
 namespace wds::detail {
 namespace {
@@ -147,6 +149,10 @@ class ReadCursor final : public Stage {
     } catch (const std::exception&) {
       shard_error = current_error_at(shown(open.shard().url));
     }
+    if (open.reader && open.reader->first().has_unnumbered()) {
+      const auto unnumbered = open.reader->first().take_unnumbered(!item.value && !error);
+      if (!open.shard().padding) report_unnumbered(node, scope, open.number, unnumbered);
+    }
     if (shard_error) lose_rest(open, shard_error);
     if (item.value) {
       note_sample(open, item.as<Sample>(), at, access);
@@ -166,7 +172,11 @@ class ReadCursor final : public Stage {
   /// Puts the sample into `item`, unless the shard ends before it.
   void read_sample(OpenShard& open, Access access, bool with_data, Item& item) {
     if (open.end && open.index >= *open.end) {
-      if (open.end == open.shard().count) reader_of(open).check_nothing_follows();
+      if (open.end == open.shard().count) {
+        reader_of(open).check_nothing_follows();
+      } else if (open.reader) {
+        open.reader->first().pass_end_of_range();
+      }
       return;
     }
     using Reading = ShardReader::Access;
@@ -223,7 +233,7 @@ class ReadCursor final : public Stage {
   /// Warns of a name in `ReadOptions::fields` that none of the first samples has.
   void check_field_names(const Sample& sample, const ShardReader& reader) {
     std::erase_if(unmatched_, [&](const std::vector<std::string>& names) {
-      return std::ranges::any_of(names,
+      return std::ranges::any_of(with_other_spellings(names),
                                  [&](const std::string& name) { return sample.fields.contains(name); });
     });
     if (unmatched_.empty() || (++samples_checked_ < 100 && !reader.at_end()) || scope.is_probe()) return;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/field_names.hpp"
 #include "core/text.hpp"
 #include "pipeline/runtime/map_context.hpp"
 #include "wds/core/error.hpp"
@@ -12,10 +13,8 @@ namespace wds::detail {
 namespace {
 
 const Value& first_present(const Fields& fields, const std::string& names) {
-  for (const std::string_view name : split(names, ';')) {
-    if (const Value* value = fields.find(trim(name))) return *value;
-  }
-  return fields[names];  // throws, with the names that exist
+  const Field* found = find_alternative(fields, names);
+  return found != nullptr ? found->value : fields[names];  // That throws, with the names that exist.
 }
 
 Value list_of(const std::vector<std::string>& texts) { return Value::List(texts.begin(), texts.end()); }
@@ -55,6 +54,7 @@ Step rename_step(Unit unit, std::vector<Rename> renames) {
     const Fields before = fields;  // so that two names can be swapped
     for (const Rename& rename : renames) {
       for (const std::string_view name : split(rename.from, ';')) fields.erase(trim(name));
+      fields.erase(stored_name(before, rename.from));
     }
     for (const Rename& rename : renames) {
       if (fields.contains(rename.to))
@@ -67,7 +67,10 @@ Step rename_step(Unit unit, std::vector<Rename> renames) {
 
 Step map_dict_step(Unit unit, std::vector<FieldMap> maps) {
   return fields_map_step("map_dict", unit, [maps = std::move(maps)](Fields& fields) {
-    for (const FieldMap& map : maps) fields.set(map.field, map.function(fields[map.field]));
+    for (const FieldMap& map : maps) {
+      const std::string name = stored_name(fields, map.field);
+      fields.set(name, map.function(fields[name]));
+    }
   });
 }
 

@@ -1,0 +1,63 @@
+#include "core/field_names.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/text.hpp"
+
+namespace wds {
+
+std::vector<std::string> field_alternatives(const std::vector<std::string>& entries) {
+  std::vector<std::string> names;
+  for (const std::string& entry : entries) {
+    for (const std::string_view name : split(entry, ';')) names.push_back(lower_case(trim(name)));
+  }
+  return names;
+}
+
+std::vector<std::string> other_spellings(std::string_view name) {
+  using Spellings = std::array<std::string_view, 4>;
+  static constexpr std::array<Spellings, 4> formats{
+      {{"jpg", "jpeg", "jpe", "jfif"}, {"tif", "tiff"}, {"aif", "aiff"}, {"mpg", "mpeg"}}};
+  const std::size_t start = name.rfind('.') + 1;
+  const std::string_view extension = name.substr(start);
+  std::vector<std::string> others;
+  for (const Spellings& spellings : formats) {
+    if (extension.empty() || std::ranges::find(spellings, extension) == spellings.end()) continue;
+    for (const std::string_view spelling : spellings) {
+      if (!spelling.empty() && spelling != extension) others.push_back(cat(name.substr(0, start), spelling));
+    }
+  }
+  return others;
+}
+
+std::vector<std::string> with_other_spellings(std::vector<std::string> names) {
+  for (std::size_t i = 0, written = names.size(); i < written; ++i) {
+    for (std::string& other : other_spellings(names[i])) {
+      if (std::ranges::find(names, other) == names.end()) names.push_back(std::move(other));
+    }
+  }
+  return names;
+}
+
+const Field* find_alternative(const Fields& fields, std::string_view names) {
+  const auto find = [&](std::string_view name) {
+    const auto found = std::ranges::find(fields, name, &Field::name);
+    return found == fields.end() ? nullptr : &*found;
+  };
+  if (const Field* field = find(names)) return field;
+  for (const std::string_view name : split(names, ';')) {
+    if (const Field* field = find(trim(name))) return field;
+  }
+  for (const std::string& name : with_other_spellings(field_alternatives({std::string(names)}))) {
+    if (const Field* field = find(name)) return field;
+  }
+  return nullptr;
+}
+
+std::string stored_name(const Fields& fields, std::string_view names) {
+  const Field* found = find_alternative(fields, names);
+  return std::string(found != nullptr ? found->name : names);
+}
+
+}  // namespace wds

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "wds/core/value.hpp"
+
+/// How the names that a user writes find the fields of a sample.
+namespace wds {
+
+/// The field names in entries such as "jpg;png", in lower case.
+std::vector<std::string> field_alternatives(const std::vector<std::string>& entries);
+
+/// The names that differ from this one only in how the extension of the same format is spelled: for
+/// "left.jpg", "left.jpeg" and others.
+std::vector<std::string> other_spellings(std::string_view name);
+
+/// The names, followed by their other spellings.
+std::vector<std::string> with_other_spellings(std::vector<std::string> names);
+
+/// The first field that a list such as "jpg;png" names: as written, or else in lower case or another
+/// spelling. Null if there is none.
+const Field* find_alternative(const Fields& fields, std::string_view names);
+
+/// That field's name, or else `names` itself, so that a look-up fails with the names that exist.
+std::string stored_name(const Fields& fields, std::string_view names);
+
+}  // namespace wds
