@@ -29,4 +29,4 @@ def test_advice_on_values_and_batches_is_for_python(tmp_path):
     with pytest.raises(wds.DataError, match=r"with fields\(\)$"):
         run(samples.batched(2))
     with pytest.raises(wds.UsageError, match=r"; decode it first$"):
-        run(samples.packed("cls", 2))
+        run(samples.batched_by_tokens("cls", 9))

@@ -41,7 +41,11 @@ class DeepSearch {
   void enter(const std::string& folder) {
     std::error_code failure;
     const fs::path real = fs::canonical(folder + ".", failure);
-    if (std::ranges::count(above_, real) > 0) return;
+    const auto lies_inside = [&](const fs::path& above) {
+      return (above / "").string().starts_with((real / "").string());
+    };
+    if (failure) fail_to_list(folder);
+    if (std::ranges::any_of(above_, lies_inside)) return;  // A link has led back up.
     above_.push_back(real);
     for (const fs::directory_entry& entry : fs::directory_iterator(real, failure)) {
       const std::string name = entry.path().filename();
