@@ -28,5 +28,5 @@ def test_advice_on_values_and_batches_is_for_python(tmp_path):
     samples = wds.dataset(shard_of(tmp_path, {"cls": 1}, {"cls": 2, "txt": "a"}))
     with pytest.raises(wds.DataError, match=r"with fields\(\)$"):
         run(samples.batched(2))
-    with pytest.raises(wds.UsageError, match=r"; decode it first$"):
-        run(samples.batched_by_tokens("cls", 9))
+    with pytest.raises(wds.UsageError, match=r"not an integer; convert it"):
+        shard_of(tmp_path, {"cls": "a"})

@@ -215,6 +215,6 @@ def test_a_symbolic_link_fails_all_but_a_listing(tmp_path):
     subprocess.run(["tar", "cf", "a.tar", "0.txt", "1.txt"], cwd=tmp_path, check=True)
     with pytest.raises(wds.DataError, match="sample '1': field 'txt' is a symbolic link"):
         run(wds.dataset(tmp_path / "a.tar"))
-    for command, status in {"ls a.tar": 0, "check a.tar": 1, "reshard a.tar -o out/%d.tar": 1}.items():
+    for command, status in {"ls a.tar": 0, "check a.tar": 1, "reshard a.tar out/%d.tar": 1}.items():
         done = subprocess.run([TOOL, *command.split()], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == status and "symbolic link" in done.stdout + done.stderr
