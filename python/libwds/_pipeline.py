@@ -22,8 +22,8 @@ class Pipeline:
     Each method returns a longer pipeline. Nothing is read until a `Loader` runs it.
 
     Samples and batches are dicts, with the entries "__key__", "__url__" and "__mask__" beside their fields. The mask
-    is false for padding, which only evens out the ranks, and which batches leave out. A function that has a parameter `rng` gets a NumPy generator
-    of its own for each item, so that a resumed run repeats its random numbers.
+    is false for padding, which only evens out the ranks, and which batches leave out. A function that has a
+    parameter `rng` gets a NumPy generator of its own for each item, so that a resumed run repeats its random numbers.
     """
 
     def __init__(

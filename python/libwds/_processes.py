@@ -115,7 +115,7 @@ class Processes:
         return _CHANNELS_PER_PROCESS * self._count if self._functions else 0
 
     def start(self, end_calls: Callable[[], None]) -> None:
-        """Starts the processes, or replaces them. In that case it first has `end_calls` end all calls to the old ones."""
+        """Starts the processes. If it must replace them, `end_calls` first ends all calls to the old ones."""
         functions = b"".join(map(_pickled, self._functions))
         if self._pool and self._pool.digest != hashlib.sha256(functions).digest():
             self.stop()

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/cancel.hpp"
+#include "core/field_names.hpp"
 #include "core/text.hpp"
 #include "exceptions.hpp"
 #include "objects.hpp"
@@ -137,7 +138,8 @@ Plan add_map_dict(const Plan& plan, const Arguments& arguments) {
       python_spec("map_dict", plan.unit, [functions, unit = plan.unit](Item& item, Random& random) {
         Fields& fields = fields_of(item, unit);
         Random own = random;
-        for (const auto& [name, function] : functions) {
+        for (const auto& [written, function] : functions) {
+          const std::string name = stored_name(fields, written);
           Random next = own;
           own.bits();  // Each function has a seed of its own, whether or not it takes it.
           fields.set(name, from_python(function(next, to_python(fields[name]))));
