@@ -142,7 +142,8 @@ struct PrepareOptions {
 Bytes prepare_jpeg(const Bytes& file, const PrepareOptions& options, const Limits& limits = {});
 
 /// Writes HW, HW1, HW3 and HW4 arrays, uint8 or float from 0 to 1, in the format of the field's extension.
-/// A PNG keeps all bits of uint16. Give it to a writer as `{.encoders = image::encoders()}`.
+/// A PNG also takes uint16. Values that do not fit are a `UsageError`. Give it to a writer as `{.encoders =
+/// image::encoders()}`.
 std::vector<Encoder> encoders(int jpeg_quality = 100);
 
 }  // namespace wds::image

@@ -86,7 +86,9 @@ json json_from(nb::handle object, std::uint64_t depth = 0) {
   } else if (nb::isinstance<nb::dict>(object)) {
     for (const auto& [key, value] : nb::borrow<nb::dict>(object)) {
       const json name = json_from(key, depth + 1);
-      result[name.is_string() ? name.get<std::string>() : name.dump()] = json_from(value, depth + 1);
+      const std::string text = name.is_string() ? name.get<std::string>() : name.dump();
+      if (!result.emplace(text, json_from(value, depth + 1)).second)
+        throw UsageError(cat("two keys of a dict would both be stored as ", quote(text), "; rename one"));
     }
   } else if (nb::hasattr(object, "tolist")) {
     return json_from(object.attr("tolist")(), depth + 1);

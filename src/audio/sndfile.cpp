@@ -1,5 +1,7 @@
 #include <sndfile.h>
 
+#include <algorithm>
+#include <cmath>
 #include <memory>
 
 #include "audio/sound.hpp"
@@ -71,6 +73,10 @@ Bytes encode_sound(const Value& value, int format) {
   if (waveform.dtype() != DType::float32 || waveform.shape().size() != 2) {
     throw UsageError(cat("a waveform must be float32[channels, frames], not ", waveform.describe()));
   }
+  const std::span<const float> levels = waveform.values<float>();
+  const auto loud = std::ranges::find_if(levels, [](float level) { return !(std::abs(level) <= 1); });
+  if ((format & SF_FORMAT_SUBMASK) != SF_FORMAT_FLOAT && loud != levels.end())
+    throw UsageError(cat("flac holds sound from -1 to 1, and would clip ", *loud, "; scale it, or use wav"));
   const std::int64_t channels = waveform.shape()[0];
   const std::int64_t frames = waveform.shape()[1];
   const Array interleaved = gather(DType::float32, {frames, channels}, {1, frames}, waveform.bytes().view());
