@@ -41,6 +41,16 @@ def test_dicts_and_lists_of_tensors_are_read_without_torch(protocol):
     assert {name: ours[name] for name in plain} == plain and ours["7"] == [[3, 4], torch.ones(1)]
 
 
+def test_a_file_without_checksums_is_read_and_a_wrong_checksum_is_refused():
+    torch.serialization.set_crc32_options(False)
+    try:
+        assert torch.equal(decoded("pth", saved(GRID)), GRID)
+    finally:
+        torch.serialization.set_crc32_options(True)
+    with pytest.raises(wds.DataError, match="CRC"):
+        decoded("pth", saved(GRID).replace(GRID.numpy().tobytes(), (GRID + 1).numpy().tobytes()))
+
+
 def test_other_pickles_are_refused_and_not_run(tmp_path):
     class Trap:
         def __reduce__(self):

@@ -6,17 +6,22 @@
 #include "wds/core/error.hpp"
 
 namespace wds {
+namespace {
 
-Fields unzip(const Bytes& bytes, const Limits& limits) {
+struct NoChecksum : std::exception {};
+
+Fields unzip_checking(const Bytes& bytes, const Limits& limits, bool checks_sums) {
   // Zip names are marked as UTF-8, and libarchive gives none that the locale cannot hold.
   const ThreadLocale names(ThreadLocale::utf8());
   const ArchiveReadHandle zip(archive_read_new(), archive_read_free);
   const auto check = [&](la_ssize_t status) {
+    if (status < ARCHIVE_OK && archive_message(zip.get()).ends_with(" should be 0x0")) throw NoChecksum();
     if (status < ARCHIVE_OK)
       throw DataError(cat("not a whole zip archive (", archive_message(zip.get()), "); save it again"));
     return static_cast<std::size_t>(status);
   };
   archive_read_support_format_zip_seekable(zip.get());
+  if (!checks_sums) archive_read_set_format_option(zip.get(), "zip", "ignorecrc32", "1");
   check(archive_read_open_memory(zip.get(), bytes.data(), bytes.size()));
 
   Fields files;
@@ -37,6 +42,15 @@ Fields unzip(const Bytes& bytes, const Limits& limits) {
     files.set(name != nullptr ? name : "", content);
   }
   return files;
+}
+
+}  // namespace
+
+// `torch.save` can leave the checksums at zero, and libarchive shows them only in its message.
+Fields unzip(const Bytes& bytes, const Limits& limits) try {
+  return unzip_checking(bytes, limits, true);
+} catch (const NoChecksum&) {
+  return unzip_checking(bytes, limits, false);
 }
 
 Value decode_npz(const Bytes& bytes, const Limits& limits) {
