@@ -47,6 +47,7 @@ class Shards:
         self._listed: list[Shard] = []
         self._index: str | None = None
         self._sidecars = True
+        self._unfinished = False
         self._joined: list[Shards] = []
         if isinstance(shards, Shards):
             vars(self).update(vars(shards))
@@ -64,6 +65,10 @@ class Shards:
     def without_sidecars(self) -> Self:
         """The same shards, ignoring the indexes and sidecars beside them."""
         return self._changed(_sidecars=False)
+
+    def allow_unfinished(self) -> Self:
+        """The same shards, even if their writer is still running or was interrupted, so that some may be missing."""
+        return self._changed(_unfinished=True)
 
     def joined_with(self, other: "AnyShards") -> Self:
         """The same shards, with the further fields that `other` holds.
@@ -89,6 +94,7 @@ class Shards:
         text = names[0] if len(names) == 1 else f"[{', '.join(names)}]"
         calls = f".with_index({_core.redacted(self._index)!r})" if self._index else ""
         calls += "" if self._sidecars else ".without_sidecars()"
+        calls += ".allow_unfinished()" if self._unfinished else ""
         calls += "".join(f".joined_with({other!r})" for other in self._joined)
         return f"Shards({text}){calls}" if calls else text
 

@@ -10,6 +10,7 @@ from typing import Any, Generic, Literal, Self, TypeVar
 import numpy as np
 
 from . import _core, _exit
+from ._errors import UsageError
 from ._native import Binder
 from ._options import IoOptions, Path
 from ._shards import Shard
@@ -34,6 +35,7 @@ def _prepared(field: str, value: Any, jpeg_quality: int) -> Any:
         format = pillow.registered_extensions().get(f".{extension}", "JPEG" if extension in ("img", "image") else None)
         if format is None:
             return np.asarray(value)
+        _require_room(field, value, format)
         # Pillow saves it, since only Pillow knows what its palette or its colour space means.
         if format == "JPEG" and value.mode not in ("L", "RGB") or value.mode in ("CMYK", "YCbCr"):
             value = value.convert("RGB")
@@ -41,11 +43,41 @@ def _prepared(field: str, value: Any, jpeg_quality: int) -> Any:
         options: dict[str, dict[str, Any]] = {"JPEG": {"quality": jpeg_quality}, "WEBP": {"lossless": True}}
         value.save(file, format, **options.get(format, {}))
         return file.getvalue()
+    if (masked := sys.modules.get("numpy.ma")) and masked.is_masked(value) and extension not in ("json", "jsn"):
+        raise UsageError(f"field {field!r}: the array's mask would be lost; pass array.filled(...), or a second field")
+    if extension in ("mp", "msg", "msgpack", "cbor"):
+        _require_text_keys(field, value)
     if extension == "npy":
         return value if hasattr(value, "__dlpack__") else np.asarray(value)
     if extension in ("json", "jsn") and not isinstance(value, bytes | bytearray | memoryview):
         return _without_arrays(value)
     return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
+def _require_room(field: str, image: Any, format: str) -> None:
+    """Refuses a PIL image of which Pillow would cut off the high values or the transparency."""
+    if image.mode[0] in "IF" and format != "TIFF":
+        values = np.asarray(image)
+        holds_16_bits = format in ("PNG", "PPM", "JPEG2000") and image.mode != "F"
+        if (values != values.astype(np.uint16 if holds_16_bits else np.uint8)).any():
+            raise UsageError(
+                f"field {field!r}: {format} cannot hold this image's values, from {values.min()} to {values.max()}; "
+                "scale them, or use tiff or npy"
+            )
+    has_alpha = image.mode[-1] in "Aa" or "transparency" in image.info
+    if has_alpha and format in ("JPEG", "BMP", "PPM") and np.asarray(image.convert("RGBA"))[..., 3].min() < 255:
+        raise UsageError(f"field {field!r}: {format} cannot hold transparency; use png, or call convert('RGB') first")
+
+
+def _require_text_keys(field: str, value: Any) -> None:
+    """Refuses keys that would come back as texts, which only JSON's users expect."""
+    if isinstance(value, dict):
+        if odd := [key for key in value if not isinstance(key, str)]:
+            raise UsageError(f"field {field!r}: the key {odd[0]!r} would be stored as a text; convert it with str()")
+        value = list(value.values())
+    for part in value if isinstance(value, list | tuple) else ():
+        if isinstance(part, dict | list | tuple):
+            _require_text_keys(field, part)
 
 
 def _without_arrays(value: Any) -> Any:
@@ -102,19 +134,25 @@ class _Writer(Generic[Native]):
         elif self._open:
             self.close()
 
+    def _abandon(self) -> None:
+        """Keeps the samples, but leaves the dataset unfinished, since only `close` says that all are there."""
+        self._open = False
+        self._native.abandon()
+
     def __del__(self) -> None:
         if self._open and self._process == os.getpid():
-            self.close()
+            self._abandon()
 
     def _close_at_exit(self) -> None:
         if self._open and self._process == os.getpid():
-            self.discard() if _exit.has_crashed() else self.close()
+            self.discard() if _exit.has_crashed() else self._abandon()
 
 
 class TarWriter(_Writer[_core.TarWriter]):
     """Writes one shard. Equal samples give equal bytes, and the shard gets its name only when it is whole.
 
-    Use it in a `with` statement, which discards the shard if an exception ends it.
+    Use it in a `with` statement, which discards the shard if an exception ends it. If it is never closed, the
+    index is marked as unfinished, and readers refuse it.
 
     Args:
         url: A path, or an `s3://` or `pipe:` URL.
@@ -158,13 +196,16 @@ class TarWriter(_Writer[_core.TarWriter]):
 class ShardWriter(_Writer[_core.ShardWriter]):
     """Writes a series of shards. It starts a new one whenever the next sample would not fit.
 
-    Until it is closed, the index marks the series as unfinished, and readers warn of that.
+    Until it is closed, the index marks the series as unfinished, and readers refuse it.
 
     Args:
         pattern: The shards' name, with one number in it, such as "train-%06d.tar".
         max_samples: The most samples in a shard.
         max_bytes: The most bytes in a shard before compression. Only a shard of one sample can be larger.
-        first_shard: The number of the first shard. Writers that share a pattern need ranges that do not overlap.
+        first_shard: The number of the first shard, by default 0. Writers that share a pattern need ranges that do
+            not overlap.
+        overwrite: Replaces the old series, of which the rest is removed at `close`. With a `first_shard`, only what
+            an earlier writer with the same `first_shard` wrote is removed.
         on_shard: Called with each `Shard` once it is whole.
 
     The other options are those of `TarWriter`.
@@ -176,7 +217,7 @@ class ShardWriter(_Writer[_core.ShardWriter]):
         *,
         max_samples: int = 100_000,
         max_bytes: int = 3_000_000_000,
-        first_shard: int = 0,
+        first_shard: int | None = None,
         on_shard: Callable[[Shard], object] | None = None,
         compression: Compression | None = None,
         encoders: Encoders | None = None,
@@ -202,6 +243,10 @@ class ShardWriter(_Writer[_core.ShardWriter]):
         """Finishes the current shard, and marks the series as finished. A later `write` starts the next shard."""
         self._open = False
         self._native.close()
+        self._report()
+
+    def _abandon(self) -> None:
+        super()._abandon()
         self._report()
 
     def _report(self) -> None:

@@ -81,6 +81,7 @@ Shards shards_from(const Arguments& shards) {
   Shards result = listed.empty() ? Shards(shards.texts("specs")) : Shards(std::move(listed));
   if (shards.has("index")) result = result.with_index(shards.text("index"));
   if (!shards.get<bool>("sidecars")) result = result.without_sidecars();
+  if (shards.get<bool>("unfinished")) result = result.allow_unfinished();
   for (const nb::handle other : shards["joined"]) result = result.joined_with(shards_from(Arguments(other)));
   return result;
 }

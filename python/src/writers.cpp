@@ -58,7 +58,7 @@ class SharedWriter {
       const Unlocked unlocked;
       stop_.request_stop();
       try {
-        writer_->discard();
+        if (writer_) writer_->discard();
       } catch (...) {  // The index could not be completed, but it already says that the series is unfinished.
       }
     } else {  // The unfinished file is the parent's, so a forked child must not remove it.
@@ -67,17 +67,27 @@ class SharedWriter {
   }
 
   void write(const nb::dict& sample) {
-    run([this, stored = storable_sample(sample)] { writer_->write(stored); });
+    use([stored = storable_sample(sample)](Writer& writer) { writer.write(stored); });
   }
 
   void discard() {
-    run([this] { writer_->discard(); });
+    run([this] {
+      if (writer_) writer_->discard();
+    });
+  }
+
+  /// Ends a writer that was never closed, as its destructor does.
+  void abandon() {
+    run([this] { writer_.reset(); });
   }
 
   /// Calls `action(writer)`.
   template <class Action>
   void use(Action action) {
-    run([&] { action(*writer_); });
+    run([&] {
+      if (!writer_) throw UsageError("the writer was ended when the program began to exit; close it earlier");
+      action(*writer_);
+    });
   }
 
  private:
@@ -104,7 +114,7 @@ struct Series : SharedWriter<ShardWriter> {
       : SharedWriter(
             given.text("pattern"),
             ShardWriterOptions{given.get<std::uint64_t>("max_samples"), given.get<std::uint64_t>("max_bytes"),
-                               given.get<std::uint64_t>("first_shard"),
+                               given.optional<std::uint64_t>("first_shard"),
                                [list](const Shard& shard) { with_python([&] { list->push_back(shard); }); },
                                write_options_from(given)}),
         finished(list) {}
@@ -129,6 +139,7 @@ void bind_writers(nb::module_& module) {
            })
       .def("write", &Single::write)
       .def("discard", &Single::discard)
+      .def("abandon", &Single::abandon)
       .def("close",
            [](Single& self) {
              Shard shard;
@@ -149,6 +160,7 @@ void bind_writers(nb::module_& module) {
            })
       .def("write", [](Series& self, const nb::dict& sample) { self.write(sample); })
       .def("discard", [](Series& self) { self.discard(); })
+      .def("abandon", [](Series& self) { self.abandon(); })
       .def("close", [](Series& self) { self.use([](ShardWriter& writer) { writer.close(); }); })
       .def("take_finished", &Series::take_finished);
   module.def(

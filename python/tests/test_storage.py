@@ -145,10 +145,11 @@ def test_a_series_reports_its_shards_and_an_exception_discards_the_unfinished_on
         raise ZeroDivisionError
     assert [shard.count for shard in reported] == [40, 40] and reported == writer.shards
     assert sorted(path.name for path in tmp_path.glob("*.tar*")) == ["0.tar.gz", "1.tar.gz"]
-    assert keys(run(wds.dataset(tmp_path))) == ALL[:80] and gzip.decompress((tmp_path / "0.tar.gz").read_bytes())
+    assert keys(run(wds.dataset(wds.Shards(tmp_path).allow_unfinished()))) == ALL[:80]
+    assert gzip.decompress((tmp_path / "0.tar.gz").read_bytes())
 
 
-def test_a_writer_refuses_a_bad_sample_and_finishes_when_it_is_dropped(tmp_path):
+def test_a_writer_refuses_a_bad_sample_and_keeps_the_others_when_it_is_dropped(tmp_path):
     writer = wds.TarWriter(f"pipe:cat > {tmp_path}/a.tar")
     for sample, message in [({"cls": 1}, "no key"), ({"__key__": "0", "json": object()}, "field 'json'.*object")]:
         with pytest.raises(wds.UsageError, match=message):
@@ -159,11 +160,18 @@ def test_a_writer_refuses_a_bad_sample_and_finishes_when_it_is_dropped(tmp_path)
     assert keys(run(wds.dataset(tmp_path))) == [1]
 
 
-@pytest.mark.parametrize(("ending", "written"), [("", 1), ("os.fork() and os.wait()", 1), ("1 / 0", 0)])
-def test_a_writer_that_is_open_at_the_exit_is_finished_unless_the_program_failed(tmp_path, ending, written):
-    code = f"import os; writer = wds.ShardWriter(sys.argv[1]); writer.write(dict(__key__='1', cls=1)); {ending}"
-    errors = start_python(code, tmp_path / "%d.tar").communicate()[1]
-    assert len(list(tmp_path.glob("*.tar*"))) == written and errors.count("Traceback") == 1 - written
+@pytest.mark.parametrize("writer", ["ShardWriter(sys.argv[1] + '/%d.tar')", "TarWriter(sys.argv[1] + '/0.tar')"])
+@pytest.mark.parametrize("ending", ["sys.exit(1)", "del writer", "os.fork() and os.wait()", "1 / 0"])
+def test_a_writer_that_is_never_closed_leaves_no_finished_dataset(tmp_path, writer, ending):
+    code = f"import os; writer = wds.{writer}; writer.write(dict(__key__='1', cls=1)); {ending}"
+    errors = start_python(code, tmp_path).communicate()[1]
+    if ending == "1 / 0":
+        assert errors.count("Traceback") == 1 and not list(tmp_path.iterdir())
+        return
+    assert "Traceback" not in errors and errors.count("never closed") == 1
+    with pytest.raises(wds.DataError, match="never closed"):
+        run(wds.dataset(tmp_path))
+    assert keys(run(wds.dataset(wds.Shards(tmp_path).allow_unfinished()))) == [1]
 
 
 def test_the_command_draws_a_sheet_and_ends_quietly_in_a_pipe(photos, tmp_path):

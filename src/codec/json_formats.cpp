@@ -24,11 +24,17 @@ class TreeBuilder final : public Json::json_sax_t {
 
   Json take() { return std::move(root_); }
 
+  bool may_round_integers = true;
+
   bool null() override { return add(next_null_ < nulls_.size() ? nulls_[next_null_++] : Json()); }
   bool boolean(bool value) override { return add(value); }
   bool number_integer(number_integer_t value) override { return add(value); }
   bool number_unsigned(number_unsigned_t value) override { return add(value); }
-  bool number_float(number_float_t value, const string_t& /*text*/) override { return add(value); }
+  bool number_float(number_float_t value, const string_t& text) override {
+    if (!may_round_integers && text.find_first_not_of("-0123456789") == std::string::npos)
+      throw DataError(cat("the integer ", quote(text), " does not fit into 64 bits; put it in quotes"));
+    return add(value);
+  }
   bool string(string_t& value) override { return add(std::move(value)); }
   bool binary(binary_t& value) override { return add(std::move(value)); }
   bool start_object(std::size_t /*size*/) override { return open(Json::object()); }
@@ -186,9 +192,7 @@ void write_json(const Json& json, std::string& text) {
   }
 }
 
-}  // namespace
-
-Value decode_json(const Bytes& bytes, const Limits& limits) {
+Value parse_json_text(const Bytes& bytes, const Limits& limits, bool may_round_integers) {
   std::string_view text = bytes.view();
   std::string rewritten;
   std::vector<Json> nulls;
@@ -198,8 +202,17 @@ Value decode_json(const Bytes& bytes, const Limits& limits) {
   if (text.find("\\ud") != std::string_view::npos || text.find("\\uD") != std::string_view::npos)
     text = rewritten = without_lone_surrogates(std::string(text));
   TreeBuilder builder("JSON", limits, std::move(nulls));
+  builder.may_round_integers = may_round_integers;
   Json::sax_parse(text, &builder);
   return builder.take();
+}
+
+}  // namespace
+
+Value decode_json(const Bytes& bytes, const Limits& limits) { return parse_json_text(bytes, limits, true); }
+
+Value decode_json_exactly(const Bytes& bytes, const Limits& limits) {
+  return parse_json_text(bytes, limits, false);
 }
 
 std::string encode_json(const Value& value) {

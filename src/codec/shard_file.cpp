@@ -126,7 +126,7 @@ void ShardFile::add(const Sample& encoded) {
                          " twice in a row, since the two would read back as one; use distinct keys"));
   }
   last_key_ = encoded.key;
-  starts_.push_back({tar_.offset(), hash_of(encoded.key)});
+  starts_.push_back({tar_.offset(), hash_of_key(encoded.key)});
   for (const Field& field : encoded.fields)
     tar_.add(cat(encoded.key, ".", field.name), field.value.bytes().view());
 }

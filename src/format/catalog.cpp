@@ -49,18 +49,17 @@ void number_namesakes(ShardList& list) {
   }
 }
 
-/// An index that gives counts is warned of when it is read. These are the others that a writer of ours may
-/// have made.
-void warn_of_unread_indexes(const ShardList& list, const CatalogOptions& options, const IoOptions& io,
-                            const std::stop_token& stop) {
-  if (options.need != Need::names && !options.read.rename) return;
+/// The notes of the indexes that a writer of ours may have made, and that are not read for their counts.
+NotesByIndex notes_of_unread_indexes(const ShardList& list, const CatalogOptions& options,
+                                     const IoOptions& io, const std::stop_token& stop) {
+  if (options.need != Need::names && !options.read.rename) return {};
   const auto is_unread = [&](const Shard& shard) {
     const bool is_own_s3 = scheme_of(shard.url) == "s3" && !io.schemes.contains("s3");
     return !shard.count && (is_own_s3 || (options.read.rename && local_path(shard.url)));
   };
   IoOptions once = io;
   once.retries = 0;  // A server that is down should delay only the shards themselves.
-  for (const auto& [url, notes] : notes_beside(list, is_unread, once, stop)) warn_if_unfinished(url, notes);
+  return notes_beside(list, is_unread, once, stop);
 }
 
 }  // namespace
@@ -73,7 +72,7 @@ ShardList list_shards(const Shards& shards, const IoOptions& io, const std::stop
     for (std::string& url : expand_spec(spec, opener)) {
       const std::string name = has_siblings(url) ? lower_case(file_name(url)) : "";
       if (name.ends_with(".json")) {
-        warn_if_unfinished(url, parse_index(opener, url, opener.read_whole(url), list));
+        require_finished(shards, {{url, parse_index(opener, url, opener.read_whole(url), list)}});
       } else if (is_list_file(name)) {
         parse_list_file(opener, url, opener.read_whole(url), list);
       } else if (name.ends_with(".yaml") || name.ends_with(".yml")) {
@@ -97,14 +96,15 @@ std::string public_url_of(const Shard& shard) {
 ShardList catalog_shards(const Shards& shards, const CatalogOptions& options, const IoOptions& io,
                          const std::stop_token& stop) {
   ShardList list = list_shards(shards, io, stop);
-  if (shards.uses_sidecars()) warn_of_unread_indexes(list, options, io, stop);
+  if (shards.uses_sidecars()) require_finished(shards, notes_of_unread_indexes(list, options, io, stop));
   if (options.read.rename) {  // renaming may regroup the members that the sidecars counted
     for (Shard& shard : list) {
       if (shard.sidecar) shard = {.url = shard.url, .ties = shard.ties};
     }
   } else {
-    if (!shards.index().empty()) apply_index(list, shards.index(), io, stop);
-    if (shards.uses_sidecars()) apply_sidecars(list, options.need != Need::names, io, stop);
+    if (!shards.index().empty()) require_finished(shards, apply_index(list, shards.index(), io, stop));
+    if (shards.uses_sidecars())
+      require_finished(shards, apply_sidecars(list, options.need != Need::names, io, stop));
   }
   for (const Shards& other : shards.joined()) {
     CatalogOptions theirs = options;

@@ -50,7 +50,7 @@ SampleStarts parse_dali_index(std::string_view text, const std::string& place) {
             end, (static_cast<std::uint64_t>(offset) + static_cast<std::uint64_t>(size) + 511) / 512 * 512);
       }
       if (const auto name = named ? parse_member_name(words[3]) : std::nullopt)
-        starts.back().key_hash = hash_of(name->key);
+        starts.back().key_hash = hash_of_key(name->key);
     }
     starts.push_back({.offset = end});
   }

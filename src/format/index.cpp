@@ -6,7 +6,9 @@
 
 #include "core/parallel.hpp"
 #include "format/catalog.hpp"
+#include "format/series_index.hpp"
 #include "format/shard_reader.hpp"
+#include "format/sidecars.hpp"
 #include "io/url.hpp"
 #include "wds/core/warning.hpp"
 
@@ -18,6 +20,11 @@ std::vector<WrittenIndex> write_index(const Shards& shards, const IndexOptions& 
                      ": an index is known by its ending; give it a name that ends in .json");
   }
   const ShardList list = list_shards(shards, options.io);
+  // An index beside the shards keeps its mark, but one elsewhere would pass them off as finished.
+  if (!options.output.empty() && shards.uses_sidecars()) {
+    const auto may_be_ours = [](const Shard& shard) { return SeriesIndex::is_kept_for(shard.url); };
+    require_finished(shards, notes_beside(list, may_be_ours, options.io));
+  }
   const auto index_of = [&](const Shard& shard) -> std::filesystem::path {
     if (!has_siblings(shard.url))
       throw UsageError(shown(shard.url) + ": an index cannot list a command or a stream; name the files");
@@ -56,6 +63,7 @@ std::vector<WrittenIndex> write_index(const Shards& shards, const IndexOptions& 
       warn(printable(path.string()) + ": could not be read, and is replaced");
       IndexWriter(path).commit(own, false);
     }
+    IndexWriter(path).remove_leftovers(own);
   }
   return written;
 }

@@ -25,9 +25,14 @@ struct IndexNotes {
   /// For each series that is being written or was interrupted: its first shard's name, and what identifies
   /// the run.
   std::map<std::string, std::string> unfinished;
+  /// For each writer that was given a `first_shard`: that shard's name, and how many shards are the writer's.
+  std::map<std::string, std::uint64_t> series;
   /// The fields that `wds pack` knew only some samples to have.
   std::set<std::string> optional_fields;
 };
+
+/// Notes by the URL of their index.
+using NotesByIndex = std::map<std::string, IndexNotes>;
 
 /// Appends the shards that a wids index, ours included, lists. `url` is where `text` came from.
 IndexNotes parse_index(Opener& opener, const std::string& url, std::string_view text, ShardList& shards);
@@ -35,8 +40,8 @@ IndexNotes parse_index(Opener& opener, const std::string& url, std::string_view 
 /// What is wrong with the dataset of an index that has these notes, or an empty text.
 std::string describe_unfinished(const std::string& url, const IndexNotes& notes);
 
-/// Warns of that, if there is anything.
-void warn_if_unfinished(const std::string& url, const IndexNotes& notes);
+/// Throws a `DataError` if one of the indexes is marked as unfinished, unless `shards` allows that.
+void require_finished(const Shards& shards, const NotesByIndex& indexes);
 
 struct IndexContent {
   ShardList shards;
@@ -62,6 +67,13 @@ class IndexWriter {
 
   /// Removes the temporary files that killed writers of these entries, or of the index, have left.
   void remove_leftovers(const std::vector<Shard>& entries) const;
+
+  /// Removes the offsets, whole or not, that neither the index nor `entries` names. It does nothing while a
+  /// series other than `own` is unfinished, since that may be about to name them.
+  void remove_unnamed_offsets(const std::vector<Shard>& entries, const std::string& own) const;
+
+  /// Removes the entry of a shard, if there is one, and the index too if nothing is then left in it.
+  void unlist(const std::string& shard_url) const;
 
  private:
   using Listed = std::vector<std::pair<std::string, Shard>>;

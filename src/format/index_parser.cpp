@@ -4,7 +4,6 @@
 #include "format/list_file.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
-#include "wds/core/warning.hpp"
 
 namespace wds {
 namespace {
@@ -48,6 +47,8 @@ class IndexEvents final : public nlohmann::json::json_sax_t {
       shards_.back().count = value;
     } else if (in() == In::shard && key_ == "filesize") {
       shards_.back().bytes = value;
+    } else if (in() == In::series) {
+      notes.series[key_] = value;
     } else if (in() == In::top && (key_ == "wids_version" || key_ == "wds_index_version")) {
       if (value != 1)
         throw DataError(cat(place_, ": ", key_, " is ", value, ", and this release reads 1; upgrade libwds"));
@@ -89,6 +90,7 @@ class IndexEvents final : public nlohmann::json::json_sax_t {
     if (in() == In::shard_list) shards_.emplace_back();
     if (in() == In::datasets) part_ = {.first = shards_.size()};
     if (in() == In::top && key_ == "wds_unfinished") return enter(In::unfinished);
+    if (in() == In::top && key_ == "wds_series") return enter(In::series);
     return enter(nesting_.empty()         ? In::top
                  : in() == In::shard_list ? In::shard
                  : in() == In::datasets   ? In::dataset
@@ -130,7 +132,7 @@ class IndexEvents final : public nlohmann::json::json_sax_t {
   }
 
  private:
-  enum class In { ignored, top, shard_list, shard, datasets, dataset, unfinished, optional_fields };
+  enum class In { ignored, top, shard_list, shard, datasets, dataset, unfinished, series, optional_fields };
   static constexpr std::uint64_t most_samples = std::uint64_t{1} << 40U;  // keeps sums from overflowing
 
   In in() const { return nesting_.empty() ? In::ignored : nesting_.back(); }
@@ -198,7 +200,8 @@ IndexNotes parse_index_at(Opener& opener, const std::string& url, std::string_vi
     if (part.source_url.empty()) continue;
     if (nested) events.fail("an index that another one includes cannot have a \"source_url\" itself");
     const std::string source = resolve_entry(events, url, remote, part.source_url);
-    warn_if_unfinished(source, parse_index_at(opener, source, opener.read_whole(source), shards, true));
+    events.notes.unfinished.merge(
+        parse_index_at(opener, source, opener.read_whole(source), shards, true).unfinished);
   }
   if (in_place) shards = std::move(listed);
   return std::move(events.notes);
@@ -213,12 +216,19 @@ IndexNotes parse_index(Opener& opener, const std::string& url, std::string_view 
 std::string describe_unfinished(const std::string& url, const IndexNotes& notes) {
   if (notes.unfinished.empty()) return {};
   return cat(shown(url), ": the dataset is unfinished, since the writer that began with ",
-             quote(notes.unfinished.begin()->first), " is still running or was interrupted");
+             quote(notes.unfinished.begin()->first),
+             " is still running, was interrupted or was never closed");
 }
 
-void warn_if_unfinished(const std::string& url, const IndexNotes& notes) {
-  if (!notes.unfinished.empty())
-    warn(describe_unfinished(url, notes) + ", so shards may be missing; let it finish, or run it again");
+void require_finished(const Shards& shards, const NotesByIndex& indexes) {
+  for (const auto& [url, notes] : indexes) {
+    if (notes.unfinished.empty() || shards.allows_unfinished()) continue;
+    throw DataError(
+        describe_unfinished(url, notes) +
+        ", so samples may be missing; let it finish, or run it again up to its close(). To read what "
+        "is there, name the shards as Shards(...).allow_unfinished(), or give the wds command "
+        "--allow-unfinished");
+  }
 }
 
 std::string index_beside(const std::string& shard_url) {

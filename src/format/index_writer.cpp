@@ -126,7 +126,7 @@ std::string IndexWriter::text_of(const Listed& listed, const IndexNotes& notes) 
   }
   return cat(
       "{\n  \"__kind__\": \"wids-shard-index-v1\",\n  \"wids_version\": 1,\n  \"wds_index_version\": 1,\n",
-      line_of_notes("wds_unfinished", notes.unfinished),
+      line_of_notes("wds_unfinished", notes.unfinished), line_of_notes("wds_series", notes.series),
       line_of_notes("wds_optional_fields", notes.optional_fields),
       "  \"wds_offsets_folder\": ", json_text(file_name(offsets_folder_)), ",\n  \"shardlist\": [",
       join(lines, ","), "\n  ]\n}\n");
@@ -187,6 +187,35 @@ void IndexWriter::remove_leftovers(const std::vector<Shard>& entries) const {
   const Descriptor lock = lock_exclusively(folder);  // Another writer may be replacing the index just now.
   remove_abandoned_parts(folder, names);
   remove_abandoned_parts(offsets_folder_, names);
+}
+
+// A series is marked before it stores any offsets, so the files are listed before the index is read.
+void IndexWriter::remove_unnamed_offsets(const std::vector<Shard>& entries, const std::string& own) const {
+  const std::vector<std::string> files = list_stored(offsets_folder_ + "/", io_);
+  IndexContent content = read();
+  content.notes.unfinished.erase(own);
+  if (!content.notes.unfinished.empty()) return;
+  content.shards.insert(content.shards.end(), entries.begin(), entries.end());
+  std::set<std::string> named;
+  for (const Shard& entry : content.shards) named.insert(offsets_file_name(entry.offsets_id));
+  for (const std::string& file : files) {
+    if (!named.contains(file_name(file))) remove_stored(file, io_);
+  }
+}
+
+void IndexWriter::unlist(const std::string& shard_url) const {
+  const auto is_it = [name = reference_to(shard_url), this](const Shard& entry) {
+    return reference_to(entry.url) == name;
+  };
+  if (std::ranges::none_of(read().shards, is_it)) return;
+  bool is_marked = false;
+  const std::size_t left = commit({}, true, [&](IndexContent& content) {
+    std::erase_if(content.shards, is_it);
+    is_marked = !content.notes.unfinished.empty();
+  });
+  if (left > 0 || is_marked) return;
+  remove_stored(url_, io_);
+  if (std::error_code not_empty; local_path(url_)) fs::remove(offsets_folder_, not_empty);
 }
 
 }  // namespace wds

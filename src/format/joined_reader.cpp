@@ -58,11 +58,11 @@ Sample JoinedReader::read_partner(Companion& companion, const Sample& sample, st
     for (std::uint64_t i = 0; i + 1 < scan.starts.size(); ++i)
       companion.numbers->emplace(scan.starts[i].key_hash, i);
   }
-  const auto found = companion.numbers->find(hash_of(sample.key));
-  if (found != companion.numbers->end()) other = reader.read(found->second, access, with_data);
-  if (!other || other->key != sample.key)
-    throw BadSample(mismatch(companion, "lacks the key " + quote(sample.key)));
-  return std::move(*other);
+  for (auto [found, end] = companion.numbers->equal_range(hash_of_key(sample.key)); found != end; ++found) {
+    other = reader.read(found->second, access, with_data);
+    if (other && other->key == sample.key) return std::move(*other);
+  }
+  throw BadSample(mismatch(companion, "lacks the key " + quote(sample.key)));
 }
 
 void JoinedReader::check_nothing_follows() {

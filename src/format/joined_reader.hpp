@@ -29,7 +29,7 @@ class JoinedReader {
         : reader(opener, shard, options, name_unread) {}
     ShardReader reader;
     /// The number of each sample by the hash of its key, once the two shards have been found to differ.
-    std::optional<std::unordered_map<std::uint64_t, std::uint64_t>> numbers;
+    std::optional<std::unordered_multimap<std::uint64_t, std::uint64_t>> numbers;
   };
 
   Sample read_partner(Companion& companion, const Sample& sample, std::uint64_t index,

@@ -6,12 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "format/key_hash.hpp"
 #include "io/opener.hpp"
 #include "wds/format/shard.hpp"
 
 namespace wds {
 
-/// Where a sample starts in the decompressed shard, and `hash_of` its key, or 0 if that is unknown.
+/// Where a sample starts in the decompressed shard, and its `hash_of_key`, or 0 if that is unknown.
 struct SampleStart {
   std::uint64_t offset = 0;
   std::uint64_t key_hash = 0;

@@ -85,7 +85,7 @@ void RandomAccess::load_keys(const std::stop_token& stop) {
 
 std::optional<Sample> RandomAccess::find(std::string_view key, const std::stop_token& stop) {
   load_keys(stop);
-  const std::uint64_t hash = hash_of(key);
+  const std::uint64_t hash = hash_of_key(key);
   for (auto entry = std::lower_bound(keys_.begin(), keys_.end(), std::pair(hash, std::uint64_t{0}));
        entry != keys_.end() && entry->first == hash; ++entry) {
     if (Sample sample = at(entry->second, stop); sample.key == key) return sample;

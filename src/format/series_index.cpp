@@ -19,10 +19,27 @@ std::optional<std::string> SeriesIndex::unfinished_run(const IndexContent& conte
   return mark == content.notes.unfinished.end() ? std::nullopt : std::optional(mark->second);
 }
 
-void SeriesIndex::begin(const std::string& run, const std::function<bool(const Shard&)>& is_outdated) {
+std::uint64_t SeriesIndex::claimed(const IndexContent& content) const {
+  const auto found = content.notes.series.find(name_);
+  return found == content.notes.series.end() ? 0 : found->second;
+}
+
+void SeriesIndex::forget(IndexContent& content, const Outdated& is_outdated) const {
+  if (!is_outdated) return;
+  const auto is_of_outdated = [&](const auto& note) {
+    return is_outdated(sibling(first_index_, note.first));
+  };
+  std::erase_if(content.shards, [&](const Shard& entry) { return is_outdated(entry.url); });
+  std::erase_if(content.notes.unfinished, is_of_outdated);
+  std::erase_if(content.notes.series, is_of_outdated);
+  if (content.shards.empty()) content.notes.optional_fields.clear();
+}
+
+void SeriesIndex::begin(const std::string& run, const Outdated& is_outdated) {
   commit(first_index_, [&](IndexContent& content) {
+    follows_interruption_ = follows_interruption_ || content.notes.unfinished.contains(name_);
+    forget(content, is_outdated);
     content.notes.unfinished[name_] = run;
-    if (is_outdated) std::erase_if(content.shards, is_outdated);
   });
 }
 
@@ -41,22 +58,34 @@ void SeriesIndex::flush() {
   }
 }
 
-void SeriesIndex::finish(const std::set<std::string>& optional_fields) {
+void SeriesIndex::finish(const std::set<std::string>& optional_fields, const Outdated& is_outdated) {
   listings_.try_emplace(first_index_);
   for (const auto& [index, listing] : listings_) {
+    if (follows_interruption_) IndexWriter(index, io_).remove_unnamed_offsets(listing.added, name_);
     IndexWriter(index, io_).remove_leftovers(listing.added);
     if (index != first_index_ && listing.committed < listing.added.size()) commit(index);
   }
   commit(first_index_, [&](IndexContent& content) {
+    forget(content, is_outdated);
     content.notes.unfinished.erase(name_);
     content.notes.optional_fields.insert(optional_fields.begin(), optional_fields.end());
   });
 }
 
+void SeriesIndex::finish_with(const std::string& url, const SampleStarts& starts, std::uint64_t bytes) {
+  listings_[first_index_].added.push_back(IndexWriter(first_index_, io_).store(url, starts, bytes));
+  finish();
+}
+
 // All entries are passed each time, since keys that may only write cannot read the earlier ones back.
 void SeriesIndex::commit(const std::string& index, const IndexWriter::Edit& edit) {
   Listing& listing = listings_[index];
-  listing.size = IndexWriter(index, io_).commit(listing.added, true, edit);
+  const IndexWriter::Edit with_claim = [&](IndexContent& content) {
+    if (edit) edit(content);
+    content.notes.series[name_] = claim_.value_or(0);
+  };
+  listing.size = IndexWriter(index, io_)
+                     .commit(listing.added, true, claim_ && index == first_index_ ? with_claim : edit);
   listing.committed = listing.added.size();
 }
 

@@ -26,9 +26,18 @@ class SeriesIndex {
   /// The `run` of an earlier `begin` that was never finished.
   std::optional<std::string> unfinished_run(const IndexContent& content) const;
 
+  /// How many shards an earlier `claim` has noted.
+  std::uint64_t claimed(const IndexContent& content) const;
+
+  /// Picks, by their URLs, shards that are gone or replaced. The index then forgets what it held of them.
+  using Outdated = std::function<bool(const std::string& url)>;
+
   /// Marks the series as unfinished. `run` identifies what is being written, for a later process that goes
-  /// on. The entries that `is_outdated` picks are removed.
-  void begin(const std::string& run, const std::function<bool(const Shard&)>& is_outdated = {});
+  /// on.
+  void begin(const std::string& run, const Outdated& is_outdated = {});
+
+  /// Notes in each later version of the index that the series has so many shards.
+  void claim(std::uint64_t shards) { claim_ = shards; }
 
   /// Stores a finished shard's offsets, and lists it. Safe from many threads.
   void add(const std::string& url, const SampleStarts& starts, std::uint64_t bytes);
@@ -37,7 +46,10 @@ class SeriesIndex {
   void flush();
 
   /// Lists all shards, removes the temporary files that a killed writer of them left, and removes the mark.
-  void finish(const std::set<std::string>& optional_fields = {});
+  void finish(const std::set<std::string>& optional_fields = {}, const Outdated& is_outdated = {});
+
+  /// As `add` and `finish`, but it writes the index only once.
+  void finish_with(const std::string& url, const SampleStarts& starts, std::uint64_t bytes);
 
  private:
   struct Listing {
@@ -47,10 +59,13 @@ class SeriesIndex {
   };
 
   void commit(const std::string& index, const IndexWriter::Edit& edit = {});
+  void forget(IndexContent& content, const Outdated& is_outdated) const;
 
   std::string name_;
   std::string first_index_;
   IoOptions io_;
+  std::optional<std::uint64_t> claim_;
+  bool follows_interruption_ = false;
   std::mutex mutex_;
   std::map<std::string, Listing>
       listings_;  // Some patterns, such as "%d/a.tar", give each shard its own index.

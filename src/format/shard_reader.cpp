@@ -7,7 +7,7 @@ namespace wds {
 namespace {
 
 bool key_fits(const std::string& key, std::uint64_t hash) {
-  return hash == 0 || static_cast<std::uint32_t>(hash_of(key)) == static_cast<std::uint32_t>(hash);
+  return hash == 0 || static_cast<std::uint32_t>(hash_of_key(key)) == static_cast<std::uint32_t>(hash);
 }
 
 }  // namespace
@@ -128,7 +128,7 @@ Scan scan_shard(Opener& opener, const std::string& url, const ReadOptions& optio
   std::uint64_t end = 0;
   try {
     while (const auto sample = parser.next(false)) {
-      scan.starts.push_back({sample->offset, hash_of(sample->key)});
+      scan.starts.push_back({sample->offset, hash_of_key(sample->key)});
       end = parser.tar().offset();
     }
     scan.bytes = parser.tar().input().stored_size(true);

@@ -1,5 +1,6 @@
 #include "format/sidecars.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <filesystem>
@@ -204,27 +205,34 @@ void apply_own_sidecars(const ShardGroup& shards, const IoOptions& io, const std
 
 }  // namespace
 
-void apply_index(ShardList& shards, const std::string& index, const IoOptions& io,
-                 const std::stop_token& stop) {
+NotesByIndex apply_index(ShardList& shards, const std::string& index, const IoOptions& io,
+                         const std::stop_token& stop) {
   Opener opener(io, stop);
   ShardList listed;
-  warn_if_unfinished(index, parse_index(opener, index, opener.read_whole(index), listed));
+  const IndexNotes notes = parse_index(opener, index, opener.read_whole(index), listed);
   ShardGroup uncounted;
   for (Shard& shard : shards) {
     if (!shard.count) uncounted.push_back(&shard);
   }
   apply_listed(listed, uncounted);
+  return {{index, notes}};
 }
 
-void apply_indexes(ShardList& shards, bool remote_too, const IoOptions& io, const std::stop_token& stop) {
+NotesByIndex apply_indexes(ShardList& shards, bool remote_too, const IoOptions& io,
+                           const std::stop_token& stop) {
   const ShardGroup open = uncounted_files(shards, remote_too);
   Opener opener(io, stop);
+  NotesByIndex notes;
   const auto apply_each = [&](const auto& name_for, bool same_place) {
     const auto groups = uncounted_by_file(open, name_for);
     for_each_present(urls_in(groups), opener, [&](const std::string& url, const std::string& text) {
       const IndexContent index = index_in(opener, url, text);
-      warn_if_unfinished(url, index.notes);
-      apply_listed(index.shards, groups.at(url), same_place);
+      const ShardGroup& group = groups.at(url);
+      apply_listed(index.shards, group, same_place);
+      // An index that is not named after these shards says nothing of them unless it lists one.
+      if (!same_place ||
+          std::ranges::any_of(group, [](const Shard* shard) { return shard->count.has_value(); }))
+        notes[url] = index.notes;
     });
   };
   apply_each([](const Shard& shard) { return index_name_for(shard.url); }, false);
@@ -239,6 +247,13 @@ void apply_indexes(ShardList& shards, bool remote_too, const IoOptions& io, cons
       shard->sidecar = sidecar;
     }
   });
+  return notes;
+}
+
+std::vector<std::string> own_sidecar_urls(const std::string& shard_url) {
+  std::vector<std::string> urls(own_kinds);
+  for (unsigned kind = 0; kind < own_kinds; ++kind) urls[kind] = own_sidecar_url(shard_url, kind);
+  return urls;
 }
 
 void throw_if_sidecar_refused(const Shard& shard, const std::string& way_on, const IoOptions& io,
@@ -260,10 +275,9 @@ void throw_if_sidecar_refused(const Shard& shard, const std::string& way_on, con
   }
 }
 
-std::map<std::string, IndexNotes> notes_beside(const ShardList& shards,
-                                               const std::function<bool(const Shard&)>& asks,
-                                               const IoOptions& io, const std::stop_token& stop) {
-  std::map<std::string, IndexNotes> notes;
+NotesByIndex notes_beside(const ShardList& shards, const std::function<bool(const Shard&)>& asks,
+                          const IoOptions& io, const std::stop_token& stop) {
+  NotesByIndex notes;
   for (const Shard& shard : shards) {
     if (has_siblings(shard.url) && asks(shard))
       notes[shard.sidecar ? shard.sidecar->url : index_beside(shard.url)];
@@ -284,9 +298,11 @@ std::map<std::string, IndexNotes> notes_beside(const ShardList& shards,
   return notes;
 }
 
-void apply_sidecars(ShardList& shards, bool remote_too, const IoOptions& io, const std::stop_token& stop) {
-  apply_indexes(shards, remote_too, io, stop);
+NotesByIndex apply_sidecars(ShardList& shards, bool remote_too, const IoOptions& io,
+                            const std::stop_token& stop) {
+  NotesByIndex notes = apply_indexes(shards, remote_too, io, stop);
   apply_own_sidecars(uncounted_files(shards, remote_too), io, stop);
+  return notes;
 }
 
 }  // namespace wds

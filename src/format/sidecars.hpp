@@ -8,15 +8,21 @@
 namespace wds {
 
 /// Gives the shards that have no count the one in `index`, matching by URL or else by file name.
-void apply_index(ShardList& shards, const std::string& index, const IoOptions& io,
-                 const std::stop_token& stop);
+/// It returns the notes of the index, as the next two functions do for those that they read.
+NotesByIndex apply_index(ShardList& shards, const std::string& index, const IoOptions& io,
+                         const std::stop_token& stop);
 
 /// Gives the shards that have no count the one from a file beside them: our index, open_clip's `sizes.json`,
 /// DALI's `.idx` or img2dataset's `_stats.json`. Servers are asked only with `remote_too`.
-void apply_sidecars(ShardList& shards, bool remote_too, const IoOptions& io, const std::stop_token& stop);
+NotesByIndex apply_sidecars(ShardList& shards, bool remote_too, const IoOptions& io,
+                            const std::stop_token& stop);
 
 /// The same, but only with the files that describe a whole folder, so it takes a few requests.
-void apply_indexes(ShardList& shards, bool remote_too, const IoOptions& io, const std::stop_token& stop = {});
+NotesByIndex apply_indexes(ShardList& shards, bool remote_too, const IoOptions& io,
+                           const std::stop_token& stop = {});
+
+/// The URLs at which other tools keep the count of this one shard.
+std::vector<std::string> own_sidecar_urls(const std::string& shard_url);
 
 /// Throws an `IoError` that ends in `way_on` if a server refuses a file that could hold this shard's count.
 /// The search for counts passes over a 403, since object stores give that for a missing file too.
@@ -25,8 +31,7 @@ void throw_if_sidecar_refused(const Shard& shard, const std::string& way_on, con
 
 /// The notes of the indexes of those shards that `asks` picks, by the index's URL. One that cannot be read
 /// has none.
-std::map<std::string, IndexNotes> notes_beside(const ShardList& shards,
-                                               const std::function<bool(const Shard&)>& asks,
-                                               const IoOptions& io, const std::stop_token& stop = {});
+NotesByIndex notes_beside(const ShardList& shards, const std::function<bool(const Shard&)>& asks,
+                          const IoOptions& io, const std::stop_token& stop = {});
 
 }  // namespace wds

@@ -34,6 +34,8 @@ AtomicFile::AtomicFile(std::filesystem::path path, bool overwrite)
     file_ = Descriptor(::open(hidden_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   } while (!file_ && errno == EEXIST);
   if (!file_) fail(errno);
+  ::flock(file_.get(),
+          LOCK_EX | LOCK_NB);  // The lock tells this file from one that a killed writer has left.
 }
 
 AtomicFile::~AtomicFile() {
@@ -82,8 +84,9 @@ void remove_abandoned_parts(const std::filesystem::path& folder, const std::set<
   std::error_code ignored;  // A leftover that stays does no harm.
   for (const auto& entry : std::filesystem::directory_iterator(folder.empty() ? "." : folder, ignored)) {
     const std::string name = entry.path().filename();
-    if (name.ends_with(".part") && starts.contains(name.substr(0, start_size)))
-      ::unlink(entry.path().c_str());
+    if (!name.ends_with(".part") || !starts.contains(name.substr(0, start_size))) continue;
+    const Descriptor part(::open(entry.path().c_str(), O_RDONLY | O_CLOEXEC));
+    if (::flock(part.get(), LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK) ::unlink(entry.path().c_str());
   }
 }
 

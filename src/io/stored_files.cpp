@@ -80,6 +80,23 @@ std::optional<std::string> read_stored(const std::string& url, const IoOptions& 
   return answer.ok() ? std::optional(std::move(answer.body)) : std::nullopt;
 }
 
+std::vector<std::string> list_stored(const std::string& prefix, const IoOptions& io) try {
+  const auto path = local_path(prefix);
+  if (!path) {
+    HttpClient client(io, Interruptible::token());
+    return list_objects(client, prefix, false);
+  }
+  std::vector<std::string> files;
+  const std::filesystem::path start = std::filesystem::absolute(*path);
+  std::error_code no_folder;
+  for (const auto& entry : std::filesystem::directory_iterator(start.parent_path(), no_folder)) {
+    if (entry.path().native().starts_with(start.native())) files.push_back(entry.path());
+  }
+  return files;
+} catch (const IoError&) {  // Keys that may only write cannot list.
+  return {};
+}
+
 void remove_stored(const std::string& url, const IoOptions& io) {
   const auto path = local_path(url);
   if (!path) {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "wds/io/options.hpp"
 
@@ -15,6 +16,9 @@ bool is_stored(const std::string& url, const IoOptions& io);
 
 /// The content of a small file, if there is one.
 std::optional<std::string> read_stored(const std::string& url, const IoOptions& io);
+
+/// The files of one folder whose URLs start with `prefix`. There are none if it may not be listed.
+std::vector<std::string> list_stored(const std::string& prefix, const IoOptions& io);
 
 /// Removes a file, if there is one.
 void remove_stored(const std::string& url, const IoOptions& io);

@@ -28,18 +28,19 @@ TEST_CASE("Python's webdataset and we read each other's shards, with equal value
   const Array colours(DType::uint8, {2, 2, 3}, Bytes::copy_of("abcdefghijkl"));
   const std::string key = std::string(120, 'd') + "/é";
   for (const char* name : {"ours.tar", "ours.tgz"}) {
-    TarWriter(folder / name, {.encoders = image::encoders()})
-        .write({.key = key,
-                .fields = {{"cls", -7},
-                           {"txt", "naïve"},
-                           {"txt.gz", "packed"},
-                           {"json", tree},
-                           {"mp", tree},
-                           {"cbor", tree},
-                           {"npy", twelve()},
-                           {"npz", Fields{{"x", twelve()}}},
-                           {"ten", Value::List{twelve()}},
-                           {"png", colours}}});
+    TarWriter writer(folder / name, {.encoders = image::encoders()});
+    writer.write({.key = key,
+                  .fields = {{"cls", -7},
+                             {"txt", "naïve"},
+                             {"txt.gz", "packed"},
+                             {"json", tree},
+                             {"mp", tree},
+                             {"cbor", tree},
+                             {"npy", twelve()},
+                             {"npz", Fields{{"x", twelve()}}},
+                             {"ten", Value::List{twelve()}},
+                             {"png", colours}}});
+    writer.close();
   }
   python(folder, "exchange");
 

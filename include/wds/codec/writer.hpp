@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,8 @@ struct WriteOptions {
   std::string compression{};
   /// Tried before the default encoders, such as `image::encoder()`.
   std::vector<Encoder> encoders{};
-  /// Whether an existing shard may be replaced.
+  /// Whether an existing shard may be replaced. A `ShardWriter` also removes the rest of the old series, when
+  /// it is closed.
   bool overwrite = false;
   /// Whether a shard's count and offsets are added to the index beside it. A `pipe:` command has no index.
   bool index = true;
@@ -31,7 +33,8 @@ class TarWriter {
  public:
   explicit TarWriter(const std::string& url, const WriteOptions& options = {});
   TarWriter(TarWriter&&) noexcept;
-  /// Closes the shard, but can only warn of a failure. During an exception it discards the shard instead.
+  /// Without a `close`, it keeps the samples, but marks the index as unfinished and warns. During an
+  /// exception it discards the shard instead.
   ~TarWriter();
 
   /// Adds a sample, its fields in order of name. A sample that would not read back as it is given is a
@@ -53,6 +56,7 @@ class TarWriter {
  private:
   struct State;
   State& open_state() const;
+  Shard commit(bool is_finished);
 
   std::unique_ptr<State> state_;
 };
@@ -61,15 +65,17 @@ struct ShardWriterOptions {
   std::uint64_t max_samples = 100'000;
   /// Before compression, with the tar's headers. Only a shard of one sample can be larger.
   std::uint64_t max_bytes = 3'000'000'000;
-  /// The number of the first shard. Writers that share a pattern take ranges that do not overlap.
-  std::uint64_t first_shard = 0;
+  /// The number of the first shard, by default 0. Writers that share a pattern take ranges that do not
+  /// overlap. With `overwrite`, each then removes only what an earlier writer with the same `first_shard`
+  /// wrote.
+  std::optional<std::uint64_t> first_shard{};
   /// Called for each shard once it is whole and has its name.
   std::function<void(const Shard&)> on_shard{};
   WriteOptions write{};
 };
 
 /// Writes a series of shards, named by a pattern with one number in it, such as "train-%06d.tar".
-/// Until `close`, the index marks the series as unfinished, and readers warn of that.
+/// Until `close`, the index marks the series as unfinished, and readers refuse it.
 class ShardWriter {
  public:
   explicit ShardWriter(std::string pattern, ShardWriterOptions options = {});
@@ -95,6 +101,8 @@ class ShardWriter {
   struct State;
   void start_shard();
   void finish_shard();
+  void look_at_old_shards();
+  void mark();
 
   std::string pattern_;
   ShardWriterOptions options_;

@@ -60,6 +60,13 @@ class Shards {
     return shards;
   }
 
+  /// The same shards, even if their writer is still running or was interrupted, so that some may be missing.
+  Shards allow_unfinished() const {
+    Shards shards = *this;
+    shards.allows_unfinished_ = true;
+    return shards;
+  }
+
   /// The same shards, with the further fields that `other` holds. Its n-th shard must have the same keys as
   /// the n-th of these, in the same order.
   Shards joined_with(Shards other) const {
@@ -73,6 +80,7 @@ class Shards {
   const std::vector<Shard>* listed() const { return listed_.get(); }
   const std::string& index() const { return index_; }
   bool uses_sidecars() const { return uses_sidecars_; }
+  bool allows_unfinished() const { return allows_unfinished_; }
 
  private:
   std::vector<std::string> specs_;
@@ -80,6 +88,7 @@ class Shards {
   std::vector<Shards> joined_;
   std::string index_;
   bool uses_sidecars_ = true;
+  bool allows_unfinished_ = false;
 };
 
 /// How the members of a tar become samples.

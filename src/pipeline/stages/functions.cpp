@@ -2,6 +2,7 @@
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
+#include "format/key_hash.hpp"
 #include "pipeline/runtime/map_context.hpp"
 #include "pipeline/runtime/padding.hpp"
 
@@ -76,7 +77,7 @@ Step held_out_step(double share, std::uint64_t salt, bool held) {
   const Fold fold{share, held};
   StageSpec spec =
       select_spec(cat(held ? "" : "not_", "held_out(", share, ", ", salt, ")"), [=](Item& item, Random&) {
-        if (!fold.keeps(hash_of(item.as<Sample>().key, salt))) item.status = Item::Status::rejected;
+        if (!fold.keeps(hash_of_key(item.as<Sample>().key, salt))) item.status = Item::Status::rejected;
       });
   if (salt == 0) spec.fold = fold;  // An index holds only these hashes.
   return step_of(std::move(spec));

@@ -202,7 +202,7 @@ class ReadCursor final : public Stage {
     ShardReader& reader = open.reader->first();
     if (!last_ || open.number != last_->shard || open.index >= last_->sample_in_shard + samples_apart ||
         sample.offset >= last_->offset + bytes_apart) {
-      last_ = {open.number, open.index, sample.offset, hash_of(sample.key) & 0xffffffffU,
+      last_ = {open.number, open.index, sample.offset, hash_of_key(sample.key) & 0xffffffffU,
                reader.stored_size().value_or(0)};
       // An index knows every offset, so there the checkpoints would only make the state larger.
       if (open.shard().offsets_id == 0 || !open.shard().bytes) log_.record_checkpoint(at, *last_);
