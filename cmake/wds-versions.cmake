@@ -12,6 +12,7 @@ function(wds_least_version name)
     "pugixml       1.11   pugixml.pc"
     "yaml-cpp      0.6.3  yaml-cpp.pc"
     "libcrypto     1.1.1  libcrypto.pc"
+    "utf8proc      2.2    utf8proc.h:UTF8PROC_VERSION"
     "libcsv        3.0    csv.h:CSV"
     "libjpeg-turbo 2.0    libjpeg.pc"
     "libpng        1.6    png.h:PNG_LIBPNG_VER"

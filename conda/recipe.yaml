@@ -43,6 +43,7 @@ requirements:
     - libpng
     - libsndfile
     - libtiff
+    - libutf8proc
     - libwebp-base
     - mpg123
     - openssl

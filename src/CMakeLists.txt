@@ -75,6 +75,11 @@ endif()
 
 if(WDS_TOOL)
   wds_require_package(CLI11 "the wds program")
+  set(WDS_MISSING "")
+  wds_find_library(utf8proc utf8proc.h utf8proc)
+  if(WDS_MISSING)
+    message(FATAL_ERROR "For the wds program, libwds needs the development files of ${WDS_MISSING}. ${WDS_HOW_TO_INSTALL}")
+  endif()
   file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
   if(NOT WDS_HAS_IMAGE)
     list(FILTER sources EXCLUDE REGEX show.cpp)
@@ -82,7 +87,7 @@ if(WDS_TOOL)
   add_executable(wds_tool ${sources})
   set_target_properties(wds_tool PROPERTIES OUTPUT_NAME wds)
   target_include_directories(wds_tool PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(wds_tool PRIVATE wds wds_needs::libarchive wds_needs::utfcpp CLI11::CLI11
+  target_link_libraries(wds_tool PRIVATE wds wds_needs::libarchive wds_needs::utfcpp wds_needs::utf8proc CLI11::CLI11
                         $<TARGET_NAME_IF_EXISTS:wds_image> $<TARGET_NAME_IF_EXISTS:wds_audio>
                         $<TARGET_NAME_IF_EXISTS:wds_video>)
   target_compile_definitions(wds_tool PRIVATE WDS_VERSION="${PROJECT_VERSION}"

@@ -125,7 +125,7 @@ def test_a_rerun_mends_a_changed_shard_and_starting_afresh_leaves_none_of_the_ol
     assert files_in(tmp_path / "afresh") == files_in(tmp_path / "plain")
 
 
-def test_a_writer_that_an_exception_ends_leaves_its_series_unfinished(tmp_path, caplog):
+def test_a_writer_that_an_exception_ends_leaves_its_series_unfinished(tmp_path):
     def write(fail_at):
         with wds.ShardWriter(tmp_path / "new/s-%02d.tar", max_samples=1, overwrite=True) as writer:
             for n in range(30):
@@ -133,7 +133,22 @@ def test_a_writer_that_an_exception_ends_leaves_its_series_unfinished(tmp_path, 
 
     with pytest.raises(ZeroDivisionError):
         write(25)
-    assert len(wds.Loader(wds.dataset(tmp_path / "new/s.index.json"))) == 25 and "is unfinished" in caplog.text
-    caplog.clear()
+    shards = wds.Shards(tmp_path / "new/s.index.json")
+    with pytest.raises(wds.DataError, match=r"is unfinished.*allow_unfinished\(\)"):
+        run(wds.dataset(shards))
+    assert len(wds.Loader(wds.dataset(shards.allow_unfinished()))) == 25
     write(-1)
-    assert len(wds.Loader(wds.dataset(tmp_path / "new/s.index.json"))) == 30 and not caplog.text
+    assert len(wds.Loader(wds.dataset(shards))) == 30
+
+
+def test_a_run_that_is_killed_twice_leaves_no_temporary_file(pets, tmp_path):
+    def pack(folder, *flags, kill_at=None):
+        before = ["strace", "-o/dev/null", f"-einject=fsync:signal=KILL:when={kill_at}"] if kill_at else []
+        tool("pack", pets, tmp_path / folder / "s-%d.tar", "--max-samples=3", "--threads=1", *flags, before=before)
+        return files_in(tmp_path / folder)
+
+    whole = pack("whole")
+    for folder, flags in {"again": [], "afresh": ["--seed=1"]}.items():
+        assert any(re.search(r"offsets/.*\.part", name) for name in pack(folder, *flags, kill_at=4))
+        pack(folder, *flags, kill_at=6)
+        assert pack(folder, "--overwrite") == whole

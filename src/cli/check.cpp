@@ -31,6 +31,8 @@ const char* remedy_for(const std::string& kind) {
       {"unfinished",
        "wait for the writer, or run it again; to keep the shards as they are, delete the index and run 'wds "
        "index'"},
+      {"exif_rotation",
+       "to train on them upright, decode or crop with a format such as image.rgb8.upright()"},
       {"uneven_shards", "run 'wds reshard', or use the even split, which cuts inside shards"}};
   return remedies.at(kind);
 }
@@ -124,11 +126,23 @@ void find_uneven_shards(std::vector<Survey>& surveys) {
                                     printable(largest.url), " has ", largest.samples));
 }
 
+/// It is one finding for the whole dataset, since photos from phones have it in every shard.
+void count_rotated_photos(const std::vector<Survey>& surveys, std::vector<Problem>& problems) {
+  std::uint64_t count = 0;
+  for (const Survey& survey : surveys) count += survey.rotated;
+  if (count == 0) return;
+  const Survey& first =
+      *std::ranges::find_if(surveys, [](const Survey& survey) { return survey.rotated > 0; });
+  problems.push_back(
+      {"exif_rotation", first.url, count,
+       first.first_rotated + ": its EXIF data says to turn it, which decoding does not do by default"});
+}
+
 }  // namespace
 
 int check(const CheckFlags& flags) {
   const SourceFlags& source = flags.source;
-  ShardList shards = list_shards(source.shards(), source.io);
+  ShardList shards = list_shards(source.shards().allow_unfinished(), source.io);
   std::vector<Problem> problems;
   std::set<std::string> optional_fields;
   const auto has_index = [&](const Shard& shard) { return shard.sidecar || !source.no_sidecars; };
@@ -166,6 +180,7 @@ int check(const CheckFlags& flags) {
     samples += survey.samples;
     problems.insert(problems.end(), survey.problems.begin(), survey.problems.end());
   }
+  count_rotated_photos(surveys, problems);
   nlohmann::ordered_json report{
       {"shards", shards.size()}, {"samples", samples}, {"problems", nlohmann::ordered_json::array()}};
   for (const auto& [kind, url, count, example] : problems) {
@@ -177,7 +192,9 @@ int check(const CheckFlags& flags) {
   }
   flags.json ? print_json(report)
              : print(cat(samples, " samples in ", shards.size(), " shards; problems: ", problems.size()));
-  const auto is_advice = [](const Problem& problem) { return problem.kind == "uneven_shards"; };
+  const auto is_advice = [](const Problem& problem) {
+    return problem.kind == "uneven_shards" || problem.kind == "exif_rotation";
+  };
   return std::all_of(problems.begin(), problems.end(), is_advice) ? 0 : 1;
 }
 

@@ -1,9 +1,13 @@
 #include "cli/columns.hpp"
 
+#include <utf8.h>
+
 #include <algorithm>
 #include <set>
 
 #include "cli/pack.hpp"
+#include "cli/unicode.hpp"
+#include "codec/formats.hpp"
 #include "core/text.hpp"
 #include "wds/core/warning.hpp"
 
@@ -30,12 +34,14 @@ std::optional<std::int64_t> whole_number(std::string_view text) {
   return parse_number<std::int64_t>(text.ends_with(".0") ? text.substr(0, text.size() - 2) : text);
 }
 
-/// Only what JSON spells that way, so "007" and a 20-digit id stay texts.
-bool is_json_number(const std::string& text) {
-  if (text.empty() || text.find_first_not_of("0123456789+-.eE") != std::string::npos) return false;
-  const nlohmann::json value = nlohmann::json::parse(text, nullptr, false);
-  return value.is_number_integer() ||
-         (value.is_number_float() && text.find_first_of(".+-") != std::string::npos);
+/// What two spellings of one class have in common.
+std::string comparable_class(const std::string& label) {
+  return caseless(label.size() > 2 && label.ends_with('.') ? label.substr(0, label.size() - 1) : label);
+}
+
+bool looks_like_file(const std::string& text) {
+  return !FileName(text).extension.empty() && text.find("://") == std::string::npos &&
+         text.find_first_not_of("0123456789+-.eE") != std::string::npos;
 }
 
 }  // namespace
@@ -46,7 +52,26 @@ std::string Columns::text_in(std::uint64_t line, const Row& row, const std::stri
   if (value->is_structured())
     fail_in_table(flags_, line,
                   cat(quote(column), " is a list or an object; choose a column with one value in each row"));
-  return value->is_string() ? value->get<std::string>() : value->dump();
+  return value->is_string() ? value->get<std::string>() : encode_json(nlohmann::json(*value));
+}
+
+std::string Columns::label_in(std::uint64_t line, const Row& row, const std::string& column) const {
+  return composed(std::string(trim(text_in(line, row, column))));
+}
+
+bool Columns::is_header(const std::vector<std::string>& words) const {
+  std::set<std::string> names;
+  for (const std::string& word : words) {
+    // A row may hold a word such as "image" too, but beside the name of a file.
+    if (is_image_field(FileName(trim(word)).extension)) return false;
+    names.insert(comparable_column(word));
+  }
+  const auto is_there = [&](const std::string& name) {
+    return name.empty() || names.contains(comparable_column(name));
+  };
+  return is_there(flags_.text_column) && is_there(flags_.class_column) &&
+         (flags_.path_columns.empty() ? std::ranges::any_of(names, is_usual_for_paths)
+                                      : std::ranges::all_of(flags_.path_columns, is_there));
 }
 
 void Columns::learn(std::uint64_t line, const Row& row) {
@@ -56,19 +81,11 @@ void Columns::learn(std::uint64_t line, const Row& row) {
     if (is_new) columns_.push_back({name});
     Column& column = columns_[place->second];
     if (!flags_.class_column.empty() && comparable_column(name) == comparable_column(flags_.class_column))
-      learn_class(line, std::string(trim(text_in(line, row, name))));
+      learn_class(line, label_in(line, row, name));
     if (!value.is_string() || value.get_ref<const std::string&>().empty()) continue;
     const auto& text = value.get_ref<const std::string&>();
-    const bool is_number = is_json_number(text);
-    if (!column.has_values)
-      column.looks_like_files =
-          !is_number && !FileName(text).extension.empty() && text.find("://") == std::string::npos;
-    column.has_values = true;
-    if (column.only_numbers && !is_number) column.first_text = cat(quote(text), " in line ", line);
-    const bool has_decimal_comma =
-        text.find(',') != std::string::npos && text.find_first_not_of("0123456789-,.") == std::string::npos;
-    ++(is_number || has_decimal_comma ? column.numbers : column.texts);
-    column.only_numbers = column.only_numbers && is_number;
+    if (!std::exchange(column.has_values, true)) column.looks_like_files = looks_like_file(text);
+    column.types.learn(line, text);
   }
 }
 
@@ -76,8 +93,11 @@ void Columns::learn_class(std::uint64_t line, const std::string& label) {
   constexpr std::size_t most_classes = 1'000'000;
   has_named_classes_ = has_named_classes_ || (!label.empty() && !whole_number(label));
   if (label.empty() || (!has_named_classes_ && labels_.size() >= most_classes)) return;
-  const auto& [spelling, first_line] = labels_.try_emplace(lower_case(label), label, line).first->second;
-  if (spelling != label && label.size() > 1) {  // Single letters may well be classes of their own.
+  const auto& [spelling, first_line] =
+      labels_.try_emplace(comparable_class(label), label, line).first->second;
+  const auto is_long = [](const std::string& name) { return utf8::distance(name.begin(), name.end()) > 1; };
+  // Single letters may well be classes of their own.
+  if (spelling != label && is_long(label) && is_long(spelling)) {
     fail_in_table(flags_, line,
                   cat("the class ", quote(label), " is spelled ", quote(spelling), " in line ", first_line,
                       "; spell both alike, or give them different names"));
@@ -136,10 +156,9 @@ void Columns::choose_paths() {
   }
 }
 
-void Columns::settle(bool has_types, const std::string& classes_file) {
+void Columns::settle(TableKind kind, const std::string& classes_file) {
   if (first_line_ == 0)
     throw DataError(printable(flags_.path) + ": the table has no rows below its header; check the file");
-  has_types_ = has_types;
   if (!flags_.text_column.empty()) text_ = named(flags_.text_column, "--text-column").name;
   if (!flags_.class_column.empty()) class_ = named(flags_.class_column, "--class-column").name;
   choose_paths();
@@ -147,24 +166,36 @@ void Columns::settle(bool has_types, const std::string& classes_file) {
     const bool is_path = std::ranges::count(paths_, column.name, &PathColumn::name) > 0;
     if (!is_path && column.name != text_ && column.name != class_) others_.push_back(column.name);
   }
-  if (class_.empty() && !classes_file.empty()) throw UsageError("--classes needs --class-column; add that");
-  has_named_classes_ = has_named_classes_ || !classes_file.empty();
-  std::vector<std::string> names;
-  for (const auto& [name, rows] : rows_by_class_) {
-    if (has_named_classes_) names.push_back(name);
-  }
-  classes_ = ClassNumbers(names, classes_file);
-  warn_of_odd_cells();
+  settle_types(kind);
+  settle_classes(classes_file);
 }
 
-void Columns::warn_of_odd_cells() const {
+void Columns::settle_types(TableKind kind) {
+  std::set<std::string> kept;
+  for (const std::string& name : flags_.kept_texts) kept.insert(named(name, "--keep-text").name);
+  if (kind == TableKind::json_lines) return;
   for (const std::string& name : others_) {
-    const Column& column = columns_[by_name_.at(name)];
-    if (!has_types_ && !column.only_numbers && column.numbers > column.texts) {
-      warn(cat("the column ", quote(name), " is stored as texts, since ", column.first_text,
-               " is no plain number; for numbers, write each like 1234.5, or leave its cell empty"));
-    }
+    if (!kept.contains(name)) columns_[by_name_.at(name)].types.settle(flags_, name, kind);
   }
+}
+
+void Columns::settle_classes(const std::string& classes_file) {
+  if (class_.empty() && !classes_file.empty()) throw UsageError("--classes needs --class-column; add that");
+  std::vector<std::string> names;
+  std::vector<std::string> words;
+  for (const auto& [name, rows] : rows_by_class_) {
+    if (has_named_classes_ || !classes_file.empty()) names.push_back(name);
+    if (!whole_number(name)) words.push_back(name);
+  }
+  // One such word would turn all the numbers into names, and so give them other numbers.
+  if (classes_file.empty() && !words.empty() && words.size() < names.size() &&
+      std::ranges::all_of(words, means_missing)) {
+    fail_in_table(flags_, labels_.at(comparable_class(words[0])).second,
+                  cat("the classes are numbers, but it has ", quote(words[0]), " in ", quote(class_),
+                      "; add its class, remove the row, or list all names for --classes"));
+  }
+  has_named_classes_ = !names.empty();
+  classes_ = ClassNumbers(names, classes_file);
   std::vector<std::string> single;
   for (const auto& [name, rows] : rows_by_class_) {
     if (has_named_classes_ && rows == 1 && single.size() < 10) single.push_back(quote(name));
@@ -174,19 +205,16 @@ void Columns::warn_of_odd_cells() const {
 }
 
 std::string Columns::json_of(const Row& row) const {
-  Row members = Row::object();
+  std::vector<std::string> members;
   for (const std::string& name : others_) {
-    const auto value = row.find(name);
-    if (value == row.end()) continue;
-    const Column& column = columns_[by_name_.at(name)];
-    if (has_types_ || !column.only_numbers || !column.has_values) {
-      members[name] = *value;
-    } else {
-      members[name] =
-          value->get_ref<const std::string&>().empty() ? Row() : Row::parse(value->get<std::string>());
-    }
+    const auto cell = row.find(name);
+    if (cell == row.end()) continue;
+    const CellTypes& types = columns_[by_name_.at(name)].types;
+    const nlohmann::json value =
+        cell->is_string() ? types.value_of(cell->get<std::string>()) : nlohmann::json(*cell);
+    members.push_back(cat(encode_json(name), ":", encode_json(value)));
   }
-  return members.dump(-1, ' ', false, Row::error_handler_t::replace);
+  return cat("{", join(members, ","), "}");
 }
 
 std::map<std::string, std::string> Columns::fields_of(std::uint64_t line, const Row& row) const {
@@ -197,7 +225,7 @@ std::map<std::string, std::string> Columns::fields_of(std::uint64_t line, const 
     fields["txt"] = text_in(line, row, text_);
   }
   if (!class_.empty()) {
-    const std::string label(trim(text_in(line, row, class_)));
+    const std::string label = label_in(line, row, class_);
     if (label.empty())
       fail_in_table(flags_, line, cat("it has no class in ", quote(class_), "; add one, or remove the row"));
     fields["cls"] = has_named_classes_ ? cat(classes_.of(label)) : cat(whole_number(label).value_or(0));

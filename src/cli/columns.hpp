@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "cli/cell_types.hpp"
 #include "cli/pack.hpp"
 #include "cli/table.hpp"
 
@@ -12,10 +13,13 @@ class Columns {
  public:
   explicit Columns(const ManifestFlags& flags) : flags_(flags) {}
 
+  /// Whether these words name the columns that the flags ask for, and a column of paths.
+  bool is_header(const std::vector<std::string>& words) const;
+
   void learn(std::uint64_t line, const Row& row);
 
-  /// Ends the learning. Without `has_types`, a column that holds only numbers gives numbers.
-  void settle(bool has_types, const std::string& classes_file);
+  /// Ends the learning.
+  void settle(TableKind kind, const std::string& classes_file);
 
   struct PathColumn {
     std::string name;
@@ -39,28 +43,26 @@ class Columns {
  private:
   struct Column {
     std::string name;
-    bool only_numbers = true;
     bool has_values = false;
     bool looks_like_files = false;
-    std::uint64_t numbers = 0;  ///< Its cells that are numbers, also those that JSON would spell otherwise.
-    std::uint64_t texts = 0;
-    std::string first_text{};  ///< The first cell that is no JSON number, with its line.
+    CellTypes types{};
   };
 
   const Column& named(const std::string& name, const char* flag) const;
   void learn_class(std::uint64_t line, const std::string& label);
   void choose_paths();
-  void warn_of_odd_cells() const;
+  void settle_types(TableKind kind);
+  void settle_classes(const std::string& classes_file);
+  std::string label_in(std::uint64_t line, const Row& row, const std::string& column) const;
   std::string json_of(const Row& row) const;
 
   const ManifestFlags& flags_;
   std::vector<Column> columns_;
   std::map<std::string, std::size_t> by_name_;
   std::uint64_t first_line_ = 0;
-  bool has_types_ = false;
   bool has_named_classes_ = false;
   std::map<std::string, std::pair<std::string, std::uint64_t>>
-      labels_;  // Each spelling and its line, by lower case.
+      labels_;  // Each spelling and its line, by its comparable form.
   std::map<std::string, std::uint64_t> rows_by_class_;
   std::vector<PathColumn> paths_;
   std::string text_;

@@ -72,6 +72,7 @@ struct ManifestFlags {
   std::vector<std::string> path_columns;
   std::string text_column;
   std::string class_column;
+  std::vector<std::string> kept_texts;
   std::string delimiter;
   bool no_quotes = false;
 };

@@ -52,7 +52,8 @@ Decoder video_decoder(const DecodeFlags& /*flags*/) {
 }  // namespace
 
 Shards SourceFlags::shards() const {
-  const Shards named = Shards(specs).with_index(index);
+  Shards named = Shards(specs).with_index(index);
+  if (allow_unfinished) named = named.allow_unfinished();
   return no_sidecars ? named.without_sidecars() : named;
 }
 

@@ -17,6 +17,7 @@ struct SourceFlags {
   std::vector<std::string> specs;
   std::string index;
   bool no_sidecars = false;
+  bool allow_unfinished = false;
   bool allow_missing_end_marker = false;
   unsigned threads = 0;
   std::vector<std::string> headers;

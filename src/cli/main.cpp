@@ -59,6 +59,8 @@ void add_source(CLI::App& app, SourceFlags& flags) {
   app.parse_complete_callback([&flags] { flags.add_headers_to_io(); });
   app.add_flag("--allow-missing-end-marker", flags.allow_missing_end_marker,
                "Accept tars that stop without an end marker");
+  app.add_flag("--allow-unfinished", flags.allow_unfinished,
+               "Accept a dataset whose writer is still running or was interrupted");
   Limits& limits = flags.io.limits;
   for (const auto& [name, limit] :
        std::map<std::string, std::uint64_t*>{{"member-bytes", &limits.member_bytes},
@@ -139,7 +141,8 @@ void add_output(CLI::App& app, OutputFlags& flags) {
   add_number(app, "--seed", flags.seed, "The seed of the shuffle (0)");
   app.add_option("--compression", flags.writer.write.compression,
                  "none, gzip, zstd, xz, bzip2, lz4 or lzip; by default, by the pattern's ending");
-  app.add_flag("--overwrite", flags.writer.write.overwrite, "Replace shards that exist");
+  app.add_flag("--overwrite", flags.writer.write.overwrite,
+               "Remove the old shards of this pattern, and their sidecars");
   app.add_option("--temp-dir", flags.temp_folder,
                  "Where temporary data goes; by default beside the new shards");
   image::PrepareOptions& jpegs = flags.prepare.options;
@@ -166,6 +169,10 @@ void add_manifest_flags(CLI::App& app, ManifestFlags& flags) {
         app.add_option("--text-column", flags.text_column, "The column that becomes the field txt"),
         app.add_option("--class-column", flags.class_column,
                        "The column of names or numbers that becomes the field cls"),
+        app.add_option(
+               "--keep-text", flags.kept_texts,
+               "A column whose cells stay texts, though they look like numbers; repeat it for several")
+            ->allow_extra_args(false),
         app.add_option("--delimiter", flags.delimiter,
                        "The character between cells, or tab; by default the header's"),
         app.add_flag("--no-quotes", flags.no_quotes, "Quotes in the table are plain text")})

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "cli/classes.hpp"
 #include "cli/even_shards.hpp"
 #include "cli/prepare.hpp"
 #include "cli/report.hpp"
@@ -19,15 +20,6 @@
 namespace wds::cli {
 namespace {
 
-/// One spelling for each place that a shard can be written to. A link in the last component is not
-/// followed, since writing replaces the link itself.
-std::string place_of(const std::string& url) {
-  const auto path = local_path(url);
-  if (!path) return redacted(url);
-  const std::filesystem::path absolute = std::filesystem::absolute(*path);
-  return std::filesystem::weakly_canonical(absolute.parent_path()) / absolute.filename();
-}
-
 std::string_view last_component(std::string_view place) { return place.substr(place.rfind('/') + 1); }
 
 [[noreturn]] void refuse_replacing(const std::string& input) {
@@ -42,7 +34,8 @@ Output::Output(OutputFlags flags)
     : flags_(std::move(flags)),
       io_(flags_.writer.write.io),
       threads_(flags_.threads != 0 ? flags_.threads : usable_cpus()),
-      temp_folder_(flags_.temp_folder) {
+      temp_folder_(flags_.temp_folder),
+      series_(flags_.pattern, io_) {
   check_flags(flags_.prepare);
   const std::string first = ShardWriter(flags_.pattern, flags_.writer).name(0);  // This checks the flags.
   const std::string& compression = flags_.writer.write.compression;
@@ -58,29 +51,25 @@ Output::Output(OutputFlags flags)
   }
   const std::string index = index_beside(first);
   const std::string family = index.substr(0, index.rfind("index.json"));
-  classes_url_ = family + "classes.json";
+  classes_url_ = classes_beside(index);
   sidecars_ = {place_of(index), place_of(classes_url_), place_of(family + "index.offsets")};
-  // Two numbers that share no digit show where the number stands in a place.
-  const std::string ones = place_of(name(1'111'111'111'111'111'111));
-  const std::string twos = place_of(name(2'222'222'222'222'222'222));
-  before_number_.assign(ones.begin(), std::ranges::mismatch(ones, twos).in1);
-  after_number_.assign(std::mismatch(ones.rbegin(), ones.rend(), twos.rbegin()).first.base(), ones.end());
-
   index_.emplace(first, io_);
-  interrupted_run_ = index_->unfinished_run(index_->read());
-  if (!interrupted_run_ && !flags_.writer.write.overwrite && is_stored(first, io_)) refuse_existing(first);
+  const IndexContent content = index_->read();
+  interrupted_run_ = index_->unfinished_run(content);
+  const std::vector<std::string> neighbours = series_.neighbours(content);
+  series_.refuse_lookalikes(neighbours);
+  old_shards_ = series_.stored(neighbours, 0);
+  if (!interrupted_run_ && !flags_.writer.write.overwrite && !old_shards_.empty())
+    refuse_existing(name(*old_shards_.begin()));
   std::error_code reported_by_the_write;
   if (path) std::filesystem::create_directories(folder, reported_by_the_write);
 }
 
 std::string Output::name(std::uint64_t number) const { return shard_name(flags_.pattern, number); }
 
-bool Output::is_own_shard(const std::string& place) const {
-  const std::size_t fixed = before_number_.size() + after_number_.size();
-  if (place.size() <= fixed || !place.starts_with(before_number_) || !place.ends_with(after_number_))
-    return false;
-  const auto number = parse_number<std::uint64_t>(place.substr(before_number_.size(), place.size() - fixed));
-  return number && place_of(name(*number)) == place;
+IndexNotes Output::without_own_mark(const std::string& index, IndexNotes notes) const {
+  if (is_own_sidecar(place_of(index))) notes.unfinished.erase(printable(file_name(name(0))));
+  return notes;
 }
 
 bool Output::is_own_sidecar(const std::string& place) const {
@@ -89,13 +78,13 @@ bool Output::is_own_sidecar(const std::string& place) const {
 }
 
 bool Output::accept_input(const std::string& input, bool may_be_link) {
-  const bool has_own_ending = input.ends_with(last_component(after_number_)) ||
+  const bool has_own_ending = input.ends_with(last_component(series_.after_number())) ||
                               input.ends_with("index.json") || input.ends_with("classes.json") ||
                               input.find("index.offsets/") != std::string::npos;
   if (!index_ || (!may_be_link && !has_own_ending)) return true;
   const std::string place = place_of(input);
   const std::string target = local_path(input) ? std::filesystem::weakly_canonical(place).string() : place;
-  const bool is_shard = is_own_shard(place) || is_own_shard(target);
+  const bool is_shard = series_.number_of(place) || series_.number_of(target);
   const bool is_sidecar = is_own_sidecar(place) || is_own_sidecar(target);
   if (!is_shard && !is_sidecar) return true;
   if (interrupted_run_) {
@@ -132,28 +121,45 @@ std::vector<char> Output::stored_shards(std::size_t count) const {
 std::vector<std::optional<Shard>> Output::start(const std::string& run, std::size_t count, bool has_classes) {
   if (!index_) return std::vector<std::optional<Shard>>(count);
   if (interrupted_run_ == run) return go_on(stored_shards(count));
-  const std::size_t new_count = std::exchange(count, std::max(count, interrupted_shards()));
-  const std::vector<char> stored = stored_shards(count);
+  const std::vector<char> stored = stored_shards(std::max(count, interrupted_shards()));
+  for (std::size_t i = 0; i < stored.size(); ++i) {
+    if (stored[i] != 0) old_shards_.insert(i);
+  }
   if (!passed_over_.empty()) refuse_replacing(passed_over_);
   if (!flags_.writer.write.overwrite) {
-    if (const auto first = std::ranges::find(stored, 1); first != stored.end())
-      refuse_existing(name(first - stored.begin()));
+    if (!old_shards_.empty()) refuse_existing(name(*old_shards_.begin()));
     if (has_classes && is_stored(classes_url_, io_)) refuse_existing(classes_url_);
   }
-  std::set<std::string, std::less<>> own;
-  for (std::size_t i = 0; i < count; ++i) own.insert(file_name(name(i)));
-  const auto is_outdated = [&](const Shard& entry) {
-    return own.contains(file_name(entry.url)) && is_own_shard(place_of(entry.url));
+  const std::vector<std::uint64_t> old(old_shards_.rbegin(), old_shards_.rend());
+  if (!old.empty()) index_->begin(cat("none/", stored.size()));  // No run may trust these.
+  parallel_for(old.size(), threads_, [&](std::size_t i) { series_.remove(old[i]); });
+  const auto is_outdated = [&](const std::string& url) {
+    const auto number = series_.number_of(url);
+    return number && (*number < stored.size() || old_shards_.contains(*number) || !is_stored(url, io_));
   };
-  if (std::ranges::count(stored, 1) > 0) index_->begin(cat("none/", count));  // No run may trust these.
-  parallel_for(count, threads_, [&](std::size_t i) {
-    if (stored[i] != 0) remove_stored(name(i), io_);
-  });
+  // Another series that shares the index shares the classes too.
+  if (flags_.writer.write.overwrite && (interrupted_run_ || !old.empty()) && is_stored(classes_url_, io_) &&
+      std::ranges::all_of(index_->read().shards, is_outdated, &Shard::url))
+    remove_stored(classes_url_, io_);
+  if (interrupted_run_) remove_parts(stored);
   index_->begin(run, is_outdated);
-  return std::vector<std::optional<Shard>>(new_count);
+  return std::vector<std::optional<Shard>>(count);
+}
+
+// Their room may be needed, after a full disk.
+void Output::remove_parts(const std::vector<char>& stored) const {
+  const auto path = local_path(classes_url_);
+  std::set<std::uint64_t> numbers;
+  for (std::size_t i = 0; i < stored.size(); ++i) {
+    if (path || stored[i] == 0) numbers.insert(i);
+  }
+  series_.remove_parts(numbers);
+  if (path) remove_abandoned_parts(std::filesystem::path(*path).parent_path(), {file_name(classes_url_)});
 }
 
 std::vector<std::optional<Shard>> Output::go_on(const std::vector<char>& stored) {
+  remove_parts(stored);
+  index_->begin(interrupted_run_.value_or(""));
   std::map<std::string, Shard> listed;
   for (const Shard& entry : index_->read().shards) listed[place_of(entry.url)] = entry;
   std::vector<std::optional<Shard>> whole(stored.size());
@@ -161,9 +167,8 @@ std::vector<std::optional<Shard>> Output::go_on(const std::vector<char>& stored)
     const std::string url = name(i);
     const auto path = local_path(url);
     const auto entry = listed.find(place_of(url));
-    if (stored[i] == 0) {
-      if (!path) abort_uploads(url, io_);
-    } else if (entry != listed.end() && path && std::filesystem::file_size(*path) != entry->second.bytes) {
+    if (stored[i] == 0) return;
+    if (entry != listed.end() && path && std::filesystem::file_size(*path) != entry->second.bytes) {
       remove_stored(url, io_);  // Something has changed it since, so it is written again.
     } else if (entry != listed.end()) {
       whole[i] = Shard{url, entry->second.count, entry->second.bytes};
@@ -199,7 +204,7 @@ void Output::write_classes(const std::vector<std::string>& classes) const {
 std::string Output::spec() const {
   if (!index_) return {};
   const std::string index = index_beside(name(0));
-  return index == index_beside(name(1)) ? index : cat(before_number_, "*", after_number_);
+  return index == index_beside(name(1)) ? index : cat(series_.before_number(), "*", series_.after_number());
 }
 
 void Output::write(const SampleStore& store, const Description& description) {
@@ -216,12 +221,6 @@ void Output::write_shards(const SampleStore& store, const Description& descripti
       cat(hex(hash_of(cat(plan.digest(), file_name(name(0)), " ", options.write.compression))), "/",
           plan.count());
   std::vector<std::optional<Shard>> shards = start(run, plan.count(), !description.classes.empty());
-  if (interrupted_run_ && local_path(name(0))) {  // Their room may be needed, after a full disk.
-    std::set<std::string> names{file_name(classes_url_)};
-    for (std::size_t i = 0; i < std::max(shards.size(), interrupted_shards()); ++i)
-      names.insert(file_name(name(i)));
-    remove_abandoned_parts(std::filesystem::path(*local_path(name(0))).parent_path(), names);
-  }
   if (!description.classes.empty()) write_classes(description.classes);
 
   std::vector<std::size_t> missing;
@@ -255,15 +254,6 @@ void Output::write_shards(const SampleStore& store, const Description& descripti
               readable_bytes(static_cast<double>(shard->bytes.value_or(0)))));
   }
   print_fields_and_usage(store.totals(), description.json_members, spec());
-  if (index_ && is_stored(name(shards.size()), io_)) {
-    warn(shown(name(shards.size())) +
-         " and any later shards are left from before; delete them and run 'wds index', or they will be read "
-         "too");
-  } else if (const std::size_t listed = index_ ? index_->read().shards.size() : 0; listed > shards.size()) {
-    warn(cat(shown(index_beside(name(0))), " also lists other shards with such names, ",
-             listed - shards.size(),
-             " in all; unless they belong to this dataset, move them away and run 'wds index'"));
-  }
 }
 
 }  // namespace wds::cli

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <nlohmann/json.hpp>
 
 #include "cli/report.hpp"
 #include "cli/sorter.hpp"
@@ -55,23 +54,6 @@ void each_with_unique_key(Sorter& by_key,
   while (!postponed.empty()) offer_postponed();
 }
 
-ClassNumbers::ClassNumbers(std::vector<std::string> found, const std::string& file)
-    : names_(std::move(found)) {
-  if (!file.empty()) {
-    const nlohmann::json given = nlohmann::json::parse(Opener({}).read_whole(file), nullptr, false);
-    if (!given.is_array() ||
-        !std::all_of(given.begin(), given.end(), [](const auto& name) { return name.is_string(); }))
-      throw DataError(printable(file) + R"(: not a JSON list of names; write it like ["cat", "dog"])");
-    const auto in_data = std::exchange(names_, given.get<std::vector<std::string>>());
-    const std::set<std::string> known(names_.begin(), names_.end());
-    for (const std::string& name : in_data) {
-      if (!known.contains(name))
-        throw DataError(cat(printable(file), " lacks the class ", quote(name), "; add it"));
-    }
-  }
-  for (std::size_t number = 0; number < names_.size(); ++number) numbers_.emplace(names_[number], number);
-}
-
 int pack(const PackFlags& flags) {
   if (!std::filesystem::is_directory(flags.folder))
     throw NotFoundError(printable(flags.folder) + ": not a folder; check the path");
@@ -79,6 +61,7 @@ int pack(const PackFlags& flags) {
   SampleStore store(output.temp_folder());
   Output::Description description =
       (flags.manifest.path.empty() ? add_folder : add_manifest)(flags, output, store);
+  if (flags.classes.empty()) require_same_numbers_as_neighbours(description.classes, output.classes_url());
   store.seal();
   description.optional_fields = optional_fields(store.totals());
   output.write(store, description);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cli/classes.hpp"
 #include "cli/output.hpp"
 
 /// The two kinds of input of `wds pack`. Each adds its samples to the store, in their order before any
@@ -21,21 +22,6 @@ struct FileName {
 
   /// The stem with underscores for the dots in its last component, so that it reads back as a key.
   static std::string key_of(std::string stem);
-};
-
-/// The numbers of classes: their places in the sorted names, or in the list that `file` holds, if one is
-/// named.
-class ClassNumbers {
- public:
-  ClassNumbers() = default;
-  ClassNumbers(std::vector<std::string> found, const std::string& file);
-
-  const std::vector<std::string>& names() const { return names_; }
-  std::size_t of(const std::string& name) const { return numbers_.at(name); }
-
- private:
-  std::vector<std::string> names_;
-  std::map<std::string, std::size_t> numbers_;
 };
 
 class Sorter;

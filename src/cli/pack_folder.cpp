@@ -6,7 +6,6 @@
 #include "cli/folder_listing.hpp"
 #include "cli/pack.hpp"
 #include "core/text.hpp"
-#include "wds/core/warning.hpp"
 
 namespace wds::cli {
 namespace {
@@ -188,10 +187,12 @@ Output::Description add_folder(const PackFlags& flags, Output& output, SampleSto
   TopFolders folders = flags.layout == "samples" ? TopFolders() : survey_top_folders(listing);
   const bool by_class = flags.layout == "classes" || folders.look_like_classes;
   if (flags.layout == "auto" && by_class) refuse_false_classes(folders.names);
-  if (!by_class && folders.would_without_loose_files)
-    warn(
-        "the folders are not taken for classes, since files lie beside them; if they are, pass --layout "
-        "classes");
+  if (!by_class && folders.would_without_loose_files) {
+    throw UsageError(
+        printable(flags.folder) +
+        " has folders that look like classes, but files lie beside them; pass --layout classes to "
+        "leave those files out, or --layout samples to pack all files with no class");
+  }
   if (!by_class && !flags.classes.empty())
     throw UsageError("--classes needs --layout classes or --class-column");
   const ClassNumbers classes = by_class ? ClassNumbers(folders.names, flags.classes) : ClassNumbers();

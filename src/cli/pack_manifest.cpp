@@ -6,6 +6,8 @@
 #include "cli/columns.hpp"
 #include "cli/pack.hpp"
 #include "cli/sorter.hpp"
+#include "cli/unicode.hpp"
+#include "codec/formats.hpp"
 #include "core/text.hpp"
 #include "format/member_name.hpp"
 #include "wds/core/warning.hpp"
@@ -35,8 +37,8 @@ class FileFinder {
     return StoredField::of_file({}, root_ / relative);
   }
 
-  /// The path with each component spelled as on the disk, where just one differs from it only in case or by
-  /// an extension.
+  /// The path with each component spelled as on the disk, where just one differs from it only in case, in its
+  /// Unicode form or by an extension.
   std::string as_on_disk(const std::string& relative) {
     std::filesystem::path found;
     for (const std::string_view part : split(relative, '/')) {
@@ -45,10 +47,10 @@ class FileFinder {
       for (const auto& entry : is_new ? std::filesystem::directory_iterator(root_ / found, missing)
                                       : std::filesystem::directory_iterator()) {
         const std::string name = entry.path().filename();
-        folder->second.emplace(lower_case(name), name);
-        if (FileName(name).stem != name) folder->second.emplace(lower_case(FileName(name).stem), name);
+        folder->second.emplace(caseless(name), name);
+        if (FileName(name).stem != name) folder->second.emplace(caseless(FileName(name).stem), name);
       }
-      const std::string plain = lower_case(part);
+      const std::string plain = caseless(std::string(part));
       found /= folder->second.count(plain) == 1 ? folder->second.find(plain)->second : std::string(part);
     }
     return found;
@@ -142,12 +144,13 @@ Output::Description add_manifest(const PackFlags& flags, Output& output, SampleS
                      " is one of the files to be written; choose another pattern");
   Columns columns(flags.manifest);
   Sorter rows(output.temp_folder());
-  const bool has_types = read_table(flags.manifest, [&](std::uint64_t line, const Row& row) {
-    columns.learn(line, row);
-    rows.add(Sorter::key_of(line),
-             Record().add(line).add(row.dump(-1, ' ', false, Row::error_handler_t::replace)));
-  });
-  columns.settle(has_types, flags.classes);
+  const TableKind kind = read_table(
+      flags.manifest, [&](const std::vector<std::string>& names) { return columns.is_header(names); },
+      [&](std::uint64_t line, const Row& row) {
+        columns.learn(line, row);
+        rows.add(Sorter::key_of(line), Record().add(line).add(encode_json(nlohmann::json(row))));
+      });
+  columns.settle(kind, flags.classes);
 
   RowPacker packer(flags, columns, output);
   Sorter by_key(output.temp_folder());
@@ -155,8 +158,8 @@ Output::Description add_manifest(const PackFlags& flags, Output& output, SampleS
     const std::uint64_t line = row.take_number();
     Record sample;
     sample.add(line);
-    if (auto key = packer.add_fields(line, Row::parse(row.take_text()), sample))
-      by_key.add(std::move(*key), sample);
+    const Row cells = decode_json(Bytes::copy_of(row.take_text()), {}).json();
+    if (auto key = packer.add_fields(line, cells, sample)) by_key.add(std::move(*key), sample);
   });
   if (packer.missing > 0) {
     throw NotFoundError(
@@ -168,8 +171,7 @@ Output::Description add_manifest(const PackFlags& flags, Output& output, SampleS
 
   // Several rows may name one file, as when a picture has five captions.
   Sorter by_line(output.temp_folder());
-  const auto renamed = [](const std::string& key, std::size_t nth) { return cat(key, "_", nth); };
-  each_with_unique_key(by_key, renamed, [&](const std::string& key, Record sample) {
+  each_with_unique_key(by_key, repeated_key, [&](const std::string& key, Record sample) {
     const std::uint64_t line = sample.take_number();
     by_line.add(Sorter::key_of(line) + key, sample);
   });

@@ -1,6 +1,7 @@
 #include "cli/prepare.hpp"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "core/errors.hpp"
 #include "core/parallel.hpp"
@@ -11,6 +12,8 @@
 
 namespace wds::cli {
 namespace {
+
+constexpr const char* original_size_field = "original_size.json";
 
 /// A field such as "mask.jpg" may hold data rather than a photo, so it loses nothing unless it is named.
 bool is_photo(const std::string& field, const PrepareFlags& flags) {
@@ -43,15 +46,39 @@ void require_photos(const SampleStore& store, const PrepareFlags& flags) {
                        "); give --photo with one of: ", printable(join(names))));
 }
 
+/// The size of each photo before its first shrinking, by which boxes and points in the sample were measured.
+std::string original_sizes(const Sample& sample, [[maybe_unused]] const PrepareFlags& flags) {
+  nlohmann::json sizes = nlohmann::json::object();
+  if (const Value* earlier = sample.fields.find(original_size_field)) {
+    sizes = nlohmann::json::parse(earlier->bytes().view(), nullptr, false);
+    if (!sizes.is_object())
+      throw UsageError(cat("key ", quote(sample.key), ": --max-side needs the field ", original_size_field,
+                           " for itself; rename it"));
+  }
+#ifdef WDS_HAS_IMAGE
+  for (const Field& field : sample.fields) {
+    if (!is_photo(field.name, flags) || sizes.contains(field.name)) continue;
+    try {
+      const image::Size size = image::dimensions(field.value.bytes());
+      sizes[field.name] = {{"width", size.width}, {"height", size.height}};
+    } catch (const Error&) {  // It is no JPEG, so it stays as it is.
+    }
+  }
+#endif
+  return sizes.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 std::vector<StoredField> prepared_fields(const Sample& sample, const PrepareFlags& flags) {
   std::vector<StoredField> fields;
   for (const Field& field : sample.fields) {
+    if (flags.options.max_side && field.name == original_size_field) continue;
     try {
       fields.push_back({field.name, std::string(rewritten(field, flags).view())});
     } catch (const std::exception&) {
       rethrow_at(cat("key ", quote(sample.key), ", field ", quote(field.name)));
     }
   }
+  if (flags.options.max_side) fields.push_back({original_size_field, original_sizes(sample, flags)});
   return fields;
 }
 

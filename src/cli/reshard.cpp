@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <unordered_map>
 
+#include "cli/classes.hpp"
 #include "cli/output.hpp"
 #include "core/parallel.hpp"
 #include "format/catalog.hpp"
@@ -101,8 +102,17 @@ int reshard(const ReshardFlags& flags) {
       throw UsageError("the input is the index of the unfinished output; write to another folder");
   }
   std::erase_if(shards, [&](const Shard& shard) { return !output.accept_input(shard.url); });
-  const auto input_notes = notes_beside(
+  const NotesByIndex inputs = notes_beside(
       shards, [](const Shard& /*shard*/) { return true; }, flags.source.io);
+  Output::Description description;
+  for (const auto& [url, notes] : inputs) {
+    require_finished(flags.source.shards(), {{url, output.without_own_mark(url, notes)}});
+    description.optional_fields.insert(notes.optional_fields.begin(), notes.optional_fields.end());
+  }
+  description.classes = classes_of(inputs, flags.source.io);
+  // Where the input has the output's index, the list is already in its place.
+  const auto shares_list = [&](const auto& input) { return output.is_own_sidecar(place_of(input.first)); };
+  if (std::ranges::any_of(inputs, shares_list)) description.classes.clear();
 
   SampleStore store(output.temp_folder());
   {
@@ -116,12 +126,6 @@ int reshard(const ReshardFlags& flags) {
                  });
   }
   store.seal();
-  Output::Description description;
-  for (const auto& [url, notes] : input_notes) {
-    if (!notes.unfinished.empty())
-      warn(describe_unfinished(url, notes) + ", so the new shards may lack samples too");
-    description.optional_fields.insert(notes.optional_fields.begin(), notes.optional_fields.end());
-  }
   output.write(store, description);
   return 0;
 }

@@ -6,6 +6,10 @@
 #include "format/shard_relations.hpp"
 #include "io/url.hpp"
 
+#ifdef WDS_HAS_IMAGE
+#include "image/headers.hpp"
+#endif
+
 namespace wds::cli {
 namespace {
 
@@ -22,6 +26,23 @@ void note_key(const Sample& sample, FieldsByKey& seen, Survey& survey) {
   }
   survey.add("split_sample", sample.place() + ": its other fields come earlier in the shard");
   for (const Field& field : sample.fields) names.push_back(field.name);
+}
+
+bool is_rotated([[maybe_unused]] const Field& field) try {
+#ifdef WDS_HAS_IMAGE
+  return is_image_field(field.name) && image::orientation_of(field.value.bytes().view()) > 1;
+#else
+  return false;
+#endif
+} catch (const Error&) {  // Decoding reports that.
+  return false;
+}
+
+void note_rotations(const Sample& sample, Survey& survey) {
+  for (const Field& field : sample.fields) {
+    if (is_rotated(field) && survey.rotated++ == 0)
+      survey.first_rotated = cat(sample.place(), ", field ", quote(field.name));
+  }
 }
 
 void compare_with_sidecar(const Shard& shard, Opener& opener, const SampleStarts& starts,
@@ -85,8 +106,9 @@ Survey survey_shard(const Shard& shard, const CheckFlags& flags) {
       survey.damaged = true;
     }
     if (!sample) break;
-    starts.push_back({sample->offset, hash_of(sample->key)});
+    starts.push_back({sample->offset, hash_of_key(sample->key)});
     note_key(*sample, seen, survey);
+    note_rotations(*sample, survey);
     try {
       if (!flags.no_decode) decode(*sample, decoders, {.limits = flags.source.io.limits});
     } catch (const DataError& error) {

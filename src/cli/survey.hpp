@@ -26,6 +26,8 @@ struct Survey {
   std::string url;
   std::uint64_t samples = 0;
   bool damaged = false;
+  std::uint64_t rotated = 0;  ///< The pictures whose EXIF data says to turn or mirror them.
+  std::string first_rotated;
   std::vector<Problem> problems;
   std::map<std::vector<std::string>, Layout>
       layouts;                            ///< By their sorted field names, with split samples joined.

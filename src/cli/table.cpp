@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <deque>
 #include <filesystem>
 #include <fstream>
 #include <set>
 
 #include "cli/csv.hpp"
+#include "cli/unicode.hpp"
 #include "codec/formats.hpp"
 #include "core/errors.hpp"
 #include "core/text.hpp"
@@ -27,7 +29,33 @@ class Lines {
       throw UsageError(printable(flags.path) + " is a folder; name a table");
   }
 
+  /// Goes on to the first of this line and the next few that is wanted. Without one, it stays.
+  void find(const std::function<bool(const std::string&)>& is_wanted) {
+    constexpr std::size_t most_passed = 100;
+    std::deque<std::string> seen;
+    const std::uint64_t start = number;
+    do {
+      if (is_wanted(text)) return;
+      seen.push_back(text);
+    } while (seen.size() < most_passed && advance());
+    ahead_.insert(ahead_.begin(), seen.begin(), seen.end());
+    number = start - 1;
+    advance();
+  }
+
   bool advance() {
+    if (ahead_.empty()) return read();
+    ++number;
+    text = std::move(ahead_.front());
+    ahead_.pop_front();
+    return true;
+  }
+
+  std::string text;
+  std::uint64_t number = 0;
+
+ private:
+  bool read() {
     constexpr std::size_t longest = std::size_t{64} << 20U;
     std::streambuf& bytes = *file_.rdbuf();
     if (bytes.sgetc() == EOF) return false;
@@ -46,20 +74,22 @@ class Lines {
     return true;
   }
 
-  std::string text;
-  std::uint64_t number = 0;
-
- private:
   const ManifestFlags& flags_;
   std::ifstream file_;
+  std::deque<std::string> ahead_;
 };
+
+bool is_comment_or_blank(std::string_view line) {
+  line = trim(line);
+  return line.empty() || line.starts_with('#') || line.starts_with("//");
+}
 
 void read_json_lines(const ManifestFlags& flags, Lines& lines, const UseRow& use) {
   do {
-    if (trim(lines.text).empty()) continue;
+    if (is_comment_or_blank(lines.text)) continue;
     Row row;
     try {
-      row = decode_json(Bytes::copy_of(lines.text), {}).json();
+      row = decode_json_exactly(Bytes::copy_of(lines.text), {}).json();
     } catch (const DataError& error) {
       fail_in_table(flags, lines.number, cat(error.what(), "; each line must be one whole JSON object"));
     }
@@ -121,12 +151,27 @@ Row row_of(const ManifestFlags& flags, std::uint64_t line, const std::vector<std
   return row;
 }
 
-void read_delimited(const ManifestFlags& flags, Lines& lines, const UseRow& use) {
+std::vector<std::string> words_in(const std::string& line, char delimiter) {
+  std::vector<std::string> words(1);
+  for (const char letter : line) {
+    if (letter == ',' || letter == ';' || letter == '\t' || letter == delimiter) {
+      words.emplace_back();
+    } else if (letter != '"') {
+      words.back() += letter;
+    }
+  }
+  return words;
+}
+
+/// Returns the delimiter.
+char read_delimited(const ManifestFlags& flags, Lines& lines, const IsHeader& is_header, const UseRow& use) {
   // Excel takes such a first line as the name of the delimiter.
   const bool names_delimiter = lines.text.size() == 5 && lower_case(lines.text).starts_with("sep=");
-  const char delimiter = names_delimiter ? lines.text[4] : delimiter_of(flags, lines);
+  const char named = names_delimiter ? lines.text[4] : flags.delimiter.size() == 1 ? flags.delimiter[0] : ',';
+  if (names_delimiter && !lines.advance()) return named;
+  lines.find([&](const std::string& line) { return is_header(words_in(line, named)); });
+  const char delimiter = names_delimiter ? named : delimiter_of(flags, lines);
   CsvParser parser(flags, delimiter);
-  if (names_delimiter && !lines.advance()) return;
   std::vector<std::string> names;
   bool is_open_after_whole_row = false;
   do {
@@ -149,6 +194,7 @@ void read_delimited(const ManifestFlags& flags, Lines& lines, const UseRow& use)
     }
   } while (lines.advance());
   parser.finish();
+  return delimiter;
 }
 
 }  // namespace
@@ -158,26 +204,36 @@ void fail_in_table(const ManifestFlags& flags, std::uint64_t line, const std::st
 }
 
 std::string comparable_column(std::string_view name) {
-  std::string plain = lower_case(trim(name));
+  std::string plain = lower_case(composed(std::string(trim(name))));
   std::ranges::replace_if(
       plain, [](char letter) { return letter == ' ' || letter == '-'; }, '_');
   return plain;
 }
 
-bool read_table(const ManifestFlags& flags, const UseRow& use) {
+TableKind read_table(const ManifestFlags& flags, const IsHeader& is_header, const UseRow& use) {
   if (flags.delimiter.size() > 1 && flags.delimiter != "tab" && flags.delimiter != "\\t")
     throw UsageError("--delimiter takes one character, or the word tab");
   Lines lines(flags);
   do {
     if (!lines.advance()) throw DataError(printable(flags.path) + ": the table is empty; check the file");
   } while (trim(lines.text).empty());
+  // The header of a CSV file may start with "#" too, so comments are passed over only on the way to an
+  // object.
+  bool are_comments = true;
+  lines.find([&](const std::string& line) {
+    const bool is_first_object = are_comments && trim(line).starts_with('{');
+    are_comments = are_comments && is_comment_or_blank(line);
+    return is_first_object;
+  });
   const std::string_view start = trim(lines.text);
   if (start == "[" || start.starts_with("[{"))
     fail_in_table(flags, lines.number,
                   "this is one JSON array; save it as JSON Lines, with one object on each line");
-  const bool is_json = start.starts_with('{');
-  (is_json ? read_json_lines : read_delimited)(flags, lines, use);
-  return is_json;
+  if (!start.starts_with('{') && !lower_case(flags.path).ends_with(".jsonl"))
+    return read_delimited(flags, lines, is_header, use) == ';' ? TableKind::semicolons
+                                                               : TableKind::other_delimiter;
+  read_json_lines(flags, lines, use);
+  return TableKind::json_lines;
 }
 
 }  // namespace wds::cli

@@ -78,6 +78,12 @@ Size unturned_dimensions(std::string_view file, int& orientation) {
 
 }  // namespace
 
+int orientation_of(std::string_view file) {
+  int orientation = 1;
+  unturned_dimensions(file, orientation);
+  return orientation;
+}
+
 Size dimensions(const Bytes& bytes, bool upright) {
   int orientation = 1;
   const Size size = unturned_dimensions(bytes.view(), orientation);

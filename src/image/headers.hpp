@@ -9,6 +9,9 @@ namespace wds::image {
 /// The orientation, from 1 to 8, in EXIF data that starts at its TIFF header. 1 means none.
 int exif_orientation(std::string_view tiff);
 
+/// The same for a whole image file. Throws `DataError` if its header cannot be read.
+int orientation_of(std::string_view file);
+
 /// What the header of an image says.
 struct Header {
   const char* format = "";

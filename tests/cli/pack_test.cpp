@@ -61,6 +61,13 @@ TEST_CASE("a middle part that several samples have names a field") {
   CHECK(by_names.at(0).starts_with("a jpg=x json.gz="));
 }
 
+TEST_CASE("files beside what look like classes ask for a layout") {
+  const TempFolder folder;
+  write_named(folder, {"cat/a.jpg", "dog/b.jpg", "c.jpg", "d.jpg"});
+  CHECK(refusal(folder) == Mentions("--layout classes", "--layout samples"));
+  CHECK(packed_and_checked(folder, {"--layout", "samples"}).size() == 4);
+}
+
 TEST_CASE("texts and tables are samples where the folder consists of them") {
   const TempFolder folder;
   const std::string extension = GENERATE("txt", "csv");
@@ -78,7 +85,7 @@ TEST_CASE("more files than one sorted run holds keep their order") {
   const Keys samples = packed_and_checked(folder, with_table(folder, table, {"--class-column", "n"}));
   REQUIRE(samples.size() == 3000);
   for (const int row : {1, 1500, 2999})
-    CHECK(samples[row].starts_with(cat("a_", row + 1, " cls=", row, " ")));
+    CHECK(samples[row].starts_with(cat("a#wds-", row + 1, " cls=", row, " ")));
 }
 
 TEST_CASE("a table gives the same samples however it was saved") {
@@ -112,19 +119,83 @@ TEST_CASE("several columns of paths give several fields, and several rows may na
       cat("mask_path,image_path,n,note\nm/a.png,a.jpg,3.0,a.json\n,", folder / "in/a.jpg", ",-1,a.json\n");
   CHECK(packed_and_checked(folder,
                            with_table(folder, table, {"--class-column", "n", "--text-column", "note"})) ==
-        Keys{"a cls=3 jpg=x mask.png=x txt=a.json", "a_2 cls=-1 jpg=x txt=a.json"});
+        Keys{"a cls=3 jpg=x mask.png=x txt=a.json", "a#wds-2 cls=-1 jpg=x txt=a.json"});
   CHECK(packed_and_checked(folder, with_table(folder, "note,n\na.json,1\n", {"--path-column", "Note"})) ==
         Keys{R"(a file.json=x json={"n":1})"});
 }
 
-TEST_CASE("numbers that stay texts, and classes that may be misspelled, are warned of") {
+TEST_CASE("all rows that name one photo land in one fold") {
+  const TempFolder folder;
+  std::string table = "path,caption\n";
+  for (int row = 0; row < 90; ++row) table += cat(row % 30, ".jpg,", row % 30, "\n");
+  for (int photo = 0; photo < 30; ++photo) write_named(folder, {cat(photo, ".jpg")});
+  packed_and_checked(folder, with_table(folder, table, {"--text-column", "caption", "--max-samples", "40"}));
+  const Pipeline<Sample> all = dataset(folder / "out");
+  for (const std::uint64_t salt : {0, 1}) {
+    std::map<std::string, int> rows;
+    for (const std::string& key : labels(all.held_out(0.3, salt))) ++rows[key.substr(0, key.find('#'))];
+    CHECK((rows.size() > 2 && rows.size() < 20));
+    for (const auto& [photo, count] : rows) CHECK(count == 3);
+    if (salt == 0) CHECK(Loader(all.held_out(0.3)).length() == 3 * rows.size());
+  }
+  CHECK(IndexedDataset(folder / "out").find("7#wds-3").value_or(Sample()).key == "7#wds-3");
+}
+
+TEST_CASE("a column of numbers gives numbers, or an error that names the odd cell") {
   const TempFolder folder;
   write_named(folder, {"a.jpg"});
+  const auto table = [&](const Keys& cells, const char* delimiter = ",", const Keys& flags = {}) {
+    return with_table(
+        folder, cat("path", delimiter, "n\na.jpg", delimiter, join(cells, cat("\na.jpg", delimiter))), flags);
+  };
+  const auto values = [&](const Keys& flags) {
+    Keys found;
+    for (const std::string& line : packed_and_checked(folder, flags))
+      found.push_back(line.substr(line.find(':') + 1, line.size() - line.find(':') - 2));
+    return join(found, " ");
+  };
+  CHECK(values(table({"1.5", "NaN", "-inf", "n/a", "", ".5"})) == "1.5 NaN -Infinity null null 0.5");
+  CHECK(values(table({"0,5", "2", "1,234"}, ";")) == "0.5 2 1.234");
+  CHECK(values(table({"12", "007", "13"})) == R"("12" "007" "13")");
+  CHECK(values(table({"NA", "DE"})) == R"("NA" "DE")");
+  CHECK(values(table({"1", "2", "x"}, ",", {"--keep-text", "n"})) == R"("1" "2" "x")");
+  CHECK(refusal(folder, table({"1", "2", "x"})) == Mentions("line 4", "'x'", "--keep-text 'n'"));
+  CHECK(refusal(folder, table({"1", "1,234"}, ";")) == Mentions("line 3", "thousands"));
+  CHECK(refusal(folder, table({"1", "\"2,5\""})) == Mentions("line 3", "a fraction or a list"));
+  CHECK(refusal(folder, table({"0,5", "1.234"}, ";")) == Mentions("line 3", "decimal comma"));
+  CHECK(refusal(folder, table({"2", "10", "n/a"}, ",", {"--class-column", "n"})) ==
+        Mentions("line 4", "'n/a'"));
+  CHECK(values(with_table(folder, R"({"path": "a.jpg", "n": NaN})")) == "NaN");
+  CHECK(refusal(folder, with_table(folder, R"({"path": "a.jpg", "n": 123456789012345678901})")) ==
+        Mentions("line 1", "64 bits"));
+}
+
+TEST_CASE("a name is the same in either Unicode form, and a class of one row is warned of") {
+  const TempFolder folder;
+  write_named(folder, {"e\u0301.jpg"});
   Outcome outcome;
-  const std::string table = "path;size;label\na.jpg;2;cat\na.jpg;1,5;cat\na.jpg;3;cta\n";
-  CHECK(packed_and_checked(folder, with_table(folder, table, {"--class-column", "label"}), &outcome).at(0) ==
-        R"(a cls=0 jpg=x json={"size":"2"})");
-  CHECK(outcome.err == Mentions("'size' is stored as texts", "'1,5' in line 3", "the classes 'cta';"));
+  const std::string table = "path,label\n\u00c9.jpg,caf\u00e9\n\u00e9.jpg,cafe\u0301\n\u00e9.jpg,cfa\n";
+  CHECK(packed_and_checked(folder, with_table(folder, table, {"--class-column", "label"}), &outcome).size() ==
+        3);
+  CHECK(nlohmann::json::parse(read_file(folder / "out/s.classes.json")) == Keys{"caf\u00e9", "cfa"});
+  CHECK(outcome.err == Mentions("the classes 'cfa';"));
+  write_named(folder, {"caf\u00e9/a.jpg", "cafe\u0301/b.jpg", "tea/c.jpg"});
+  packed_and_checked(folder);
+  CHECK(nlohmann::json::parse(read_file(folder / "out/s.classes.json")) == Keys{"caf\u00e9", "tea"});
+}
+
+TEST_CASE("titles and comments are passed over") {
+  const TempFolder folder;
+  write_named(folder, {"a.jpg"});
+  for (const char* table :
+       {"Photos, \"2024\nImage\n\npath;caption\na.jpg;hi\n", "sep=|\nTitle|\npath|caption\na.jpg|hi\n",
+        "# path,caption\n\n// b\n{\"path\": \"a.jpg\", \"caption\": \"hi\"}\n# end\n"}) {
+    CHECK(packed_and_checked(folder, with_table(folder, table, {"--text-column", "caption"})) ==
+          Keys{"a jpg=x txt=hi"});
+  }
+  CHECK(packed_and_checked(folder, with_table(folder, "#,path\n1,a.jpg\n")) ==
+        Keys{R"(a jpg=x json={"#":1})"});
+  CHECK(refusal(folder, with_table(folder, "Title\npath\nb.jpg\n")) == Mentions("line 3", "'b.jpg'"));
 }
 
 TEST_CASE("what is wrong with a table is named with its line, before anything is written") {
@@ -153,6 +224,8 @@ TEST_CASE("what is wrong with a table is named with its line, before anything is
   CHECK(fault("path,n\na.jpg,1\na.jpg,\n", {"--class-column", "n"}) == Mentions("line 3", "no class"));
   CHECK(fault("path,n\na.jpg,Cat\na.jpg,cat\n", {"--class-column", "n"}) ==
         Mentions("line 3", "'Cat' in line 2"));
+  CHECK(fault("path,n\na.jpg,\u00c9a\na.jpg,\u00e9a.\n", {"--class-column", "n"}) ==
+        Mentions("line 3", "is spelled"));
   CHECK(packed_and_checked(folder, with_table(folder, "path\tt\na.jpg\t\"No,\" he said\n",
                                               {"--no-quotes", "--text-column", "t"})) ==
         Keys{"a jpg=x txt=\"No,\" he said"});
@@ -196,7 +269,7 @@ TEST_CASE("earlier shards in the folder are not packed, and reshard keeps what p
   REQUIRE(tool({"reshard", folder / "in/out/val-0.tar", folder / "again/s-%d.tar"}).status == 0);
   CHECK(tool({"check", folder / "again", "--no-decode"}).status == 0);
   CHECK(tool({"reshard", folder / "in/out/val-0.tar", folder / "again/s-%d.tgz"}).err ==
-        Mentions("also lists other shards"));
+        Mentions("another series"));
   for (const char* input : {"- <again/s-0.tar", "'pipe:cat \"again/s-0.tar\"'"}) {
     CHECK(shell(folder, cat(program("wds"), " reshard ", input,
                             " again/s-%d.tar --overwrite 2>&1 || true")) == Mentions("is an input"));
@@ -224,6 +297,13 @@ TEST_CASE("an index of version 1 that is marked as unfinished is reported") {
   const nlohmann::json problems = nlohmann::json::parse(outcome.out)["problems"];
   REQUIRE(problems.size() == 1);  // Its second sample lacks a field, which the index calls optional.
   CHECK(problems[0]["kind"] == "unfinished");
-  for (const std::string& spec : {folder, folder + "/s.index.json"})
-    CHECK(tool({"ls", spec}).err == Mentions("is unfinished"));
+  const TempFolder out;
+  for (const std::string& spec : {folder, folder + "/s.index.json"}) {
+    for (const Keys& command : {Keys{"ls", spec}, Keys{"reshard", spec, out / "s-%d.tar", "--overwrite"}}) {
+      const Outcome refused = tool(command);
+      CHECK(refused.status == 1);
+      CHECK(refused.err == Mentions("is unfinished", "--allow-unfinished"));
+      CHECK(tool(command + Keys{"--allow-unfinished"}).status == 0);
+    }
+  }
 }

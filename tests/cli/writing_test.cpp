@@ -66,7 +66,7 @@ TEST_CASE("a killed writer leaves only whole shards") {
   REQUIRE(eventually([&] { return std::filesystem::exists(out / "s-002.tar.xz"); }));
   writer.signal(SIGKILL);
   writer.wait();
-  CHECK(labels(dataset(out.path())).size() % 10 == 0);
+  CHECK(labels(dataset(Shards(out.path()).allow_unfinished())).size() % 10 == 0);
 }
 
 TEST_CASE("no command overwrites its own input, however the two are spelled") {
@@ -85,7 +85,9 @@ TEST_CASE("no command overwrites its own input, however the two are spelled") {
     CHECK(outcome.err == Mentions("is an input", "another folder"));
     CHECK(contents(data.folder.path()) == before);
   }
-  CHECK(tool({"reshard", data.folder.path(), data.folder / "s%02d.tar", "--overwrite"}).status == 0);
+  CHECK(tool({"reshard", data.folder.path(), data.folder / "s%02d.tar", "--overwrite"}).err ==
+        Mentions("another series", "another folder"));
+  CHECK(tool({"reshard", data.folder.path(), data.folder / "t%d.tar", "--overwrite"}).status == 0);
 }
 
 TEST_CASE("pack and reshard prepare JPEGs, and bench says when that would help") {
@@ -115,6 +117,12 @@ TEST_CASE("pack and reshard prepare JPEGs, and bench says when that would help")
   CHECK(image::dimensions(small["jpg"].bytes()) == image::Size(110, 4));
   CHECK(small["seg.jpg"].bytes().view() == marked["seg.jpg"].bytes().view());
   CHECK(small["png"].bytes().view() == mask.view());
+  REQUIRE(reshard("small", "smaller", {"--max-side", "55"}).status == 0);
+  for (const char* name : {"small", "smaller"}) {
+    CHECK(samples_of(folder / name).at(0)["original_size.json"].bytes().view() ==
+          R"({"jpg":{"height":40,"width":1100}})");
+  }
+  CHECK(!marked.fields.contains("original_size.json"));
   CHECK(advice("small", "recipe") == Mentions("--restart-markers"));
   CHECK(advice("small", "multicrop").empty());
 
@@ -137,4 +145,51 @@ TEST_CASE("pack and reshard prepare JPEGs, and bench says when that would help")
   CHECK(tool(pack).err == Mentions("key '1'", "truncated", "--on-error skip"));
   CHECK(tool(pack + Keys{"--on-error", "skip"}).err == Mentions("skipping", "key '1'"));
   CHECK(sorted(listed_keys({folder / "direct"})) == Keys{"0", "2"});
+}
+
+TEST_CASE("--overwrite leaves the files that a first run would") {
+  const TempFolder folder;
+  for (const char* name : {"cat/a.jpg", "cat/b.jpg", "dog/c.jpg", "dog/d.png"})
+    folder.write(cat("old/", name), "x");
+  folder.write("new/e.txt", "x");
+  REQUIRE(tool({"pack", folder / "old", folder / "again/s-%d.tar", "--max-samples", "1"}).status == 0);
+  for (const char* lost : {"again/s-0.tar", "again/s-2.tar"}) std::filesystem::remove(folder / lost);
+  CHECK(tool({"pack", folder / "new", folder / "again/s-%d.tar"}).err == Mentions("s-1.tar exists"));
+  for (const char* name : {"again/s-%d.tar", "first/s-%d.tar"})
+    REQUIRE(tool({"pack", folder / "new", folder / name, "--overwrite"}).status == 0);
+  CHECK(shell(folder, "diff -r again first").empty());
+}
+
+TEST_CASE("a class keeps its number in a second set, and through reshard") {
+  const TempFolder folder;
+  for (const char* name :
+       {"train/ant/a.jpg", "train/bee/b.jpg", "train/cat/c.jpg", "val/ant/d.jpg", "val/cat/e.jpg"})
+    folder.write(name, "x");
+  REQUIRE(tool({"pack", folder / "train", folder / "out/train-%d.tar"}).status == 0);
+  const Keys val{"pack", folder / "val", folder / "out/val-%d.tar"};
+  CHECK(tool(val).err == Mentions("'cat'", "train.classes.json", "--classes"));
+  REQUIRE(tool(val + Keys{"--classes", folder / "out/train.classes.json"}).status == 0);
+  REQUIRE(tool({"reshard", folder / "out", folder / "all/s-%d.tar"}).status == 0);
+  CHECK(read_file(folder / "all/s.classes.json") == read_file(folder / "out/train.classes.json"));
+  REQUIRE(tool({"pack", folder / "val", folder / "alone/val-%d.tar"}).status == 0);
+  CHECK(tool({"reshard", folder / "all", folder / "alone", folder / "mixed/s-%d.tar"}).err ==
+        Mentions("'bee'", "'cat'", "--classes"));
+}
+
+TEST_CASE("check counts the photos that EXIF data turns") {
+  const TempFolder folder;
+  const std::string plain(picture_file("jpg", picture(8, 8)).view());
+  for (const char orientation : {'\1', '\3', '\6'}) {
+    std::string exif(
+        "\xff\xe1\0\x22"
+        "Exif\0\0II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0?\0\0\0\0\0\0\0",
+        36);
+    exif[exif.find('?')] = orientation;
+    folder.write(cat("in/", int{orientation}, ".jpg"), cat(plain.substr(0, 2), exif, plain.substr(2)));
+  }
+  REQUIRE(tool({"pack", folder / "in", folder / "out/s-%d.tar", "--max-samples", "1"}).status == 0);
+  const nlohmann::json problems = tool_json({"check", folder / "out"}).at(0).at("problems");
+  REQUIRE(problems.size() == 1);
+  CHECK(problems[0]["kind"] == "exif_rotation");
+  CHECK(problems[0]["count"] == 2);
 }

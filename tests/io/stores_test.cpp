@@ -57,6 +57,7 @@ TEST_CASE("shards are written to, listed in and read from a server that checks s
   {
     ShardWriter writer("s3://data/a b+c=é&/part-%04d.tar", {.max_samples = 1, .write = {.index = false}});
     for (int i = 0; i < 1003; ++i) writer.write({.key = keys.emplace_back(cat(i)), .fields = {{"cls", i}}});
+    writer.close();
   }
   CHECK(labels(dataset("s3://data/a b+c=é&/part-*.tar")) == keys);  // more than a page
   CHECK(labels(dataset("s3://data/*/part-000?.tar")).size() == 10);
@@ -95,6 +96,7 @@ TEST_CASE("what is written to S3 has an index, and an interrupted upload goes on
     writers[w] = std::jthread([w] {
       ShardWriter writer("s3://data/a b/w-%02d.tar", {.max_samples = 2, .first_shard = 10 * w});
       for (std::size_t i = 0; i < 6; ++i) writer.write({.key = cat(w, i), .fields = {{"cls", i}}});
+      writer.close();
     });
   }
   writers.clear();
@@ -120,7 +122,17 @@ TEST_CASE("what is written to S3 has an index, and an interrupted upload goes on
   CHECK(again.out == Mentions("s3://data/p.classes.json"));
   CHECK(!has_parts());
   CHECK(run({program("wds"), "check", "s3://data/p.index.json"}).status == 0);
+
+  std::filesystem::remove_all(in / "dog");
   CHECK(run(pack + Keys{"--overwrite"}).status == 0);
+  CHECK(labels(dataset("s3://data/")) == Keys{"cat/0"});
+  CHECK(shell(minio.home, "cd disk/data && ls -d p[-.]* && ls p.index.offsets | wc -l") ==
+        "p-0.tar\np.index.json\np.index.offsets\n1\n");
+  ShardWriter fewer("s3://data/a b/w-%02d.tar", {.first_shard = 10, .write = {.overwrite = true}});
+  fewer.write({.key = "new", .fields = {{"cls", 0}}});
+  fewer.close();
+  CHECK(labels(dataset("s3://data/a b/")).size() == 13);
+  CHECK(IndexedDataset("s3://data/a b/w.index.json").size() == 13);
 }
 
 TEST_CASE("S3 keys, tokens and regions come from the options, the variables or the files") {
