@@ -77,9 +77,8 @@ TEST_CASE("lone links and marked samples have no number, and are counted once on
 TEST_CASE("marked samples spend no budget, and a resume counts none twice") {
   const TempFolder folder;
   const Warnings quiet;
-  std::vector<Member> members;
-  for (int i = 0; i < 20; ++i) members.push_back({cat(i, i % 2 == 0 ? ".txt" : ".__bad__"), "1"});
-  members.insert(members.end(), 2, {"twice.txt"});
+  std::vector<Member> members(22, {"twice.txt"});
+  for (int i = 0; i < 20; ++i) members[i] = {cat(i, i % 2 == 0 ? ".txt" : ".__bad__"), "1"};
   const auto pipeline = dataset(folder.write("x.tar", tar_of(members)), {.shuffle = 4});
   const LoaderOptions options{.on_error = OnError::skip, .skip_budget = {.samples = 1}};
   Loader first(pipeline, options);

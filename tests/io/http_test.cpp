@@ -87,7 +87,7 @@ TEST_CASE("two versions are not spliced where a reply has no validator") {
       return reply(206, tar.substr(start),
                    cat(second, "Content-Range: bytes ", start, "-", tar.size() - 1, "/", tar.size(), "\r\n"));
     });
-    const Reading reading = read_until_error(dataset(server.url("a.tar")), impatient);
+    Reading reading = read_until_error(dataset(server.url("a.tar")), impatient);
     for (const std::string& key : reading.keys) CHECK(key.starts_with('a'));
     return reading;
   };
