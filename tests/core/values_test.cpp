@@ -56,7 +56,7 @@ TEST_CASE("samples that do not match are named with their field") {
   CHECK(error_of<DataError>([&] {
           collate({two, three});
         }) == Mentions("'two'", "'three'", "'a'", "float32[2]", "float32[3]"));
-  CHECK(error_of<DataError>([&] { collate({two, other}); }) == Mentions("'two'", "'other'", ".fields("));
+  CHECK(error_of<DataError>([&] { collate({two, other}); }) == Mentions("'two'", "'other'", "fields()"));
 }
 
 TEST_CASE("a wrong field name or type names the fix") {
