@@ -77,7 +77,8 @@ class Arguments {
 };
 
 /// A function that takes a seed before its argument. Only one with a parameter `rng` uses up a random number,
-/// which is how a later cache knows that it draws.
+/// which is how a later cache knows that it draws. The others still get the seed, for the global generators
+/// of a process.
 class SeededFunction {
  public:
   explicit SeededFunction(Object function)
@@ -86,7 +87,7 @@ class SeededFunction {
 
   bool draws() const { return draws_; }
   nb::object operator()(Random& random, const nb::object& argument) const {
-    return call(function_.get(), draws_ ? random.bits() : 0, argument);
+    return call(function_.get(), draws_ ? random.bits() : Random(random).bits(), argument);
   }
 
  private:

@@ -116,7 +116,8 @@ def test_an_epoch_counts_even_if_it_is_left_early_or_the_workers_change(shards):
     dataset = wds.torch.Dataset(pipeline)
     for epoch, workers in enumerate([3, 3, 0, 1, 0, 3]):
         torch.manual_seed(0)  # The DataLoader's own seed then repeats.
-        assert keys([next(iter(through(dataset, workers)))]) == keys([next(wds.Loader(pipeline).epoch(epoch))])
+        first, _ = itertools.islice(through(dataset, workers), 2)
+        assert keys([first]) == keys([next(wds.Loader(pipeline).epoch(epoch))])
 
 
 def test_a_worker_that_starts_late_still_runs_the_epoch_of_the_others(shards):

@@ -127,9 +127,12 @@ def test_padding_for_a_skipped_sample_is_masked_in_tuples_too(shards, stages):
         return sample
 
     samples = wds.dataset(shards, split="even").fields("cls").decode().map(refuse_some)
-    rows = [row for batch in run(stages(samples), on_error="skip") for row in zip(*batch, strict=True)]
-    assert len(rows) == len(ALL)
-    assert [number for number, real in rows if real] == [number for number in ALL if number % 5 != 2]
+    good = [number for number in ALL if number % 5 != 2]
+    for pad_batches in (True, False):
+        batches = run(stages(samples), on_error="skip", pad_batches=pad_batches)
+        rows = [row for batch in batches for row in zip(*batch, strict=True)]
+        assert len(rows) == len(ALL if pad_batches else good)
+        assert [number for number, real in rows if real] == good
 
 
 def test_statistics_name_each_stage(shards):

@@ -79,7 +79,7 @@ def test_dataset_stands_for_seven_stages(shards):
         (lambda p: p.compose(lambda q: q.slice(1)), [0]),
         (lambda p: wds.concat([p.slice(2), p.slice(5, 7)]), [0, 1, 5, 6]),
         (lambda p: wds.round_robin([p.slice(3), p.slice(5, 6)], rule="drop"), [0, 5, 1, 2]),
-        (lambda p: wds.mix([p.slice(2), p.slice(5, 7)], [0, 1]), [5, 6]),
+        (lambda p: wds.mix([p.slice(2), p.slice(5, 7)], [0, 1], rule="stop"), [5, 6]),
     ],
 )
 def test_stages_choose_these_samples(shards, stages, expected):

@@ -31,20 +31,21 @@ Pipeline<Sample> with_length_of(const Pipeline<Sample>& samples, int token, std:
 
 TEST_CASE("a strict resume names the one difference, and the way on") {
   const Dataset data({20, 20, 20});
+  const auto stop = WhenExhausted::stop;
   const auto a = dataset(data.paths[0]).named("a");
   const auto b = dataset(data.paths[1]).named("b");
-  const nlohmann::json state = state_after(mix({a, b}, {1, 2}).batched(4), 2);
+  const nlohmann::json state = state_after(mix({a, b}, {1, 2}, stop).batched(4), 2);
   const auto refusal = [&](const auto& pipeline) {
     return error_of([&] { Loader(pipeline).resume(state); });
   };
-  CHECK(refusal(mix({a, b}, {1, 3}).batched(4)) ==
+  CHECK(refusal(mix({a, b}, {1, 3}, stop).batched(4)) ==
         "cannot resume: the state was saved with another pipeline: the weight of the source 'b' has changed "
         "from 2 to 3; "
         "to go on where each source was, use continue_from (--continue-from) instead");
-  CHECK(refusal(mix({a}).batched(4)) == Mentions("the source 'b' has been removed; to go on"));
-  CHECK(refusal(mix({a, dataset(Keys{data.paths[1], data.paths[2]}).named("b")}, {1, 2}).batched(4)) ==
+  CHECK(refusal(mix({a}, {}, stop).batched(4)) == Mentions("the source 'b' has been removed; to go on"));
+  CHECK(refusal(mix({a, dataset(Keys{data.paths[1], data.paths[2]}).named("b")}, {1, 2}, stop).batched(4)) ==
         Mentions("the source 'b' has gained 1 shard; to go on"));
-  CHECK(refusal(mix({a, b}, {1, 2}).shuffle(5).batched(4)) ==
+  CHECK(refusal(mix({a, b}, {1, 2}, stop).shuffle(5).batched(4)) ==
         Mentions(": this loader has shuffle(5), which the state lacks; use"));
 }
 

@@ -116,7 +116,7 @@ TEST_CASE("values that cannot be batched get advice that fits them") {
 }
 
 TEST_CASE("a batch that its collate function refuses is skipped, and counts as its samples") {
-  const Warnings warnings;
+  Warnings warnings;
   const Dataset data({10});
   const auto batches = dataset(data.paths).batched(4, [](const std::vector<Sample>& samples) {
     if (samples[0].key == "0-4") throw DataError("bad");

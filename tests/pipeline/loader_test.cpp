@@ -154,13 +154,16 @@ TEST_CASE("where steps were promised, skipped samples and lost shards become pad
   write_index(paths);
   const Warnings quiet;
   const auto decoded = dataset(paths).decode();
-  CHECK(labels(decoded.batched(2), skipping(as_rank(1, 2))) == Keys{"1-0 1-1", "1-3* 1-3"});
+  CHECK(labels(decoded.batched(2), skipping(as_rank(1, 2))) == Keys{"1-0 1-1", "1-3"});
   CHECK(labels(decoded, skipping(as_rank(1, 2))) == Keys{"1-0", "1-1", "1-0*", "1-3"});
-  CHECK(labels(dataset(paths).with_epoch(4).decode().batched(4), skipping()) == Keys{"0-0 0-1 0-0* 0-3"});
+  CHECK(labels(dataset(paths).with_epoch(4).decode().batched(4), skipping()) == Keys{"0-0 0-1 0-3"});
   CHECK(labels(decoded.with_epoch(4).batched(4), skipping()) == Keys{"0-0 0-1 0-3 1-0"});
 
   std::filesystem::remove(paths[1]);
-  CHECK(labels(decoded.batched(2), skipping(as_rank(1, 2))) == Keys{"0-0* 0-0*", "0-0* 0-0*"});
+  CHECK(labels(decoded.batched(2), skipping(as_rank(1, 2))) == Keys{"0-0*", "0-0*"});
+  LoaderOptions padded = skipping(as_rank(1, 2));
+  padded.pad_batches = true;
+  CHECK(labels(decoded.batched(2), padded) == Keys{"0-0* 0-0*", "0-0* 0-0*"});
   std::filesystem::remove(paths[0]);
   CHECK(read_until_error(decoded, skipping(as_rank(1, 2))).error == Mentions("every sample was skipped"));
 }
@@ -168,7 +171,8 @@ TEST_CASE("where steps were promised, skipped samples and lost shards become pad
 TEST_CASE("padding stays padding through a map that makes a new sample") {
   const Dataset data({3});
   const auto fresh = dataset(data.paths).map([](const Sample&) { return Sample{.fields = {{"n", 1}}}; });
-  CHECK(labels(fresh.batched(2), as_rank(0, 2)) == Keys{"0-0 0-1*"});
+  CHECK(labels(fresh, as_rank(0, 2)) == Keys{"0-0", "0-1*"});
+  CHECK(labels(fresh.batched(2), as_rank(0, 2)) == Keys{"0-0"});
 }
 
 TEST_CASE("the memory budget bounds what is read ahead, and leaves the order as it is") {

@@ -16,7 +16,7 @@ TEST_CASE("round_robin and concat follow their rules when a branch runs out, and
     CHECK(labels(pipeline) == expected);
     CHECK(Loader(pipeline).length() == expected.size());
   };
-  check(round_robin({a, b}), {"0-0", "1-0", "0-1"});
+  check(round_robin({a, b}, WhenExhausted::stop), {"0-0", "1-0", "0-1"});
   check(round_robin({a, b}, WhenExhausted::drop), {"0-0", "1-0", "0-1", "0-2"});
   check(round_robin({a, b}, WhenExhausted::repeat).with_epoch(7),
         {"0-0", "1-0", "0-1", "1-0", "0-2", "1-0", "0-0"});
@@ -44,7 +44,8 @@ TEST_CASE("two copies of one branch shuffle differently") {
 
 TEST_CASE("a mix of even branches ends at the same step on all ranks, and needs a split in every branch") {
   const Dataset data({41, 17});
-  const auto mixed = mix({dataset(data.paths[0], {.shuffle = 4}), dataset(data.paths[1], {.shuffle = 4})});
+  const auto mixed = mix({dataset(data.paths[0], {.shuffle = 4}), dataset(data.paths[1], {.shuffle = 4})}, {},
+                         WhenExhausted::stop);
   for (std::uint64_t seed = 0; seed < 10; ++seed)
     CHECK(labels(mixed, as_rank(0, 2, seed)).size() == labels(mixed, as_rank(1, 2, seed)).size());
   const auto unsplit = mix({dataset(data.paths[0]), shard_list(data.paths[1]).read_samples()});

@@ -433,14 +433,6 @@ inline Stage unbatched(const Stage& input) {
   return expand(input, [](const Item& batch, const Place&) { return as_parts(batch.rows, batch.seed); });
 }
 
-/// Where a function may not know which rows are padding, it gets none, and their places come back as gaps.
-inline Stage padding_as_gaps(const Stage& input) {
-  return expand(input, [](Item item, const Place&) {
-    item.gap = item.gap || item.padding;
-    return std::vector{item};
-  });
-}
-
 /// A user's stage that sometimes gives a sample twice. Padding bypasses it, and keeps its place as a gap only
 /// while the stage has given as many samples as it has taken.
 inline Stage stutter(const Stage& input, bool pads, std::uint64_t salt) {

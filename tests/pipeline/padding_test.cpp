@@ -175,6 +175,26 @@ TEST_CASE("a step without real samples has one row, a false mask and no weight")
   CHECK(loader.skipped().samples_in_shards == 8);
 }
 
+TEST_CASE("the steps of a skipped shard take the samples that follow it, and resume exactly") {
+  const Warnings quiet;
+  const Dataset data({4, 12, 8});
+  write_index(data.paths);
+  std::filesystem::remove(data.paths[1]);
+  const auto batches = dataset(data.paths, {.split = Split::even}).batched(4);
+  const LoaderOptions options{.on_error = OnError::skip};
+  const Keys expected{"0-0 0-1 0-2 0-3", "2-0", "2-1", "2-2", "2-3", "2-4 2-5 2-6 2-7"};
+  CHECK(labels(batches, options) == expected);
+  Keys pieced;
+  nlohmann::json state = Loader(batches, options).state();
+  for (std::size_t step = 0; step < expected.size(); ++step) {
+    Loader loader(batches, options);
+    loader.resume(state);
+    pieced.push_back(label_of(loader.epoch(0).next().value_or(Batch())));
+    state = loader.state();
+  }
+  CHECK(pieced == expected);
+}
+
 TEST_CASE("padding never turns real in a stage or function that makes new items") {
   const Dataset data({40, 59});
   const Samples samples = dataset(data.paths, {.shuffle = 10});

@@ -55,9 +55,9 @@ TEST_CASE("padding survives a stage that keeps the count, whether it makes sampl
         return last;
       });
   CHECK(labels(dataset(data.paths).stage("fresh", fresh, {true}), as_rank(0, 2)) ==
-        Keys{"0-0", "0-1", "0-2*"});
+        Keys{"0-0", "0-1", "0-0*"});
   CHECK(labels(dataset(data.paths).stage("reversed", reversed, {true}), as_rank(0, 2)) ==
-        Keys{"0-2*", "0-1", "0-0"});
+        Keys{"0-1", "0-0", "0-2*"});
 }
 
 TEST_CASE("an epoch that ends short of its promised steps, or beyond them, is an error") {

@@ -383,7 +383,7 @@ class RandomPipeline {
       case 6: {
         const std::size_t size = between(1, 4);
         return after(in, in.real.listed(size).unlisted(),
-                     padding_as_gaps(unbatched(batched(in.model, size, LastBatch::keep, in.pads))));
+                     unbatched(batched(in.model, size, LastBatch::keep, in.pads)));
       }
       case 7:
         return sliced(in);

@@ -204,7 +204,9 @@ TEST_CASE("every stage gives the release's order and random numbers, and resumes
       for (std::ifstream* file : {&first_file, &second_file}) {
         std::string line;
         REQUIRE(std::getline(*file, line));
-        const auto recorded = nlohmann::json::parse(line);
+        auto recorded = nlohmann::json::parse(line);
+        recorded["state"]["shards"].erase(
+            "places");  // It is a digest of the temporary folders' random names.
         REQUIRE(recorded["name"] == pinned.name);
         const auto expected = recorded["epoch_1"].get<Keys>();
         CHECK(digest == recorded["digest_of_epoch_0"].get<std::string>());

@@ -89,7 +89,7 @@ Pipeline<std::string> random_pipeline(const Dataset& data, Random& random) {
                  : split == 1 ? listed.split_evenly(remainder).read_samples()
                  : split == 2 ? listed.resample().read_samples()
                               : global_shuffle(data.paths, {remainder});
-  if (split != 2 && random.chance(0.1)) samples = samples.cached();
+  if (split != 2 && random.chance(0.1)) samples = samples.cached(Draws::keep);
   bool endless = split == 2;
   samples = with_random_stages(samples, random);
   if (random.chance(0.3)) {

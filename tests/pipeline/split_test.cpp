@@ -162,8 +162,7 @@ TEST_CASE("the even split and the global shuffle hold their remainder rule for a
     const std::size_t total = data.keys.size();
     CHECK(std::adjacent_find(real.begin(), real.end()) == real.end());
     CHECK(real.size() == (remainder == Remainder::drop ? total / streams * streams : total));
-    CHECK(all.size() ==
-          (remainder == Remainder::pad ? (total + streams - 1) / streams * streams : real.size()));
+    CHECK(all.size() == (remainder == Remainder::pad ? (total + ranks - 1) / ranks * ranks : real.size()));
     CHECK(*lengths.rbegin() - *lengths.begin() <= (remainder == Remainder::keep ? 1U : 0U));
   }
 }

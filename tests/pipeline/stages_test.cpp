@@ -116,7 +116,7 @@ TEST_CASE("cached reads once, hands out copies, and leaves later stages their ra
   std::atomic<int> reads = 0;
   const auto pipeline = dataset(data.paths, {.shuffle = 3})
                             .map([&](Sample&) { ++reads; })
-                            .cached()
+                            .cached(Draws::keep)
                             .map([](const Sample& sample, Random& random) {
                               const std::string text(sample["txt"].bytes().view());
                               sample["txt"].bytes().data()[0] = std::byte{'x'};

@@ -161,6 +161,13 @@ CheckedPlan check(const PlanPtr& plan, unsigned world_size) {
     if (!has_broken_steps(with_folds)) checked = std::move(with_folds);
   }
   const Facts& facts = checked.stages.back().facts;
+  const Ranks ranks = facts.partition.ranks;
+  if (world_size > 1 && (ranks == Ranks::same || ranks == Ranks::partly_split)) {
+    throw UsageError(cat(
+        ranks == Ranks::partly_split ? "a branch of " : "", "the pipeline has no split, so all ", world_size,
+        " ranks would read the same data; add "
+        "split_evenly(), split_by_node() or resample(), or replicated() if that is what you want"));
+  }
   if (!facts.cached_order_of.empty()) refuse_cached_draws(facts.cached_order_of);
   if (!facts.lacks_rule.empty()) {
     throw UsageError(
@@ -168,13 +175,6 @@ CheckedPlan check(const PlanPtr& plan, unsigned world_size) {
             " would end with its first branch to run out, and leave the rest of the others unseen; "
             "give it a rule: drop to see every item once, repeat with with_epoch(n) to keep the "
             "proportions, or stop to end there"));
-  }
-  const Ranks ranks = facts.partition.ranks;
-  if (world_size > 1 && (ranks == Ranks::same || ranks == Ranks::partly_split)) {
-    throw UsageError(cat(
-        ranks == Ranks::partly_split ? "a branch of " : "", "the pipeline has no split, so all ", world_size,
-        " ranks would read the same data; add "
-        "split_evenly(), split_by_node() or resample(), or replicated() if that is what you want"));
   }
   if (world_size > 1 && ranks == Ranks::split && has_broken_steps(checked)) {
     throw UsageError(cat(facts.steps_broken_by,

@@ -140,8 +140,10 @@ Demand demand_on_inputs(const Node& node, Demand demand, const RankInfo& rank) {
   demand.has_workers = demand.has_workers || (spec.role == Role::merge && spec.number > 1);
   if (spec.role == Role::cache) demand.draws_are_cached = !spec.keeps_draws;
   if (spec.makes_batches && !demand.partings.empty()) demand.partings.pop_back();
-  if ((spec.role == Role::unbatch || spec.role == Role::multiply) && node.input_facts().batched)
-    demand.partings.push_back(spec.reads_mask ? Parting::with_mask : Parting::unmarked);
+  if ((spec.role == Role::unbatch || spec.role == Role::multiply) && node.input_facts().batched) {
+    const bool has_marked_rows = node.input_facts().rows != Rows::unknown && node.facts.unit != Unit::other;
+    demand.partings.push_back(spec.reads_mask || has_marked_rows ? Parting::with_mask : Parting::unmarked);
+  }
   demand.inside_streams = demand.inside_streams || (spec.role == Role::merge && spec.global);
   return demand;
 }

@@ -156,7 +156,6 @@ void GapFiller::fill_all(std::vector<Item>& parts) {
 }
 
 std::shared_ptr<const std::vector<bool>> GapFiller::remove_padding(std::vector<Item>& parts) {
-  const auto is_real = [](const Item& part) { return is_present(part) && part.real_samples > 0; };
   if (std::ranges::all_of(parts, is_real)) return nullptr;
   std::vector<bool> kept(parts.size());
   std::transform(parts.begin(), parts.end(), kept.begin(), is_real);
@@ -175,8 +174,9 @@ std::shared_ptr<const std::vector<bool>> GapFiller::remove_padding(std::vector<I
 
 Item GapFiller::group(std::vector<Item> parts, const Node& batching) {
   Item group{.seed = Random::key(parts.front().seed, parts.size()), .real_samples = 0};
-  const bool keeps_padding = batching.parting == Parting::with_mask ||
-                             (batching.parting == Parting::none && scope_.resources->options.pad_batches);
+  const bool keeps_padding =
+      (batching.parting == Parting::with_mask && std::ranges::none_of(parts, &Item::wraps_other)) ||
+      (batching.parting == Parting::none && scope_.resources->options.pad_batches);
   if (keeps_padding) {
     fill_all(parts);
   } else if (source_.facts.pads_gaps) {

@@ -22,6 +22,11 @@ class PaddingRun {
   unsigned length_ = 0;
 };
 
+/// Whether an item is neither a gap nor padding.
+inline bool is_real(const Item& item) {
+  return item.status == Item::Status::present && item.real_samples > 0;
+}
+
 /// Makes `item.real_samples` and the value's own padding marks agree. Padding never turns real.
 void reconcile_padding(Item& item, Unit unit);
 

@@ -39,15 +39,20 @@ class BatchCursor final : public Stage {
       parts.push_back(std::move(*item));
     }
     const std::size_t places = parts.size();
-    if (node.spec.last == LastBatch::drop && places < size) parts.clear();
+    if (node.spec.last == LastBatch::drop && places < size && !may_shift) parts.clear();
     if (node.spec.global) remove_ended_streams(parts);
-    if (size == 0) parts.push_back({.status = Item::Status::gap});  // An earlier batch took its only row.
+    if (may_shift && parts.empty())
+      parts.push_back({.status = Item::Status::gap});  // Earlier batches have taken its rows.
+    if (may_shift) borrow_after_losses(parts, access);
     if (parts.empty()) {
       progress_.ended(position());
       return std::nullopt;
     }
     progress_.gave(position());
-    if (may_shift) shifts_.record(position(), no_shift + input.position() - regular_cut(position() + 1));
+    if (may_shift) {
+      const std::uint64_t regular = std::min(regular_cut(position() + 1), items_.count.value_or(0));
+      shifts_.record(position(), no_shift + input.position() - regular);
+    }
     Item batch = filler_.group(std::move(parts), node);
     // Only where all streams end together does a rank know how short the others' last batches are.
     if (node.spec.global)
@@ -87,20 +92,35 @@ class BatchCursor final : public Stage {
       items += std::min(batches, (most - items) / size_in(period)) * size_in(period);
       start = period.end;
     }
-    return std::min(items, items_.known().value_or(most));
+    return items;
   }
 
   /// The cuts of the saved run stand, since a change of the run may have changed what they were derived from.
   std::uint64_t cut_before(std::uint64_t batch) const {
     if (batch == 0) return 0;
     if (const auto label = shifts_.saved().count_of(batch - 1)) return regular_cut(batch) + *label - no_shift;
-    if (items_.padding.empty()) return regular_cut(batch);
+    const std::uint64_t batches = length_for(items_.count.value_or(0)).count.value_or(0);
+    if (items_.padding.empty() || batch == batches) return regular_cut(batch);
     std::uint64_t start = 0;
     for (const Period& period : periods_.all()) start = period.end < batch ? period.end : start;
-    const std::uint64_t batches = length_for(items_.count.value_or(0)).count.value_or(0);
-    const BatchCuts cuts(regular_cut(start), regular_cut(batches), batches - start,
-                         size_in(periods_.at(start)), items_.padding);
+    const std::uint64_t end = std::min(regular_cut(batches), items_.count.value_or(0));
+    const BatchCuts cuts(regular_cut(start), end, batches - start, size_in(periods_.at(start)),
+                         items_.padding);
     return cuts.before(batch - start);
+  }
+
+  /// A batch whose samples have all been skipped takes the next real one. Only the log can tell a resume of
+  /// that, so it is not done where a later stage picks batches by their numbers.
+  void borrow_after_losses(std::vector<Item>& parts, Access access) {
+    const auto is_gap = [](const Item& part) { return part.status == Item::Status::gap; };
+    if (std::ranges::any_of(parts, is_real) || std::ranges::none_of(parts, is_gap) || node.reread_later ||
+        !node.read_to_end || size_in(periods_.at(position())) == 1 || shifts_.has_passed(position()))
+      return;
+    while (std::optional<Item> item = input.next(access)) {
+      if (!is_real(*item)) continue;
+      parts = {std::move(*item)};
+      return;
+    }
   }
 
   std::size_t size_in(const Period& period) const {
