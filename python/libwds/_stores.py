@@ -9,13 +9,12 @@ from ._groups import TorchGroup, _torch_has_ranks, as_group
 class TorchStore:
     """The engine's `Store`."""
 
-    def __init__(self, group: TorchGroup, store: Any) -> None:
+    def __init__(self, group: Any, store: Any) -> None:
         import torch.distributed as dist
 
-        own = group.process_group or dist.group.WORLD
         self._store = store
-        self._first_rank = dist.get_global_rank(own, 0)  # Groups that were split from one may share their keys.
-        options = getattr(own._get_backend(own._device_types[0]), "options", None)
+        self._first_rank = dist.get_global_rank(group, 0)  # Groups that were split from one may share their keys.
+        options = getattr(group._get_backend(group._device_types[0]), "options", None)
         self.timeout_milliseconds = int(getattr(options, "_timeout", store.timeout).total_seconds() * 1000)
         self.epoch_name: str | None = None
         """If it is set, the keys belong to that one epoch of one dataset."""
@@ -37,11 +36,12 @@ def store_of(group: Any, *, in_worker: bool = False) -> TorchStore | None:
         return None
     import torch.distributed as dist
 
-    store = dist.distributed_c10d._get_process_group_store(ranks.process_group or dist.group.WORLD)
+    own: Any = ranks.process_group or dist.group.WORLD
+    store = dist.distributed_c10d._get_process_group_store(own)
     if not in_worker:
-        return TorchStore(ranks, store)
+        return TorchStore(own, store)
     # The worker needs a connection of its own, which older versions of torch cannot make.
-    return TorchStore(ranks, store.clone()) if hasattr(store, "clone") else None
+    return TorchStore(own, store.clone()) if hasattr(store, "clone") else None
 
 
 def _note_fork() -> None:
