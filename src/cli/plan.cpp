@@ -163,8 +163,10 @@ class Planner {
     std::uint64_t padding = 0;
     std::uint64_t buffered = 0;
     std::uint64_t longest = 0;
+    std::uint64_t most_real = 0;
     for (unsigned worker = 0; worker < workers_of(rank); ++worker) {
       std::uint64_t own = 0;
+      const std::uint64_t samples_before = samples;
       walk(rank, worker, flags_.epoch, resamples ? resampled_share(worker) : UINT64_MAX,
            [&](const Shard& shard, std::uint64_t, std::uint64_t count) {
              if (count > 0) urls.insert(public_url_of(shard));
@@ -172,16 +174,21 @@ class Planner {
              own += count;
            });
       longest = std::max(longest, own);
+      most_real = std::max(most_real, samples - samples_before);
       buffered += resamples ? flags_.dataset.shuffle : std::min<std::uint64_t>(own, flags_.dataset.shuffle);
     }
     const std::uint64_t batch = streams_ > 0 ? batch_ / streams_ * workers_of(rank) : batch_;
     const std::uint64_t pass = streams_ > 0 ? longest * streams_ : samples + padding;
     const std::uint64_t steps = divide_up(pass > 0 ? flags_.with_epoch.value_or(pass) : 0, batch_);
+    // Only a step with no real row gets padding. The steps of a global batch cannot take rows from each
+    // other.
+    const std::uint64_t filled_steps = streams_ > 0 ? divide_up(most_real, batch_ / streams_) : samples;
+    const std::uint64_t empty_steps = std::max(divide_up(pass, batch_), filled_steps) - filled_steps;
     return {
         {"rank", rank},
         {"shards", urls},
         {"samples", samples},
-        {"padding", padding},
+        {"padding", empty_steps},
         {"batch", batch},
         {"steps", steps},
         {"buffer_bytes", bytes_ ? Report(buffered * (*bytes_ / total_)) : Report()},

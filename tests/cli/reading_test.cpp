@@ -58,6 +58,21 @@ TEST_CASE("bench reports its own peak memory, however large its parent is") {
   CHECK(peak < ballast.size());
 }
 
+TEST_CASE("plan gives a rank padding only where it has no sample for a step") {
+  const Dataset data({3});
+  const Warnings quiet;
+  const nlohmann::json plan = tool_json({"plan", data.folder.path(), "--world-size", "4", "--batch", "2"})[0];
+  std::size_t total = 0;
+  for (unsigned rank = 0; rank < 4; ++rank) {
+    std::size_t padding = 0;
+    Loader loader(dataset(data.paths).batched(2), as_rank(rank, 4));
+    for (const Batch& batch : loader.epoch(0)) padding += batch.size() - batch.real_size();
+    CHECK(plan["ranks"][rank]["padding"] == padding);
+    total += padding;
+  }
+  CHECK(total == 1);
+}
+
 TEST_CASE("plan agrees with real runs") {
   const Dataset data({30, 4, 17});
   const Warnings quiet;
