@@ -86,7 +86,9 @@ def test_each_loop_is_the_next_epoch_but_a_look_changes_nothing(shards, kind):
     assert keys([next(iter(resumed))]) == epochs[2][16:20]
     assert keys(resumed) == epochs[2][16:]
     resumed.set_epoch(6)
-    next(iter(resumed))
+    still_open = iter(resumed)
+    next(still_open)
+    iter(resumed)
     assert keys(resumed) + keys(resumed) == epochs[6] + epochs[7]
 
     restarted = kind(batches)

@@ -62,6 +62,8 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
         # This is no generator, since a worker must claim its epoch even if it is never asked for an item.
         worker = get_worker_info()
         share = (worker.id, worker.num_workers) if worker else (0, 1)
+        if self._loader and not worker:  # The last iterator may still be open, or may never have been used.
+            self._epochs.follow(self._loader.next_epoch if self._has_started else self._epoch)
         loaded = self._loaded if self._loaded and self._epochs.claim_resume(self._loaded_name) else None
         self._loaded = None
         if loaded and tuple(loaded["share"]) != share:

@@ -44,9 +44,9 @@ class EpochCounter:
             content.update(next=epoch, is_named=True)
 
     def follow(self, epoch: int) -> None:
-        """Takes the next epoch from the loader that is running, unless `set_epoch` has named one since it started."""
+        """Takes the next epoch from the trainer's own loader, unless `set_epoch` or workers have come after it."""
         with self._content() as content:
-            if not content.get("is_named"):
+            if not content.get("is_named") and not content["iterations"][-1]["name"]:
                 content["next"] = epoch
 
     @property
