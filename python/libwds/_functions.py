@@ -42,13 +42,13 @@ class Function:
         self.role = role
         self._parameters = _parameters_of(function)
         self._ignores_arrays = _ignores_arrays(function)
-        self.draws = "rng" in self._parameters
+        self.draws = "rng" in self._parameters or _is_random_transform(function)
 
     def __call__(self, *arguments: Any) -> Any:
         if self.role == "plain":
             return self.function(*arguments)
         seed, item, *place = arguments
-        extra: dict[str, Any] = {"rng": np.random.default_rng(seed)} if self.draws else {}
+        extra: dict[str, Any] = {"rng": np.random.default_rng(seed)} if "rng" in self._parameters else {}
         if self._ignores_arrays and isinstance(item, np.ndarray):
             raise UsageError(
                 "torchvision's transforms would leave this NumPy array as it is; start them with v2.ToImage(), "
@@ -89,6 +89,15 @@ def _parameters_of(function: Callable[..., Any]) -> frozenset[str]:
         return frozenset(inspect.signature(function).parameters)
     except (TypeError, ValueError):  # Some built-in functions have no signature.
         return frozenset()
+
+
+def _is_random_transform(function: Callable[..., Any]) -> bool:
+    """Whether it is or holds one of torchvision's transforms that draw from torch's global generator."""
+    kind = type(function)
+    return kind.__module__.startswith("torchvision.transforms") and (
+        any(word in kind.__name__ for word in ("Rand", "Aug", "Jitter", "Gaussian", "Elastic"))
+        or any(map(_is_random_transform, getattr(function, "transforms", ())))
+    )
 
 
 def _ignores_arrays(function: Callable[..., Any]) -> bool:

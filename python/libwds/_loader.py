@@ -138,11 +138,7 @@ class Loader:
     def _engine_options(self) -> dict[str, Any]:
         waiting_threads = self._processes.calls_at_once if self._processes else 0
         replicas = max(self._options["replicas"], replicas_of(self._group))
-        ranks = self._ranks()
-        store = self._store or (store_of(self._group) if ranks else None)
-        return (
-            self._native_options() | ranks | {"waiting_threads": waiting_threads, "replicas": replicas, "store": store}
-        )
+        return self._native_options() | self._ranks() | {"waiting_threads": waiting_threads, "replicas": replicas}
 
     def _native(self) -> _core.Loader:
         """The engine. It is made at the first use, since `torch.distributed` is often initialised after the loader."""
@@ -181,7 +177,8 @@ class Loader:
         number = self.next_epoch if number is None else number
         if self._processes:
             self._processes.start(lambda: engine.stop(None))
-        ticket = self._ticket = engine.start(number)
+        store = self._store or (store_of(self._group) if self._ranks() else None)
+        ticket = self._ticket = engine.start(number, store)
         self._wanted_epoch, self._resumed = None, False
         try:
             while (item := self._take(engine, ticket)) is not _END:

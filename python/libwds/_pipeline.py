@@ -261,7 +261,7 @@ class Pipeline:
         separator: float | None = None,
         fill: float = 0,
         last: LastBatch = "keep",
-        aligned: str | Sequence[str | AlignedField] = (),
+        aligned: str | AlignedField | Sequence[str | AlignedField] = (),
     ) -> "Pipeline":
         """Joins the one-dimensional arrays in `field` end to end, and cuts them into rows of `length`.
 
@@ -272,7 +272,7 @@ class Pipeline:
         Unless they hold booleans, name them in an `AlignedField` with a `fill`.
         Other fields are left out, with a warning if they hold sequences.
         """
-        entries = [aligned] if isinstance(aligned, str) else aligned
+        entries = [aligned] if isinstance(aligned, str | AlignedField) else aligned
         fields = tuple(AlignedField(entry) if isinstance(entry, str) else entry for entry in entries)
         return self._then(
             "packed", field=field, length=length, separator=separator, fill=fill, last=last, aligned=fields

@@ -40,6 +40,8 @@ def dataset(
             at any world size up to that number.
         fields: As in `Pipeline.read_samples`, and so are `rename` and `allow_missing_end_marker`.
     """
+    if shuffle is True:
+        raise TypeError("shuffle is the size of a buffer, not a flag; pass a number of samples, as in shuffle=5000")
     return _start(dataset, locals() | {"shards": Shards(shards), "rename": plain(rename)})
 
 
@@ -70,7 +72,8 @@ def mix(branches: Branches, weights: Weights | None = None, *, rule: WhenExhaust
 
     `rule` says what happens when a branch runs out. With "stop" the mixture ends. With "drop" the other branches go
     on. With "repeat" that branch starts its next pass, so add `with_epoch`. A mixture that can end needs a rule,
-    unless `with_epoch` follows it. Then it stops, and all its branches start their next pass.
+    unless `with_epoch` follows it. Then the default is "stop": whenever one branch runs out, all start again, and the
+    rest of the others is not seen.
     """
     return _start(mix, {"branches": _branches(branches), "weights": _weights(weights, branches), "rule": rule})
 

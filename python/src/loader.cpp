@@ -41,7 +41,6 @@ LoaderOptions loader_options_from(const Arguments& given) {
       .replicas = given.get<unsigned>("replicas"),
       .memory_budget = given.get<std::size_t>("memory_budget"),
       .pad_batches = given.get<bool>("pad_batches")};
-  if (given.has("store")) options.store = store_from(given["store"]);
   if (given.has("batch_memory")) options.batch_memory = allocator_from(given.function("batch_memory"));
   if (given.has("error_handler")) {
     options.error_handler = [handle = given.function("error_handler")](const Fault& fault) {
@@ -152,10 +151,16 @@ void bind_loader(nb::module_& module) {
   using Own = SharedLoader;
   nb::class_<Loader>(module, "Loader")
       .def(nb::init<const Plan&, nb::handle>())
-      .def("start",
-           [](Loader& self, std::uint64_t epoch) {
-             return self.patiently([&](Own& own) { return own.engine()->start(epoch); });
-           })
+      .def(
+          "start",
+          [](Loader& self, std::uint64_t epoch, nb::handle store) {
+            const std::shared_ptr<Store> native = store.is_none() ? nullptr : store_from(store);
+            return self.patiently([&](Own& own) {
+              own.engine()->use_store(native);
+              return own.engine()->start(epoch);
+            });
+          },
+          "epoch"_a, "store"_a.none())
       .def("peek", &Loader::peek)
       .def("peeked_samples", &Loader::peeked_samples)
       .def("stop", &Loader::stop, "ticket"_a.none())

@@ -205,6 +205,7 @@ def test_the_memory_budget_counts_any_object_and_holds_after_a_filter(shards, ma
         lambda photos: photos.decode(wds.decoder("jpg", lambda data, rng: 1)),
         lambda photos: photos.map(lambda sample, rng: sample),
         lambda photos: photos.map_dict(jpg=len, cls=lambda value, rng: value),
+        lambda photos: photos.decode("rgb8").map_dict(jpg=v2.Compose([v2.ToImage(), v2.ColorJitter(0.5)])),
         lambda photos: photos.stage(lambda samples, rng: samples),
     ],
 )
@@ -249,6 +250,6 @@ def test_ranks_that_disagree_fail_without_being_asked(shards, tmp_path):
     for rank in ranks:
         for term in ("seed", "epoch", "pipeline", "position"):
             assert f"GroupError: the ranks disagree on the {term}" in rank[term]
-        assert "disagree on the seed" in rank["dataset"] and "disagree on the seed" in rank["workers"]
+        assert all("disagree on the seed" in rank[way] for way in ("used early", "dataset", "workers"))
         assert rank["agreeing"] == rank["own ranks"] == "no error"
     assert "rank 0 has ended epoch 0, which rank 1 has not begun" in ranks[0]["alone"]

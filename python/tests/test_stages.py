@@ -256,7 +256,7 @@ def test_pipelines_and_loaders_pickle_with_their_lambdas(shards):
         (lambda p: p.map(3), TypeError, "expected a function"),
         (lambda p: p.decode("rgb9"), wds.UsageError, "no image spec 'rgb9'"),
         (lambda p: p.decode("pil"), wds.UsageError, "Image.fromarray"),
-        (lambda p: wds.dataset("a", shuffle=True), TypeError, "shuffle must be a whole number"),
+        (lambda p: wds.dataset("a", shuffle=True), TypeError, "as in shuffle=5000"),
         (lambda p: run(p.map(lambda s: {"t": {1}}).packed("t", 2)), wds.UsageError, "an object, not an array"),
         (lambda p: p.decode(len), TypeError, "takes decoders"),
         (lambda p: wds.mix([p, p.batched(2)]), wds.UsageError, "different kinds"),

@@ -153,7 +153,11 @@ int check(const CheckFlags& flags) {
   }
   try {
     if (!source.index.empty()) apply_index(shards, source.index, source.io, {});
-    if (!source.no_sidecars) apply_sidecars(shards, true, source.io, {});
+    for (const auto& [url, notes] :
+         source.no_sidecars ? NotesByIndex() : apply_sidecars(shards, true, source.io, {})) {
+      if (const std::string missing = describe_missing_shards(source.shards(), url, notes); !missing.empty())
+        problems.push_back({"stale_count", redacted(url), 1, missing});
+    }
   } catch (const DataError& error) {
     problems.push_back({"stale_count", "", 1, error.what()});
   } catch (const IoError& error) {

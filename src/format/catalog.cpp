@@ -11,6 +11,7 @@
 #include "io/spec.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
+#include "wds/core/warning.hpp"
 
 namespace wds {
 namespace {
@@ -60,6 +61,16 @@ NotesByIndex notes_of_unread_indexes(const ShardList& list, const CatalogOptions
   IoOptions once = io;
   once.retries = 0;  // A server that is down should delay only the shards themselves.
   return notes_beside(list, is_unread, once, stop);
+}
+
+void require_all_shards(const Shards& shards, const NotesByIndex& indexes, bool tolerant) {
+  for (const auto& [url, notes] : indexes) {
+    const std::string missing = describe_missing_shards(shards, url, notes);
+    if (missing.empty()) continue;
+    const std::string message = missing + "; restore what is missing, or run 'wds index' to go on without it";
+    if (!tolerant) throw NotFoundError(message);
+    warn(message);
+  }
 }
 
 void check_ranges(const ShardList& list) {
@@ -117,8 +128,11 @@ ShardList catalog_shards(const Shards& shards, const CatalogOptions& options, co
     }
   } else {
     if (!shards.index().empty()) require_finished(shards, apply_index(list, shards.index(), io, stop));
-    if (shards.uses_sidecars())
-      require_finished(shards, apply_sidecars(list, options.need != Need::names, io, stop));
+    if (shards.uses_sidecars()) {
+      const NotesByIndex indexes = apply_sidecars(list, options.need != Need::names, io, stop);
+      require_finished(shards, indexes);
+      require_all_shards(shards, indexes, options.tolerant);
+    }
   }
   for (const Shards& other : shards.joined()) {
     CatalogOptions theirs = options;

@@ -29,6 +29,8 @@ struct IndexNotes {
   std::map<std::string, std::uint64_t> series;
   /// The fields that `wds pack` knew only some samples to have.
   std::set<std::string> optional_fields;
+  /// Where it was found beside some shards: the URLs of its other entries. This is not stored.
+  std::vector<std::string> other_shards{};
 };
 
 /// Notes by the URL of their index.

@@ -7,6 +7,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "core/parallel.hpp"
 #include "core/text.hpp"
@@ -14,6 +15,7 @@
 #include "format/shared_probes.hpp"
 #include "io/http_retry.hpp"
 #include "io/url.hpp"
+#include "io/wildcards.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds {
@@ -64,6 +66,27 @@ void apply_listed(const ShardList& listed, const ShardGroup& shards, bool same_p
     shard->sidecar = entry->sidecar;
     shard->offsets_id = entry->offsets_id;
   }
+}
+
+std::vector<std::string> others_in(const ShardList& listed, const ShardGroup& shards) {
+  std::unordered_set<std::string> names;
+  for (const Shard* shard : shards) names.insert(file_name(shard->url));
+  std::vector<std::string> others;
+  for (const Shard& entry : listed) {
+    if (!names.contains(file_name(entry.url))) others.push_back(entry.url);
+  }
+  return others;
+}
+
+/// Whether a local folder or glob among the specs would name this file, if it existed.
+bool would_be_found(const Shards& shards, const std::string& file) {
+  return std::ranges::any_of(shards.specs(), [&](const std::string& spec) {
+    const auto path = local_path(spec);
+    if (!path || path->empty()) return false;
+    const std::string named = comparable_url(spec);
+    if (named.find_first_of("*?[") != std::string::npos) return matches_pattern(named, file);
+    return std::filesystem::path(named) / "" == std::filesystem::path(file).parent_path() / "";
+  });
 }
 
 /// Calls `use` with the URL and the text of each of these files that exists.
@@ -233,6 +256,8 @@ NotesByIndex apply_indexes(ShardList& shards, bool remote_too, const IoOptions& 
       if (!same_place ||
           std::ranges::any_of(group, [](const Shard* shard) { return shard->count.has_value(); }))
         notes[url] = index.notes;
+      if (!same_place && index.shards.size() > group.size())
+        notes[url].other_shards = others_in(index.shards, group);
     });
   };
   apply_each([](const Shard& shard) { return index_name_for(shard.url); }, false);
@@ -248,6 +273,19 @@ NotesByIndex apply_indexes(ShardList& shards, bool remote_too, const IoOptions& 
     }
   });
   return notes;
+}
+
+std::string describe_missing_shards(const Shards& shards, const std::string& index, const IndexNotes& notes) {
+  std::vector<std::string> missing;
+  for (const std::string& url : notes.other_shards) {
+    std::error_code ignored;
+    const auto path = local_path(url);
+    if (path && would_be_found(shards, comparable_url(url)) && !std::filesystem::exists(*path, ignored))
+      missing.push_back(file_name(url));
+  }
+  if (missing.empty()) return "";
+  return cat(shown(index), " lists ", quote(missing[0]),
+             missing.size() > 1 ? cat(" and ", missing.size() - 1, " more") : "", ", which the folder lacks");
 }
 
 std::vector<std::string> own_sidecar_urls(const std::string& shard_url) {

@@ -21,6 +21,10 @@ NotesByIndex apply_sidecars(ShardList& shards, bool remote_too, const IoOptions&
 NotesByIndex apply_indexes(ShardList& shards, bool remote_too, const IoOptions& io,
                            const std::stop_token& stop = {});
 
+/// Names the local shards that an index lists, and that a folder or glob in `shards` would have found if they
+/// still existed. It is empty if there are none.
+std::string describe_missing_shards(const Shards& shards, const std::string& index, const IndexNotes& notes);
+
 /// The URLs at which other tools keep the count of this one shard.
 std::vector<std::string> own_sidecar_urls(const std::string& shard_url);
 

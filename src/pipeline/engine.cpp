@@ -231,7 +231,8 @@ std::optional<Item> Engine::next(std::uint64_t ticket) {
   running_.reset();
   if (progress_.position.items == 0 && rank_.world_size > 1) {
     warn(cat("rank ", rank_.rank, " of ", rank_.world_size, " has no data in epoch ",
-             progress_.position.epoch, " and stays idle; use more shards or the even split"));
+             progress_.position.epoch,
+             " and stays idle; it needs a shard of its own, or under the even split a sample"));
   }
   return std::nullopt;
 }

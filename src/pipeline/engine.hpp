@@ -21,6 +21,9 @@ class Engine {
   const RankInfo& rank();
   const LoaderOptions& options() const { return options_; }
 
+  /// Replaces `LoaderOptions::store`, for the epochs that start from now on.
+  void use_store(std::shared_ptr<Store> store) { options_.store = std::move(store); }
+
   /// Starts an epoch, and returns the ticket for its other calls.
   std::uint64_t start(std::uint64_t epoch);
   /// Whether `next` has its answer by the deadline.

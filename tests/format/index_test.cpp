@@ -154,6 +154,24 @@ TEST_CASE("a stale index is an error that says how to renew it") {
   CHECK(data.folder.names("s.index.offsets").size() == 1);
 }
 
+TEST_CASE("a shard that the index lists is missed by a folder or a glob that would have found it") {
+  const Dataset data({3, 4, 5});
+  write_index(data.paths);
+  std::filesystem::remove(data.paths[1]);
+  const std::string folder = std::filesystem::path(data.paths[0]).parent_path();
+  for (const std::string& spec : {folder, folder + "/", folder + "/s*.tar"})
+    CHECK(read_until_error(dataset(spec)).error ==
+          Mentions("lists 's1.tar', which the folder lacks; restore"));
+  CHECK(labels(dataset(folder + "/s[02].tar")).size() == 8);
+  CHECK(labels(dataset(data.paths[0])).size() == 3);
+
+  Warnings warnings;
+  CHECK(labels(dataset(folder), {.on_error = OnError::skip}).size() == 8);
+  CHECK(warnings.text() == Mentions("lists 's1.tar'"));
+  write_index(Shards(folder));
+  CHECK(labels(dataset(folder)).size() == 8);
+}
+
 TEST_CASE("a rank fetches only the offsets of its own shards") {
   const Dataset data({10, 10, 10, 10, 11});
   write_index(data.paths);

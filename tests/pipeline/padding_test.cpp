@@ -82,7 +82,10 @@ TEST_CASE("batches hold only real rows, wherever a rank has as many samples as s
     const RandomSamples source(random);
     const auto ranks = static_cast<unsigned>(1 + random.below(8));
     const std::size_t size = 1 + random.below(random.chance(0.6) ? 4 : 12);
-    const auto batches = source.samples.batched(size);
+    const bool mixes = random.chance(0.2);
+    const auto batches =
+        (mixes ? mix({source.samples, source.samples}, {1, 3}, WhenExhausted::drop) : source.samples)
+            .batched(size);
     const std::string pipeline = Loader(batches).identity()[2].second;
     CAPTURE(seed, pipeline, ranks, source.keys.size());
     Keys real;
@@ -106,7 +109,7 @@ TEST_CASE("batches hold only real rows, wherever a rank has as many samples as s
       step_counts.insert(steps.size());
     }
     REQUIRE(step_counts.size() == 1);
-    REQUIRE(sorted(real) == sorted(source.keys));
+    REQUIRE(sorted(real) == sorted(mixes ? source.keys + source.keys : source.keys));
   }
 }
 

@@ -12,10 +12,12 @@ from torch.utils.data import DataLoader
 import libwds as wds
 import libwds.torch
 
-dist.init_process_group("gloo")
-rank = dist.get_rank()
 samples = wds.dataset(sys.argv[2], shuffle=9).fields("cls")
 batches = samples.batched(8)
+rank = wds.discover_rank().rank
+early = wds.Loader(batches, seed=rank)
+len(early)
+dist.init_process_group("gloo")
 
 
 def at_other_position():
@@ -46,6 +48,7 @@ def alone():
 
 mistakes = {
     "seed": lambda: list(wds.Loader(batches, seed=42 + rank)),
+    "used early": lambda: list(early),
     "epoch": lambda: list(wds.Loader(batches).epoch(rank)),
     "pipeline": lambda: list(wds.Loader(samples.batched(8 + rank))),
     "position": at_other_position,

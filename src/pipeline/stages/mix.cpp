@@ -71,12 +71,14 @@ class MixCursor final : public Cursor {
     if (!schedule_.uses_current_branches()) return {};
     Length sum{0, true, 0};
     std::vector<std::uint64_t> counts;
+    std::vector<Length> by_slot(inputs_.size());
     for (const auto& [slot, weight] : schedule_.current_branches()) {
       const Length own = weight == 0 ? Length{0, true, 0} : inputs_[slot].value().length();
       sum = sum.plus(own);
       counts.push_back(own.count.value_or(0));
+      by_slot[slot] = own;
     }
-    if (!has_fixed_order_) sum.padding.clear();
+    if (!has_fixed_order_ && !sum.padding.empty()) sum.padding = follow_padding(by_slot, sum);
     if (!sum.count || mixing_.rule != WhenExhausted::stop) return sum;
     if (!mixing_.weights.empty() || &schedule_.branches_at(0) != &schedule_.current_branches()) return {};
     const auto shortest = std::min_element(counts.begin(), counts.end());
@@ -90,6 +92,27 @@ class MixCursor final : public Cursor {
   bool has_more(std::size_t slot) { return state_.taken(slot) < lengths_[slot]; }
   bool is_open(const MixSchedule::Branch& branch) {
     return state_.has_ended(branch.slot) == 0 && branch.weight > 0;
+  }
+
+  /// Finds the branches' padding among the outputs, by making all choices. That is worth its time only for a
+  /// small mixture, as for validation. None of it counts as surplus, since a change of the run may move it.
+  std::vector<PaddingPlace> follow_padding(const std::vector<Length>& branches, const Length& all) {
+    constexpr std::uint64_t most_items = 200'000;
+    const std::uint64_t total = all.known().value_or(0);
+    if (by_amount() || mixing_.rule != WhenExhausted::drop || total > most_items) return {};
+    const MixCheckpoint running = std::exchange(state_, schedule_.start());
+    std::vector<PaddingPlace> places;
+    for (std::uint64_t output = 0; output < total; ++output) {
+      const auto branch = find_branch(output, [&](std::size_t slot) {
+        const std::uint64_t number = state_.taken(slot);
+        if (std::ranges::binary_search(branches[slot].padding, number, {}, &PaddingPlace::position))
+          places.push_back({output});
+        return number < branches[slot].count.value_or(0);
+      });
+      if (branch) schedule_.apply(state_, output, schedule_.label_of(output, *branch, 0));
+    }
+    state_ = running;
+    return places;
   }
 
   /// Logs and returns an output's label. An item that has been lost since a save keeps its amount.
