@@ -207,7 +207,7 @@ def test_a_whole_recipe_has_equal_steps_and_resumes_with_the_same_pixels(photos)
 @pytest.mark.parametrize("cuts", [0, 1])
 def test_mixup_and_cutmix_agree_with_torchvision_and_leave_padding_out(photos, format, cuts):
     plain = wds.dataset(photos).decode(wds.image.resize_center_crop("jpg", 20, (14, 19), format=format)).batched(8)
-    options = {"rank": 0, "world_size": 2}
+    options = {"rank": 0, "world_size": 2, "pad_batches": True}
     mixed = run(plain.mixup("jpg", "cls", 10, cutmix_probability=cuts, label_smoothing=0.1), **options)
     assert not mixed[-1]["__mask__"].all()
 

@@ -176,9 +176,11 @@ TEST_CASE("adding the rank to the seed fails on every rank") {
   const Dataset data({9, 9});
   Ranks ranks(2, Keys{program("torch_rank"), "seed"} + data.paths);
   for (Process& process : ranks.processes) CHECK(process.wait().err == Mentions("disagree on the seed"));
+  for (const std::string& output : Ranks(2, Keys{program("torch_rank"), "unchecked"} + data.paths).outputs())
+    CHECK(output == Mentions("disagree on the seed"));
 }
 
-TEST_CASE("a masked metric over padded ranks equals that of one process") {
+TEST_CASE("a metric over padded ranks equals that of one process") {
   const Dataset data({100, 3, 58});
   const Keys command{program("validate"), data.folder.path()};
   CHECK(run(command).out == "161 samples, mean label 41.0311\n");

@@ -74,6 +74,21 @@ nlohmann::json train_joined(const std::string& mode, const std::vector<std::stri
   return {{"seen", model.seen.item<std::int64_t>()}, {"numbers", numbers_of(model, optimizer)}};
 }
 
+/// Adds the rank to the seed, and calls no check. It gives the error that the loader raises by itself.
+nlohmann::json read_unchecked(const std::vector<std::string>& shards) {
+  wds::TorchGroup group = wds::gloo_group();
+  std::string message;
+  try {
+    wds::Loader loader(wds::dataset(shards), {.seed = group.rank()});
+    for (auto epoch = loader.epoch(0); epoch.next();) {
+    }
+  } catch (const wds::GroupError& error) {
+    message = error.what();
+  }
+  wds::sum_metrics({}, group);  // Rank 0 serves the store until both are done.
+  return message;
+}
+
 /// One process, on the batches of three ranks put together.
 nlohmann::json train_alone(const std::vector<std::string>& shards) {
   torch::manual_seed(0);
@@ -167,6 +182,7 @@ int main(int argc, char** argv) try {
   const std::string mode = argv[1];
   const std::vector<std::string> shards(argv + 2, argv + argc);
   std::cout << (mode == "alone"       ? train_alone(shards)
+                : mode == "unchecked" ? read_unchecked(shards)
                 : mode == "moving"    ? train_moving(shards)
                 : mode == "gradients" ? test::reduce_awkward_gradients(shards)
                 : mode == "large"     ? test::train_large_model(shards)
