@@ -15,8 +15,7 @@ constexpr std::int64_t one_failure = std::int64_t{1} << 32U;
 
 constexpr const char* advice_on_lone_rank =
     "loop over the same loaders equally often and in the same order on all ranks, or give a loader that one "
-    "rank runs alone the "
-    "rank 0 and the world size 1";
+    "rank runs alone the rank 0 and the world size 1";
 
 }  // namespace
 

@@ -117,10 +117,10 @@ class Pipeline {
   }
 
   /// The same, with a list of decoders.
-  Pipeline decode(std::vector<Decoder> decoders) const {
+  Pipeline decode(const std::vector<Decoder>& decoders) const {
     static_assert(of_samples,
                   "wds: decode() takes samples; put it after read_samples() and before batched()");
-    return then(detail::decode_step(std::move(decoders)));
+    return then(detail::decode_step(decoders));
   }
 
   /// Applies a function that returns a new item, or changes a `T&` and returns nothing. With a second

@@ -59,7 +59,7 @@ Step shuffle_step(std::size_t buffer);
 Step workers_step(unsigned workers);
 Step streams_step(unsigned streams);
 Step fields_step(std::vector<std::string> fields);
-Step decode_step(std::vector<Decoder> decoders);
+Step decode_step(const std::vector<Decoder>& decoders);
 Step map_step(const std::string& name, Unit output, Work work);
 Step rename_step(Unit unit, std::vector<Rename> renames);
 Step map_dict_step(Unit unit, std::vector<FieldMap> maps);

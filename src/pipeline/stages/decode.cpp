@@ -21,7 +21,7 @@ std::vector<Decoder> without_draws(std::vector<Decoder> decoders) {
 
 }  // namespace
 
-Step decode_step(std::vector<Decoder> decoders) {
+Step decode_step(const std::vector<Decoder>& decoders) {
   std::vector<std::string> names;
   names.reserve(decoders.size());
   for (const Decoder& decoder : decoders) {
