@@ -17,6 +17,7 @@ target_compile_definitions(_core PRIVATE WDS_VERSION="${PROJECT_VERSION}" $<$<BO
 target_link_libraries(_core PRIVATE wds::image wds::audio $<TARGET_NAME_IF_EXISTS:wds_video>)
 # The module exports only its entry point, so that it cannot clash with another copy of the library.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+target_link_options(_core PRIVATE LINKER:--wrap=__gxx_personality_v0) # src/unwinding.cpp says why.
 set_target_properties(_core PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
 
 if(SKBUILD)

@@ -1,6 +1,7 @@
 """Ends loaders and writers while the interpreter can still run their functions."""
 
 import atexit
+import contextlib
 import sys
 import weakref
 from typing import Protocol
@@ -39,8 +40,8 @@ def has_crashed() -> bool:
 def _close_all() -> None:
     global has_begun
     has_begun = True
-    try:
-        for owner in list(in_use):
-            owner._close_at_exit()
-    finally:
-        _core.prepare_for_exit()
+    _core.begin_exit()
+    with contextlib.ExitStack() as closing, contextlib.suppress(KeyError):
+        closing.callback(_core.prepare_for_exit)
+        while in_use:  # A daemon thread may add to the set, which would break an iteration.
+            closing.callback(in_use.pop()._close_at_exit)

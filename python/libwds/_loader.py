@@ -184,10 +184,6 @@ class Loader:
             while (item := self._take(engine, ticket)) is not _END:
                 yield engine, ticket, item
                 del item  # The batch's memory can then be used for the one after the next.
-        except Exception:
-            if _exit.has_begun:
-                raise SystemExit from None  # A daemon thread was still iterating, and this ends it quietly.
-            raise
         finally:
             if ticket == self._ticket:
                 self._end_epoch(engine, ticket)

@@ -99,7 +99,7 @@ ReadOptions read_options_from(const Arguments& arguments) {
   if (!arguments.has("rename")) return options;
   options.rename = [rename = arguments.function("rename")](std::string_view name) {
     return with_python([&] {
-      const nb::object renamed = call(rename.get(), to_str(name));
+      const nb::object renamed = rename.get()(to_str(name));
       return renamed.is_none() ? std::string() : text_of(renamed);
     });
   };

@@ -87,7 +87,7 @@ class SeededFunction {
 
   bool draws() const { return draws_; }
   nb::object operator()(Random& random, const nb::object& argument) const {
-    return call(function_.get(), draws_ ? random.bits() : Random(random).bits(), argument);
+    return function_.get()(draws_ ? random.bits() : Random(random).bits(), argument);
   }
 
  private:

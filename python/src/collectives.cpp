@@ -22,7 +22,7 @@ class PythonGroup final : public Group {
   unsigned size() const override { return size_; }
   void sum(std::span<std::int64_t> values) override {
     const Array array = Array::of(std::vector(values.begin(), values.end()));
-    with_python([&] { call(group_.attr("sum"), to_python(array)); });
+    with_python([&] { group_.attr("sum")(to_python(array)); });
     std::ranges::copy(array.values<std::int64_t>(), values.begin());
   }
 
@@ -40,11 +40,10 @@ class PythonStore final : public Store {
         is_for_one_epoch_(!store.attr("epoch_name").is_none()) {}
 
   std::string set_if_absent(const std::string& key, const std::string& value) override {
-    return reach(
-        [&] { return text_of(call(store_.get().attr("set_if_absent"), to_str(key), to_str(value))); });
+    return reach([&] { return text_of(store_.get().attr("set_if_absent")(to_str(key), to_str(value))); });
   }
   std::int64_t add(const std::string& key, std::int64_t amount) override {
-    return reach([&] { return nb::cast<std::int64_t>(call(store_.get().attr("add"), to_str(key), amount)); });
+    return reach([&] { return nb::cast<std::int64_t>(store_.get().attr("add")(to_str(key), amount)); });
   }
   bool is_for_one_epoch() const override { return is_for_one_epoch_; }
   std::chrono::milliseconds timeout() const override { return timeout_; }

@@ -86,6 +86,7 @@ void throw_raised(nb::python_error& error, Purpose purpose) {
 }
 
 void translate_exception(const std::exception_ptr& error, void* /*unused*/) {
+  if (is_daemon_at_exit()) return PyErr_SetNone(PyExc_SystemExit);  // This ends a thread quietly.
   try {
     std::rethrow_exception(error);
   } catch (const Cancelled&) {

@@ -66,7 +66,7 @@ Plan add_group(const Plan& plan, BatchSize size, LastBatch last, const Object& c
     with_python([&] {
       nb::list items;
       for (const Item& part : parts) items.append(to_python(part, unit));
-      const nb::object result = collate.get() ? call(collate.get(), Random::key(whole.seed), items) : items;
+      const nb::object result = collate.get() ? collate.get()(Random::key(whole.seed), items) : items;
       assign(whole, Unit::batch, result, &origin);
     });
   };
@@ -214,7 +214,7 @@ Plan add_cached(const Plan& plan, const Arguments& arguments) {
 Plan add_finish(const Plan& plan, const Arguments& arguments) {
   auto work = [finish = arguments.function("finish")](Item& item, MapContext& context) {
     item.memory = detail::memory_of(item, context.input);
-    with_python([&] { item.put(Object(call(finish.get(), to_python(item, context.input)))); });
+    with_python([&] { item.put(Object(finish.get()(to_python(item, context.input)))); });
   };
   return plan.then(step_of({.kind = "to_device",
                             .preserves = Preserves::all_but_values(),

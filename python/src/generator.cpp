@@ -77,10 +77,10 @@ class GeneratorStage {
     if (!outputs_.get()) {
       const nb::tuple place = nb::make_tuple(context_.rank, context_.world_size, context_.worker,
                                              context_.workers, context_.epoch, context_.seed);
-      outputs_ = Object(nb::iter(call(start_.get(), context_.key, InputIterator(input_), place)));
+      outputs_ = Object(nb::iter(start_.get()(context_.key, InputIterator(input_), place)));
     }
     const nb::object end = nb::ellipsis();
-    const nb::object output = call(nb::builtins()["next"], outputs_.get(), end);
+    const nb::object output = nb::builtins()["next"](outputs_.get(), end);
     input_->reader = {};
     if (output.is(end)) return false;
     assign(item, output_, output, nullptr);

@@ -16,7 +16,7 @@ nb::list write_indexes(nb::handle arguments) {
                        .io = io_options_from(given.nested("io"))};
   if (given.has("on_progress")) {
     options.on_progress = [report = given.function("on_progress")](std::size_t done, std::size_t total) {
-      with_python([&] { call(report.get(), done, total); });
+      with_python([&] { report.get()(done, total); });
     };
   }
   const Shards shards = shards_from(given.nested("shards"));

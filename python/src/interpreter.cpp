@@ -1,7 +1,5 @@
 #include "interpreter.hpp"
 
-#include <unistd.h>
-
 #include <atomic>
 #include <future>
 #include <thread>
@@ -13,30 +11,16 @@ namespace {
 
 using namespace std::chrono_literals;
 
+std::atomic<std::thread::id> exiting_thread;
 std::atomic<bool> exiting = false;
 thread_local bool on_engine_thread = false;
-
-/// Before Python 3.14, an exiting interpreter ends any thread that asks for its lock by unwinding that
-/// thread's stack, which would abort the process in C++ code. Such a thread sleeps here until the end
-/// instead.
-template <class Action>
-void without_unwinding(Action action) {
-  struct Trap {
-    bool armed = true;
-    ~Trap() {
-      while (armed) ::pause();  // NOLINT(bugprone-infinite-loop)
-    }
-  } trap;
-  action();
-  trap.armed = false;
-}
 
 /// Keeps an engine thread's Python state, with its `threading.local` data, from one call to the next.
 class ThreadState {
  public:
   ThreadState() {
     if (PyGILState_GetThisThreadState() != nullptr) return;
-    without_unwinding([] { PyGILState_Ensure(); });
+    PyGILState_Ensure();
     own_ = PyEval_SaveThread();
     on_engine_thread = true;
   }
@@ -44,10 +28,8 @@ class ThreadState {
   ThreadState& operator=(const ThreadState&) = delete;
   ~ThreadState() {
     if (own_ == nullptr || exiting) return;
-    without_unwinding([this] {
-      PyEval_RestoreThread(own_);
-      PyGILState_Release(PyGILState_UNLOCKED);
-    });
+    PyEval_RestoreThread(own_);
+    PyGILState_Release(PyGILState_UNLOCKED);
   }
 
  private:
@@ -56,7 +38,7 @@ class ThreadState {
 
 void release(PyObject* object) noexcept try {
   const Locked locked;
-  without_unwinding([&] { Py_DECREF(object); });
+  Py_DECREF(object);
 } catch (const Cancelled&) {  // The process is about to end anyway.
 }
 
@@ -67,21 +49,11 @@ bool is_engine_thread() { return on_engine_thread; }
 Locked::Locked() {
   if (exiting) throw Cancelled{};
   thread_local const ThreadState kept;
-  without_unwinding([this] { state_ = PyGILState_Ensure(); });
-}
-
-Unlocked::~Unlocked() {
-  without_unwinding([this] { PyEval_RestoreThread(state_); });
+  if (exiting) throw Cancelled{};  // A thread's first call has just waited for the lock.
+  state_ = PyGILState_Ensure();
 }
 
 Object::Object(nb::handle object) : object_(object.inc_ref().ptr(), release) {}
-
-nb::object call_with(nb::handle function, const nb::tuple& arguments) {
-  PyObject* result = nullptr;
-  without_unwinding([&] { result = PyObject_CallObject(function.ptr(), arguments.ptr()); });
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal(result);
-}
 
 // Python runs signal handlers only on the main thread, so that one waits while another does the work.
 void run_interruptibly(const std::function<void()>& work, const std::stop_source& stop) {
@@ -122,6 +94,13 @@ void finish_soon(std::function<void()> work) noexcept {
   } catch (const std::system_error&) {  // No thread can be started.
     work();
   }
+}
+
+void begin_exit() { exiting_thread = std::this_thread::get_id(); }
+
+bool is_daemon_at_exit() {
+  const std::thread::id other = exiting_thread;
+  return other != std::thread::id() && other != std::this_thread::get_id() && !on_engine_thread;
 }
 
 void prepare_for_exit() { exiting = true; }

@@ -41,7 +41,7 @@ class Unlocked {
   Unlocked() : state_(PyEval_SaveThread()) {}
   Unlocked(const Unlocked&) = delete;
   Unlocked& operator=(const Unlocked&) = delete;
-  ~Unlocked();
+  ~Unlocked() { PyEval_RestoreThread(state_); }
 
  private:
   PyThreadState* state_;
@@ -59,14 +59,6 @@ class Object {
   std::shared_ptr<PyObject> object_;
 };
 
-/// Calls a Python function. The lock must be held.
-nb::object call_with(nb::handle function, const nb::tuple& arguments);
-
-template <class... Arguments>
-nb::object call(nb::handle function, Arguments&&... arguments) {
-  return call_with(function, nb::make_tuple(std::forward<Arguments>(arguments)...));
-}
-
 /// Runs work that may wait for long, such as a request to a server, and lets Ctrl-C stop it through `stop`.
 void run_interruptibly(const std::function<void()>& work, const std::stop_source& stop = {});
 
@@ -74,6 +66,12 @@ void run_interruptibly(const std::function<void()>& work, const std::stop_source
 /// work goes on in the background after 0.3 s. So it is also safe on one of those very threads, where
 /// the garbage collector may run.
 void finish_soon(std::function<void()> work) noexcept;
+
+/// Says that this thread is about to close all loaders and writers, since the program ends.
+void begin_exit();
+
+/// Whether this is one of Python's daemon threads, whose loaders and writers the exit is taking away.
+bool is_daemon_at_exit();
 
 /// From now on no thread enters the interpreter, and no reference is given back.
 void prepare_for_exit();

@@ -205,7 +205,7 @@ void adopt_arrays(Fields& fields, Unit unit, const std::vector<std::string>& seq
     if (is_sequence && nb::isinstance<nb::list>(object)) {
       // NumPy would take an empty list of tokens for one of floats.
       const nb::object type = nb::len(object) == 0 ? nb::object(nb::str("int64")) : nb::none();
-      object = call(nb::module_::import_("numpy").attr("asarray"), object, type);
+      object = nb::module_::import_("numpy").attr("asarray")(object, type);
     }
     // Arrays of different sizes cannot lie side by side in a batch's memory.
     field.value = adopted(object, unit == Unit::batch, is_sequence ? ArrayAllocator() : allocate);

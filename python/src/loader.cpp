@@ -19,7 +19,7 @@ using namespace nb::literals;
 Allocator allocator_from(const Object& allocate) {
   return [allocate](std::size_t size) {
     return with_python([&] {
-      const nb::object result = call(allocate.get(), size);
+      const nb::object result = allocate.get()(size);
       auto* start = static_cast<std::byte*>(PyLong_AsVoidPtr(nb::object(result[1]).ptr()));
       return Bytes({std::make_shared<Object>(result[0]), start}, size);
     });
@@ -47,7 +47,7 @@ LoaderOptions loader_options_from(const Arguments& given) {
       return with_python([&] {
         nb::dict result;
         result["the handler's result"] =
-            call(handle.get(), to_str(fault.stage), fault.loses_shard, to_str(fault.message));
+            handle.get()(to_str(fault.stage), fault.loses_shard, to_str(fault.message));
         return Arguments(result).choice<OnError>("the handler's result", {"fail", "skip"});
       });
     };
@@ -55,7 +55,7 @@ LoaderOptions loader_options_from(const Arguments& given) {
   options.skip_exceptions = [may_skip = given.function("skip_exceptions")](const std::exception& error) {
     const auto* raised = dynamic_cast<const Raised*>(&error);
     return raised != nullptr &&
-           with_python([&] { return nb::cast<bool>(call(may_skip.get(), raised->exception.get())); });
+           with_python([&] { return nb::cast<bool>(may_skip.get()(raised->exception.get())); });
   };
   return options;
 }

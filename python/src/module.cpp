@@ -16,6 +16,7 @@ NB_MODULE(_core, module) {  // NOLINT: The names and the casts are nanobind's.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_exception);
   module.attr("version") = WDS_VERSION;
+  module.def("begin_exit", begin_exit);
   module.def("prepare_for_exit", prepare_for_exit);
   // Python's own `os.memfd_create` is missing from some builds, such as conda's.
   module.def("shared_memory_file", [] {
@@ -28,7 +29,7 @@ NB_MODULE(_core, module) {  // NOLINT: The names and the casts are nanobind's.
     const Object sink(function);
     const Unlocked unlocked;
     wds::set_warning_sink(
-        [sink](const std::string& message) { with_python([&] { call(sink.get(), to_str(message)); }); });
+        [sink](const std::string& message) { with_python([&] { sink.get()(to_str(message)); }); });
   });
   bind_plan(module);
   bind_generator_input(module);

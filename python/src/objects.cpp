@@ -76,7 +76,7 @@ nb::object copy_of(nb::handle object, int depth) {
     return copy;
   }
   try {
-    return call(nb::module_::import_("copy").attr("deepcopy"), object);
+    return nb::module_::import_("copy").attr("deepcopy")(object);
   } catch (nb::python_error& error) {
     // torch does not copy a tensor that is part of a graph, and says so with a RuntimeError.
     if (!error.matches(PyExc_TypeError) && !error.matches(PyExc_RuntimeError)) throw;

@@ -51,7 +51,7 @@ std::function<std::uint64_t(const Item&)> amount_function_in(Given given, Unit u
   return [amount_of = given.function("amount"), unit](const Item& item) {
     return with_python([&] {
       nb::dict result;
-      result["the amount"] = call(amount_of.get(), to_python(item, unit));
+      result["the amount"] = amount_of.get()(to_python(item, unit));
       return Arguments(result).get<std::uint64_t>("the amount");
     });
   };
@@ -84,7 +84,7 @@ Plan start_mixture(const Plan& /*nothing*/, Given given) {
 Plan add_resample(const Plan& plan, Given given) {
   if (!given.has("weight")) return plan.then(resample_step({}));
   return plan.then(resample_step([weight = given.function("weight")](const Shard& shard) {
-    return with_python([&] { return static_cast<double>(nb::float_(call(weight.get(), to_python(shard)))); });
+    return with_python([&] { return static_cast<double>(nb::float_(weight.get()(to_python(shard)))); });
   }));
 }
 
@@ -137,7 +137,7 @@ BucketOf bucket_function_in(Given given) {
   return [bucket_of = given.function("bucket_of")](const Sample& sample) {
     return with_python([&] {
       nb::dict result;
-      result["the bucket"] = call(bucket_of.get(), to_python(sample));
+      result["the bucket"] = bucket_of.get()(to_python(sample));
       return Arguments(result).get<std::size_t>("the bucket");
     });
   };

@@ -30,14 +30,14 @@ class FileObject {
   FileObject& operator=(const FileObject&) = delete;
   ~FileObject() {
     try {
-      with_python([this] { call(file_.get().attr("close")); });
+      with_python([this] { file_.get().attr("close")(); });
     } catch (...) {  // The file has only been read, so nothing is lost.
     }
   }
 
   std::size_t read(std::span<std::byte> out) const {
     return on_file(url_, [&] {
-      const Bytes bytes = bytes_from(call(file_.get().attr("read"), out.size()));
+      const Bytes bytes = bytes_from(file_.get().attr("read")(out.size()));
       if (bytes.size() > out.size())
         throw UsageError("read() gave more bytes than it was asked for; mend it");
       std::ranges::copy(bytes.span(), out.begin());
@@ -46,7 +46,7 @@ class FileObject {
   }
 
   void seek(std::uint64_t offset) const {
-    on_file(url_, [&] { call(file_.get().attr("seek"), offset); });
+    on_file(url_, [&] { file_.get().attr("seek")(offset); });
   }
 
  private:
@@ -77,8 +77,8 @@ class StreamedFile final : public SequentialSource {
 OpenSource opener_from(const Object& open) {
   return [open](const std::string& url, const std::stop_token& /*stop*/) {
     return on_file(url, [&]() -> std::unique_ptr<ByteSource> {
-      const nb::object file = call(open.get(), to_str(url));
-      if (nb::hasattr(file, "seekable") && nb::bool_(call(file.attr("seekable"))))
+      const nb::object file = open.get()(to_str(url));
+      if (nb::hasattr(file, "seekable") && nb::bool_(file.attr("seekable")()))
         return std::make_unique<SeekableFile>(url, file);
       return std::make_unique<StreamedFile>(url, file);
     });
@@ -92,7 +92,7 @@ std::function<T()> getter_of(const Arguments& arguments, const char* name, T (*c
   if (PyCallable_Check(arguments[name].ptr()) == 0)
     return [value = convert(arguments[name])] { return value; };
   return [convert, get = arguments.function(name)] {
-    return with_python([&] { return convert(call(get.get())); }, Purpose::storage);
+    return with_python([&] { return convert(get.get()()); }, Purpose::storage);
   };
 }
 

@@ -32,7 +32,7 @@ nb::dlpack::dtype dlpack_type(DType dtype) {
 
 std::optional<DType> dtype_like(nb::handle numpy_type) {
   const char kind = text_of(numpy_type.attr("kind"))[0];
-  if (kind == 'V' && nb::cast<bool>(call(bfloat16_support().attr("is_bfloat16"), numpy_type)))
+  if (kind == 'V' && nb::cast<bool>(bfloat16_support().attr("is_bfloat16")(numpy_type)))
     return DType::bfloat16;
   const auto size = nb::cast<std::size_t>(numpy_type.attr("itemsize"));
   for (int number = 0; number <= static_cast<int>(DType::float64); ++number) {
@@ -108,7 +108,7 @@ std::optional<Array> copy_of_array(nb::handle object, const ArrayAllocator& allo
   nb::object source;
   try {
     const bool is_torchs = !nb::hasattr(object, "__array_interface__") && nb::hasattr(object, "dtype");
-    source = call(is_torchs ? bfloat16_support().attr("as_array") : numpy().attr("asarray"), object);
+    source = (is_torchs ? bfloat16_support().attr("as_array") : numpy().attr("asarray"))(object);
   } catch (nb::python_error& error) {  // A tensor may be on a GPU, need gradients or have a type of its own.
     if (error.matches(PyExc_TypeError) || error.matches(PyExc_RuntimeError)) return std::nullopt;
     throw;
@@ -118,7 +118,7 @@ std::optional<Array> copy_of_array(nb::handle object, const ArrayAllocator& allo
   Shape shape;
   for (const nb::handle extent : source.attr("shape")) shape.push_back(nb::cast<std::int64_t>(extent));
   Array array = allocate ? allocate(*dtype, shape) : Array(*dtype, shape);
-  call(numpy().attr("copyto"), to_python(array), source);
+  numpy().attr("copyto")(to_python(array), source);
   return array;
 }
 
@@ -126,8 +126,8 @@ std::optional<Array> copy_of_array(nb::handle object, const ArrayAllocator& allo
 
 nb::object to_python(const Array& array) {
   if (array.dtype() == DType::bfloat16)
-    return call(bfloat16_support().attr("from_bits"),
-                to_python(Array(DType::uint16, array.shape(), array.bytes())));
+    return bfloat16_support().attr("from_bits")(
+        to_python(Array(DType::uint16, array.shape(), array.bytes())));
   const std::vector<std::size_t> shape(array.shape().begin(), array.shape().end());
   const nb::capsule owner(new Bytes(array.bytes()),
                           [](void* bytes) noexcept { delete static_cast<Bytes*>(bytes); });

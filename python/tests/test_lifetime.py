@@ -89,6 +89,8 @@ def test_a_loader_may_be_collected_on_one_of_its_own_threads(shards):
         "items = iter(wds.Loader(samples.map(dict).repeat(), processes=1)); next(items)",
         "items = iter(wds.Loader(samples.stage(lambda items: items).repeat())); next(items)",
         "items = iter(wds.Loader(samples.map(busy))); next(items)",
+        "items = iter(wds.Loader(samples.select(Busy))); next(items); is_busy.wait()",
+        "items = iter(wds.Loader(samples.map(lambda sample: {'a': Busy(sample)}))); next(items); is_busy.wait()",
         "threading.Thread(target=drain, daemon=True).start(); time.sleep(0.2)",
     ],
 )
@@ -97,16 +99,76 @@ def test_exiting_in_the_middle_of_an_epoch_is_silent(shards, ending):
         import threading, time
         samples = wds.dataset(sys.argv[1]).decode()
 
+        is_busy = threading.Event()
+
         def busy(sample):
             while sample["cls"] > 50:
-                pass
+                is_busy.set()
             return sample
+
+        class Busy:  # The loader runs an object's code too, when it tests or measures the object.
+            def __init__(self, sample):
+                self.sample = sample
+
+            def __bool__(self):
+                return bool(busy(self.sample))
+
+            @property
+            def nbytes(self):
+                return len(busy(self.sample))
+
+        class SlowToEnd:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)  # The threads that wait for the interpreter are ended in this time.
+
+        sys.slow_to_end = SlowToEnd()
 
         def drain():
             for _ in wds.Loader(samples.map(dict).repeat()):
                 pass
 
         {ending}
+    """
+    run_python(code, shards)
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        "wds.Loader(samples.map(dict), threads=1)",
+        "wds.Loader(samples.map(dict), threads=1).epoch(3)",
+        "(indexed[number] for number in range(100))",
+    ],
+)
+def test_a_daemon_thread_ends_quietly_wherever_the_exit_finds_it(shards, items):
+    code = f"""
+        import atexit, itertools, threading
+        samples = wds.dataset(sys.argv[1]).decode()
+        indexed = wds.IndexedDataset(sys.argv[1], rename=str.lower)
+        paused, exited = threading.Semaphore(0), threading.Event()
+
+        def drain(pause_at):
+            events = itertools.count()
+
+            def pause(*event):
+                if next(events) == pause_at:
+                    paused.release()
+                    exited.wait()
+
+            items = iter({items})
+            next(items)
+            sys.setprofile(pause)  # Python calls it at each call and return.
+            for _ in items:
+                pass
+
+        threads = [threading.Thread(target=drain, args=[number], daemon=True) for number in range(20)]
+        for thread in threads:
+            thread.start()
+            paused.acquire()
+        atexit._run_exitfuncs()
+        exited.set()
+        for thread in threads:
+            thread.join()
     """
     run_python(code, shards)
 
