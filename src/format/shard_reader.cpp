@@ -67,17 +67,19 @@ void ShardReader::approach(std::uint64_t index) {
 std::optional<Sample> ShardReader::parse_next(bool with_data) {
   const auto hash = std::exchange(jumped_hash_, std::nullopt);
   const std::uint64_t index = next_++;
-  std::optional<Sample> sample;
-  try {
-    sample = parser_.next(with_data);
-    if (sample) note_range_border(index);
-  } catch (const BadSample&) {
-    note_range_border(index);
-    throw;
-  } catch (const DataError& error) {
-    if (!hash) throw;
-    fail_stale(cat("cannot be read where sample ", index, " should be (", error.what(), ")"));
-  }
+  const auto parse = [&] {
+    try {
+      return parser_.next(with_data);
+    } catch (const BadSample&) {
+      note_range_border(index);
+      throw;
+    } catch (const DataError& error) {
+      if (!hash) throw;
+      fail_stale(cat("cannot be read where sample ", index, " should be (", error.what(), ")"));
+    }
+  };
+  std::optional<Sample> sample = parse();
+  if (sample) note_range_border(index);
   if (hash && (!sample || !key_fits(sample->key, *hash)))
     fail_stale(cat("has another sample where sample ", index, " should be"));
   if (!sample && shard_.count) fail_stale(cat("ends after ", index, " samples, not ", *shard_.count));

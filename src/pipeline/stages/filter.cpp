@@ -22,14 +22,13 @@ class FilterCursor final : public Stage {
         removes_(rejects || (may_skip(scope.resources->options) && !node.facts.pads_gaps)) {}
 
   std::optional<Item> next(Access access) override {
-    for (std::uint64_t removed = 1;; ++removed) {
-      const std::uint64_t number = input.position();
-      // Which samples a damaged shard loses depends on how it is read, so new ones are always read in order.
-      const bool in_order = access == Access::sparse && removes_ && !log_.saved().count_of(number);
-      std::optional<Item> item = input.next(in_order ? Access::in_order : access);
-      if (!item || keeps(number, *item)) return item;
+    std::optional<Item> item = read(access);
+    for (std::uint64_t removed = 1; item && !keeps(input.position() - 1, *item); ++removed) {
       if (item->status == Item::Status::rejected && node.facts.endless()) complain(removed, *item);
+      item.reset();  // Its memory is free for the next one.
+      item = read(access);
     }
+    return item;
   }
 
   std::uint64_t seek(std::uint64_t target, Access access) override {
@@ -55,6 +54,12 @@ class FilterCursor final : public Stage {
   static Scope with_passed_outputs(const Node& own, Scope where) {
     where.passed_outputs = StageLog(own, where).saved().passed();
     return where;
+  }
+
+  std::optional<Item> read(Access access) {
+    // Which samples a damaged shard loses depends on how it is read, so new ones are always read in order.
+    const bool in_order = access == Access::sparse && removes_ && !log_.saved().count_of(input.position());
+    return input.next(in_order ? Access::in_order : access);
   }
 
   bool keeps(std::uint64_t number, Item& item) {

@@ -89,10 +89,9 @@ class ReadCursor final : public Stage {
   }
 
   std::optional<Item> next(Access access) override {
-    while (current_ || take_shard(position())) {
-      if (std::optional<Item> item = read_current(position(), access, true)) return item;
-    }
-    return std::nullopt;
+    std::optional<Item> item = current_ ? read_current(position(), access, true) : std::nullopt;
+    while (!item && take_shard(position())) item = read_current(position(), access, true);
+    return item;
   }
 
   std::uint64_t seek(std::uint64_t target, Access access) override {
@@ -141,7 +140,9 @@ class ReadCursor final : public Stage {
   /// The current shard's next item; or nothing, and then the shard is closed.
   std::optional<Item> read_current(std::uint64_t at, Access access, bool with_data) {
     OpenShard& open = *current_;
-    Item item{.seed = Random::key(scope.key, at)};
+    std::optional<Item> result(std::in_place);  // It is built where it is returned, which saves a move.
+    Item& item = *result;
+    item.seed = Random::key(scope.key, at);
     std::exception_ptr error;
     std::exception_ptr shard_error;
     try {
@@ -166,9 +167,9 @@ class ReadCursor final : public Stage {
       ++open.index;
     } else {
       close_shard();
-      return std::nullopt;
+      result.reset();
     }
-    return item;
+    return result;
   }
 
   /// Puts the sample into `item`, unless the shard ends before it.

@@ -24,17 +24,9 @@ class WorkersCursor final : public Cursor {
       for (Worker& worker : workers_) worker.items->start();
       started_ = true;
     }
-    for (std::size_t tried = 0; tried < workers_.size(); ++tried) {
-      Worker& worker = workers_[turn_];
-      turn_ = (turn_ + 1) % workers_.size();
-      if (worker.given == worker.total) continue;
-      if (std::optional<Item> item = worker.items->next(access)) {
-        ++worker.given;
-        return item;
-      }
-      worker.total = worker.given;
-    }
-    return std::nullopt;
+    std::optional<Item> item = take_turn(access);
+    for (std::size_t tried = 1; !item && tried < workers_.size(); ++tried) item = take_turn(access);
+    return item;
   }
 
   // Each worker is taken to be long enough. One that proves shorter leaves more to the others, so they only
@@ -81,6 +73,19 @@ class WorkersCursor final : public Cursor {
     std::uint64_t given = 0;
     std::uint64_t total = std::numeric_limits<std::uint64_t>::max();
   };
+
+  /// The item of the worker whose turn it is, or nothing if that one has ended.
+  std::optional<Item> take_turn(Access access) {
+    Worker& worker = workers_[turn_];
+    turn_ = (turn_ + 1) % workers_.size();
+    std::optional<Item> item = worker.given == worker.total ? std::nullopt : worker.items->next(access);
+    if (item) {
+      ++worker.given;
+    } else {
+      worker.total = worker.given;
+    }
+    return item;
+  }
 
   /// How many of the first `items` items each worker gives. Also sets whose turn is next.
   std::vector<std::uint64_t> shares_of(std::uint64_t items) {
