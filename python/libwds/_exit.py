@@ -20,7 +20,7 @@ has_begun = False
 def close_at_exit(writer: Closable) -> None:
     """Also in a child of `multiprocessing`, which runs its own finalizers but not `atexit`'s."""
     in_use.add(writer)
-    if finalizers := sys.modules.get("multiprocessing.util"):
+    if (finalizers := sys.modules.get("multiprocessing.util")) and sys.modules["multiprocessing"].parent_process():
         finalizers.Finalize(writer, _close_if_alive, [weakref.ref(writer)], exitpriority=0)
 
 
@@ -36,7 +36,6 @@ def has_crashed() -> bool:
     return is_unwinding or (hasattr(sys, "last_value") and not hasattr(sys, "ps1"))
 
 
-@atexit.register
 def _close_all() -> None:
     global has_begun
     has_begun = True
@@ -45,3 +44,22 @@ def _close_all() -> None:
         closing.callback(_core.prepare_for_exit)
         while in_use:  # A daemon thread may add to the set, which would break an iteration.
             closing.callback(in_use.pop()._close_at_exit)
+
+
+class _LastHandler:
+    """Closes everything after all `atexit` handlers, since those of the program may still read or write.
+
+    Handlers run in reverse order of their registration, but `atexit` drops them only when the last one has run.
+    """
+
+    _has_been_called = False  # `multiprocessing` drops the handlers in a forked child without calling them.
+
+    def __call__(self) -> None:
+        self._has_been_called = True
+
+    def __del__(self) -> None:
+        if self._has_been_called:
+            _close_all()
+
+
+atexit.register(_LastHandler())

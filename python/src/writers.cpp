@@ -85,7 +85,7 @@ class SharedWriter {
   template <class Action>
   void use(Action action) {
     run([&] {
-      if (!writer_) throw UsageError("the writer was ended when the program began to exit; close it earlier");
+      if (!writer_) throw UsageError("the writer was ended by the program's exit; close it earlier");
       action(*writer_);
     });
   }

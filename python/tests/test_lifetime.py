@@ -1,6 +1,9 @@
 """Interrupts, forks and exits. Each runs in a process of its own, in Python's development mode."""
 
 import signal
+import subprocess
+import sys
+import textwrap
 import threading
 import time
 
@@ -171,6 +174,36 @@ def test_a_daemon_thread_ends_quietly_wherever_the_exit_finds_it(shards, items):
             thread.join()
     """
     run_python(code, shards)
+
+
+@pytest.mark.parametrize("processes", [0, 1])
+def test_a_handler_that_was_registered_before_the_import_can_still_read_and_write(shards, tmp_path, processes):
+    code = """
+        import atexit, queue, sys, threading
+
+        @atexit.register
+        def finish():
+            for sample in iter(waiting.get, None):
+                writer.write({"__key__": sample["__key__"], "cls": 0})
+            writer.close()
+            print(sum(1 for _ in wds.Loader(wds.dataset(sys.argv[2]).map(dict))))
+
+        import libwds as wds, multiprocessing.util
+
+        def feed():
+            try:
+                for sample in wds.Loader(wds.dataset(sys.argv[1]).map(dict), processes=int(sys.argv[3])):
+                    waiting.put(sample)
+            finally:
+                waiting.put(None)
+
+        writer, waiting = wds.ShardWriter(sys.argv[2] + "/copy-%d.tar"), queue.Queue(2)
+        threading.Thread(target=feed, daemon=True).start()
+        waiting.get()
+    """
+    command = [sys.executable, "-X", "dev", "-c", textwrap.dedent(code), shards, tmp_path, str(processes)]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
+    assert (ended.stdout, ended.stderr) == ("100\n", "")
 
 
 @pytest.mark.parametrize("processes", [0, 1])

@@ -23,7 +23,8 @@ void warn_on_failure(Action action) noexcept {
 }
 
 void warn_of_missing_close(const std::string& url) {
-  warn(cat("the writer of ", shown(url), " was never closed, so samples may be missing; call close()"));
+  warn(cat("the writer that began with ", shown(url),
+           " was never closed, so samples may be missing; call close()"));
 }
 
 /// Gives the shard its name. What described an earlier shard of that name goes first.

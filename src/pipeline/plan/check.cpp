@@ -179,8 +179,8 @@ CheckedPlan check(const PlanPtr& plan, unsigned world_size) {
   if (world_size > 1 && ranks == Ranks::split && has_broken_steps(checked)) {
     throw UsageError(cat(facts.steps_broken_by,
                          " makes the number of steps depend on the data, so ranks could end apart and hang; "
-                         "follow it with with_epoch(n), or add uneven_steps() and train under Join, which a "
-                         "loop without collectives does not need"));
+                         "follow it with with_epoch(n), or add uneven_steps() and, if the loop has "
+                         "collectives, run it under Join"));
   }
   if (facts.partition.streams > 0 && !facts.fixed_world_size_reason.empty()) {
     checked.warnings.push_back(
