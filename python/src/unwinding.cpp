@@ -9,14 +9,16 @@
 #include <unistd.h>
 #include <unwind.h>
 
+#include <cstdint>
+
 namespace wds::python {
 
-using Personality = _Unwind_Reason_Code(int version, _Unwind_Action actions, _Unwind_Exception_Class kind,
+using Personality = _Unwind_Reason_Code(int version, _Unwind_Action actions, std::uint64_t kind,
                                         _Unwind_Exception* exception, _Unwind_Context* context);
 Personality usual_personality asm("__real___gxx_personality_v0");
 Personality own_personality asm("__wrap___gxx_personality_v0");
 
-_Unwind_Reason_Code own_personality(int version, _Unwind_Action actions, _Unwind_Exception_Class kind,
+_Unwind_Reason_Code own_personality(int version, _Unwind_Action actions, std::uint64_t kind,
                                     _Unwind_Exception* exception, _Unwind_Context* context) {
   while ((actions & _UA_FORCE_UNWIND) != 0) ::pause();  // NOLINT(bugprone-infinite-loop)
   return usual_personality(version, actions, kind, exception, context);
