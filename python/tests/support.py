@@ -68,10 +68,11 @@ def ls(*arguments):
     return [json.loads(line) for line in listed.stdout.splitlines()]
 
 
-def start_python(code, *arguments, **options):
+def start_python(code, *arguments, before_import="", **options):
     # A job that a shell has put in the background ignores Ctrl-C, and so would its children.
     start = "import signal, sys, libwds as wds; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-    command = [sys.executable, "-X", "dev", "-c", start + textwrap.dedent(code), *map(str, arguments)]
+    program = f"{before_import}\n{start}{textwrap.dedent(code)}"
+    command = [sys.executable, "-X", "dev", "-c", program, *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 

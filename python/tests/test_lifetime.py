@@ -1,9 +1,6 @@
 """Interrupts, forks and exits. Each runs in a process of its own, in Python's development mode."""
 
 import signal
-import subprocess
-import sys
-import textwrap
 import threading
 import time
 
@@ -179,16 +176,13 @@ def test_a_daemon_thread_ends_quietly_wherever_the_exit_finds_it(shards, items):
 @pytest.mark.parametrize("processes", [0, 1])
 def test_a_handler_that_was_registered_before_the_import_can_still_read_and_write(shards, tmp_path, processes):
     code = """
-        import atexit, queue, sys, threading
+        import multiprocessing.util, queue, threading
 
-        @atexit.register
         def finish():
             for sample in iter(waiting.get, None):
                 writer.write({"__key__": sample["__key__"], "cls": 0})
             writer.close()
             print(sum(1 for _ in wds.Loader(wds.dataset(sys.argv[2]).map(dict))))
-
-        import libwds as wds, multiprocessing.util
 
         def feed():
             try:
@@ -201,9 +195,8 @@ def test_a_handler_that_was_registered_before_the_import_can_still_read_and_writ
         threading.Thread(target=feed, daemon=True).start()
         waiting.get()
     """
-    command = [sys.executable, "-X", "dev", "-c", textwrap.dedent(code), shards, tmp_path, str(processes)]
-    ended = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
-    assert (ended.stdout, ended.stderr) == ("100\n", "")
+    register = "import atexit; atexit.register(lambda: finish())"
+    assert run_python(code, shards, tmp_path, processes, before_import=register) == "100\n"
 
 
 @pytest.mark.parametrize("processes", [0, 1])

@@ -67,7 +67,7 @@ void ShardReader::approach(std::uint64_t index) {
 std::optional<Sample> ShardReader::parse_next(bool with_data) {
   const auto hash = std::exchange(jumped_hash_, std::nullopt);
   const std::uint64_t index = next_++;
-  const auto parse = [&] {
+  const auto parse = [&] {  // Assigning the sample inside a `try` would cost a move.
     try {
       return parser_.next(with_data);
     } catch (const BadSample&) {

@@ -84,7 +84,7 @@ std::optional<Item> OrderedQueue::next(Access access) {
     if (taken_.empty()) take_group(std::nullopt);
     forward_entries();
     if (taken_.empty() && failure_) std::rethrow_exception(failure_);
-    if (taken_.empty()) return item;
+    if (taken_.empty()) return item;  // It is empty. Returning only this variable saves a move.
     item = std::move(taken_.back());
     taken_.pop_back();
   }
