@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "pipeline/engine.hpp"
+#include "pipeline/loader/engine.hpp"
 #include "plan.hpp"
 #include "wds/pipeline/loader.hpp"
 

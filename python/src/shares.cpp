@@ -7,7 +7,7 @@
 
 #include "core/machine_share.hpp"
 #include "core/text.hpp"
-#include "pipeline/engine.hpp"
+#include "pipeline/loader/engine.hpp"
 #include "pipeline/runtime/memory_plan.hpp"
 #include "pipeline/runtime/skip_policy.hpp"
 #include "plan.hpp"

@@ -12,8 +12,8 @@
 #include "core/text.hpp"
 #include "format/shard_relations.hpp"
 #include "io/url.hpp"
-#include "pipeline/dataset.hpp"
-#include "pipeline/engine.hpp"
+#include "pipeline/loader/engine.hpp"
+#include "pipeline/stages/dataset.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
 

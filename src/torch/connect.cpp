@@ -16,7 +16,7 @@
 #include <cstdlib>
 
 #include "core/text.hpp"
-#include "pipeline/agreement.hpp"
+#include "pipeline/distributed/agreement.hpp"
 #include "torch/first_line.hpp"
 #include "torch/store_backend.hpp"
 #include "wds/core/error.hpp"

@@ -1,4 +1,4 @@
-#include "pipeline/source_reports.hpp"
+#include "pipeline/loader/source_reports.hpp"
 
 #include <algorithm>
 

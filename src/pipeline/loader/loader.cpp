@@ -5,7 +5,7 @@
 #include "codec/formats.hpp"
 #include "core/text.hpp"
 #include "io/opener.hpp"
-#include "pipeline/engine.hpp"
+#include "pipeline/loader/engine.hpp"
 #include "wds/core/error.hpp"
 #include "wds/io/files.hpp"
 

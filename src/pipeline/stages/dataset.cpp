@@ -1,6 +1,6 @@
 #include "wds/pipeline/sources.hpp"
 
-#include "pipeline/dataset.hpp"
+#include "pipeline/stages/dataset.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/fork.hpp"
-#include "pipeline/agreement.hpp"
+#include "pipeline/distributed/agreement.hpp"
 #include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/running_epoch.hpp"
 #include "wds/pipeline/rank.hpp"

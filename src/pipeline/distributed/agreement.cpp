@@ -1,4 +1,4 @@
-#include "pipeline/agreement.hpp"
+#include "pipeline/distributed/agreement.hpp"
 
 #include <nlohmann/json.hpp>
 #include <thread>

@@ -1,4 +1,4 @@
-#include "pipeline/engine.hpp"
+#include "pipeline/loader/engine.hpp"
 
 #include <malloc.h>
 
@@ -8,10 +8,10 @@
 #include "core/machine_share.hpp"
 #include "core/text.hpp"
 #include "format/shard_relations.hpp"
+#include "pipeline/loader/source_reports.hpp"
 #include "pipeline/resume/continuation.hpp"
 #include "pipeline/resume/differences.hpp"
 #include "pipeline/runtime/skip_policy.hpp"
-#include "pipeline/source_reports.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
 

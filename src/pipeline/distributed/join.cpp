@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "core/text.hpp"
-#include "pipeline/agreement.hpp"
+#include "pipeline/distributed/agreement.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
 
