@@ -20,9 +20,9 @@ target_link_libraries(wds
   PRIVATE wds_needs::libarchive wds_needs::libcurl wds_needs::isa-l wds_needs::xxhash wds_needs::utfcpp
           wds_needs::pugixml wds_needs::yaml-cpp wds_needs::libcrypto ${CMAKE_DL_LIBS})
 # Only this file sees AWS's headers, whose folder may hold other libraries' too.
-set_source_files_properties(io/aws_library.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(io/stores/aws_library.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(WDS_HAS_AWS)
-  set_source_files_properties(io/aws_library.cpp PROPERTIES
+  set_source_files_properties(io/stores/aws_library.cpp PROPERTIES
     COMPILE_OPTIONS -idirafter${WDS_AWS_INCLUDE} COMPILE_DEFINITIONS WDS_SONAME_aws_c_auth="${WDS_AWS_SONAME}")
 endif()
 

@@ -3,9 +3,9 @@
 #include <mutex>
 
 #include "core/fork.hpp"
-#include "io/braces.hpp"
-#include "io/rewrite.hpp"
-#include "io/spec.hpp"
+#include "io/local/rewrite.hpp"
+#include "io/spec/braces.hpp"
+#include "io/spec/spec.hpp"
 #include "io/url.hpp"
 #include "plan.hpp"
 #include "wds/core/error.hpp"

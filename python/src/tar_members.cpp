@@ -6,7 +6,7 @@
 #include "core/fork.hpp"
 #include "format/archive_writer.hpp"
 #include "format/hard_links.hpp"
-#include "io/file_source.hpp"
+#include "io/local/file_source.hpp"
 #include "io/url.hpp"
 #include "plan.hpp"
 #include "wds/core/error.hpp"

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/unicode.hpp"
-#include "io/stored_files.hpp"
+#include "io/stores/stored_files.hpp"
 #include "io/url.hpp"
 
 namespace wds::cli {

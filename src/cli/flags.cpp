@@ -9,7 +9,7 @@
 
 #include "core/shared_library.hpp"
 #include "core/text.hpp"
-#include "io/spec.hpp"
+#include "io/spec/spec.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"

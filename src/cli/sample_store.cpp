@@ -8,7 +8,7 @@
 
 #include "core/errors.hpp"
 #include "format/archive_writer.hpp"
-#include "io/file_source.hpp"
+#include "io/local/file_source.hpp"
 #include "wds/core/limits.hpp"
 
 namespace wds::cli {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/descriptor.hpp"
+#include "io/local/descriptor.hpp"
 
 namespace wds::cli {
 

@@ -5,8 +5,8 @@
 
 #include "codec/shard_file.hpp"
 #include "format/sidecars.hpp"
-#include "io/atomic_file.hpp"
-#include "io/stored_files.hpp"
+#include "io/local/atomic_file.hpp"
+#include "io/stores/stored_files.hpp"
 #include "io/url.hpp"
 
 namespace wds {

@@ -8,7 +8,7 @@
 #include "format/shard_relations.hpp"
 #include "format/sidecars.hpp"
 #include "format/yaml_spec.hpp"
-#include "io/spec.hpp"
+#include "io/spec/spec.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"

@@ -4,7 +4,7 @@
 #include "core/platform.hpp"
 #include "core/support_list.hpp"
 #include "format/libarchive.hpp"
-#include "io/aws_library.hpp"
+#include "io/stores/aws_library.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds {

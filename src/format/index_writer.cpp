@@ -6,8 +6,8 @@
 
 #include "core/text.hpp"
 #include "format/index_file.hpp"
-#include "io/atomic_file.hpp"
-#include "io/stored_files.hpp"
+#include "io/local/atomic_file.hpp"
+#include "io/stores/stored_files.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 

@@ -1,7 +1,7 @@
 #include "format/joined_reader.hpp"
 
 #include "format/shard_relations.hpp"
-#include "io/file_source.hpp"
+#include "io/local/file_source.hpp"
 #include "io/url.hpp"
 
 namespace wds {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "io/braces.hpp"
+#include "io/spec/braces.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 

@@ -8,8 +8,8 @@
 #include "core/parallel.hpp"
 #include "format/shard_reader.hpp"
 #include "format/shared_probes.hpp"
-#include "io/atomic_file.hpp"
-#include "io/private_files.hpp"
+#include "io/local/atomic_file.hpp"
+#include "io/local/private_files.hpp"
 #include "io/url.hpp"
 #include "wds/core/warning.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/field_names.hpp"
-#include "io/file_source.hpp"
+#include "io/local/file_source.hpp"
 #include "io/url.hpp"
 
 namespace wds {

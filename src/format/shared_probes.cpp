@@ -7,8 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.hpp"
-#include "io/private_files.hpp"
-#include "io/stores.hpp"
+#include "io/local/private_files.hpp"
+#include "io/stores/stores.hpp"
 #include "io/url.hpp"
 
 namespace wds {

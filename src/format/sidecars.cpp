@@ -13,9 +13,9 @@
 #include "core/text.hpp"
 #include "format/dali_index.hpp"
 #include "format/shared_probes.hpp"
-#include "io/http_retry.hpp"
+#include "io/http/http_retry.hpp"
+#include "io/spec/wildcards.hpp"
 #include "io/url.hpp"
-#include "io/wildcards.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds {

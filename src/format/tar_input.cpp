@@ -1,8 +1,8 @@
 #include "format/tar_input.hpp"
 
 #include "format/decompress.hpp"
-#include "io/command_cache.hpp"
-#include "io/file_source.hpp"
+#include "io/cache/command_cache.hpp"
+#include "io/local/file_source.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 

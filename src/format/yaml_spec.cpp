@@ -7,7 +7,7 @@
 
 #include "core/text.hpp"
 #include "format/shard_relations.hpp"
-#include "io/braces.hpp"
+#include "io/spec/braces.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 

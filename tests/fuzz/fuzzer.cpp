@@ -17,7 +17,7 @@
 #include "format/yaml_spec.hpp"
 #include "image/headers.hpp"
 #include "image/jpeg_reference.hpp"
-#include "io/braces.hpp"
+#include "io/spec/braces.hpp"
 #include "io/url.hpp"
 #include "wds/image.hpp"
 #include "wds/wds.hpp"

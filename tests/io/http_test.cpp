@@ -1,4 +1,4 @@
-#include "io/response_headers.hpp"
+#include "io/http/response_headers.hpp"
 #include "support/testing.hpp"
 
 namespace {

@@ -1,6 +1,6 @@
 // How many requests and bytes a server is asked for, and when.
 
-#include "io/range_planner.hpp"
+#include "io/http/range_planner.hpp"
 #include "support/testing.hpp"
 
 namespace {

@@ -2,9 +2,9 @@
 
 #include <span>
 
-#include "io/aws_signature.hpp"
-#include "io/stored_files.hpp"
-#include "io/stores.hpp"
+#include "io/http/aws_signature.hpp"
+#include "io/stores/stored_files.hpp"
+#include "io/stores/stores.hpp"
 #include "support/testing.hpp"
 
 namespace {

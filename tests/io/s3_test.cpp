@@ -1,7 +1,7 @@
 // S3's settings and answers, against servers that behave as its documentation says.
 
-#include "io/aws_profile.hpp"
-#include "io/aws_signature.hpp"
+#include "io/http/aws_signature.hpp"
+#include "io/stores/aws_profile.hpp"
 #include "support/testing.hpp"
 
 namespace {

@@ -1,6 +1,6 @@
-#include "io/spec.hpp"
+#include "io/spec/spec.hpp"
 
-#include "io/braces.hpp"
+#include "io/spec/braces.hpp"
 #include "io/url.hpp"
 #include "support/testing.hpp"
 

@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "io/expanded_path.hpp"
+#include "io/local/expanded_path.hpp"
 #include "support/testing.hpp"
 
 namespace {

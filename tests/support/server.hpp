@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "io/descriptor.hpp"
+#include "io/local/descriptor.hpp"
 #include "support/system.hpp"
 
 /// Web servers on loopback.

@@ -1,0 +1,47 @@
+#include "io/http/range_planner.hpp"
+
+#include <algorithm>
+
+namespace wds {
+
+void RangePlanner::note_latency(std::chrono::duration<double> latency) {
+  ++answers_;
+  least_latency_ = std::min(least_latency_, latency);
+}
+
+void RangePlanner::note_read(std::uint64_t bytes) {
+  read_ += bytes;
+  forget_the_past();
+}
+
+void RangePlanner::note_gap(std::uint64_t bytes) {
+  if (is_worth_a_request(bytes)) skipped_ += bytes;
+  forget_the_past();
+}
+
+void RangePlanner::forget_the_past() {
+  constexpr std::uint64_t remembered = std::uint64_t{256} << 20U;
+  while (read_ + skipped_ > remembered) {
+    read_ /= 2;
+    skipped_ /= 2;
+  }
+}
+
+bool RangePlanner::is_worth_a_request(std::uint64_t gap) const {
+  constexpr std::uint64_t smallest = std::uint64_t{32} << 10U;
+  constexpr std::uint64_t always = std::uint64_t{1} << 20U;
+  constexpr double bytes_per_second = 50e6;  // One connection to an object store gives about this.
+  constexpr unsigned enough_answers = 16;    // A few may have been slow by chance.
+  if (gap < smallest) return false;
+  if (gap >= always || answers_ < enough_answers || least_latency_ < std::chrono::milliseconds(5))
+    return true;
+  return static_cast<double>(gap) > least_latency_.count() * bytes_per_second;
+}
+
+// A long run takes few requests, since they double. The extra bytes bring the header after a member along.
+std::uint64_t RangePlanner::range_size(std::uint64_t wanted, std::uint64_t run) {
+  constexpr std::uint64_t headers = 2048;
+  return std::max(wanted + headers, run);
+}
+
+}  // namespace wds
