@@ -4,8 +4,8 @@
 #include <mutex>
 
 #include "core/fork.hpp"
-#include "format/archive_writer.hpp"
-#include "format/hard_links.hpp"
+#include "format/tar/archive_writer.hpp"
+#include "format/tar/hard_links.hpp"
 #include "io/local/file_source.hpp"
 #include "io/url.hpp"
 #include "plan.hpp"

@@ -5,9 +5,9 @@
 #include "cli/survey.hpp"
 #include "core/parallel.hpp"
 #include "core/text.hpp"
-#include "format/catalog.hpp"
-#include "format/sample_parser.hpp"
-#include "format/sidecars.hpp"
+#include "format/catalog/catalog.hpp"
+#include "format/catalog/sidecars.hpp"
+#include "format/tar/sample_parser.hpp"
 #include "io/url.hpp"
 #include "wds/pipeline/progress.hpp"
 

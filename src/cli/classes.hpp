@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "format/index_file.hpp"
+#include "format/index/index_file.hpp"
 
 namespace wds::cli {
 

@@ -5,7 +5,7 @@
 
 #include "cli/pack.hpp"
 #include "core/text.hpp"
-#include "format/member_name.hpp"
+#include "format/tar/member_name.hpp"
 #include "wds/core/warning.hpp"
 
 namespace wds::cli {

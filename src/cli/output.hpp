@@ -3,7 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/sample_store.hpp"
 #include "codec/shard_series.hpp"
-#include "format/series_index.hpp"
+#include "format/index/series_index.hpp"
 
 namespace wds::cli {
 

@@ -9,7 +9,7 @@
 #include "cli/unicode.hpp"
 #include "codec/formats.hpp"
 #include "core/text.hpp"
-#include "format/member_name.hpp"
+#include "format/tar/member_name.hpp"
 #include "wds/core/warning.hpp"
 
 namespace wds::cli {

@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "core/errors.hpp"
-#include "format/archive_writer.hpp"
+#include "format/tar/archive_writer.hpp"
 #include "io/local/file_source.hpp"
 #include "wds/core/limits.hpp"
 

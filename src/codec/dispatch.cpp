@@ -8,8 +8,8 @@
 #include "core/errors.hpp"
 #include "core/field_names.hpp"
 #include "core/text.hpp"
-#include "format/archive_writer.hpp"
-#include "format/decompress.hpp"
+#include "format/tar/archive_writer.hpp"
+#include "format/tar/decompress.hpp"
 #include "wds/codec/decoder.hpp"
 #include "wds/codec/encoder.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "codec/shard_series.hpp"
-#include "format/series_index.hpp"
+#include "format/index/series_index.hpp"
 #include "wds/codec/writer.hpp"
 
 namespace wds {

@@ -4,7 +4,7 @@
 #include <array>
 #include <filesystem>
 
-#include "format/member_name.hpp"
+#include "format/tar/member_name.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 

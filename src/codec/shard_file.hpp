@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "format/archive_writer.hpp"
-#include "format/offsets.hpp"
+#include "format/index/offsets.hpp"
+#include "format/tar/archive_writer.hpp"
 #include "wds/codec/writer.hpp"
 
 namespace wds {

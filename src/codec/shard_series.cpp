@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "codec/shard_file.hpp"
-#include "format/sidecars.hpp"
+#include "format/catalog/sidecars.hpp"
 #include "io/local/atomic_file.hpp"
 #include "io/stores/stored_files.hpp"
 #include "io/url.hpp"

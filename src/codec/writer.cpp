@@ -2,7 +2,7 @@
 
 #include "codec/old_shards.hpp"
 #include "codec/shard_file.hpp"
-#include "format/series_index.hpp"
+#include "format/index/series_index.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"

@@ -1,8 +1,8 @@
 #include "codec/zip.hpp"
 
 #include "codec/formats.hpp"
-#include "format/archive_writer.hpp"
-#include "format/decompress.hpp"
+#include "format/tar/archive_writer.hpp"
+#include "format/tar/decompress.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds {

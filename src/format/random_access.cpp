@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/cancel.hpp"
-#include "format/catalog.hpp"
+#include "format/catalog/catalog.hpp"
 #include "io/url.hpp"
 #include "wds/core/warning.hpp"
 

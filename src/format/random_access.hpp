@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "format/index_file.hpp"
+#include "format/index/index_file.hpp"
 #include "format/joined_reader.hpp"
 #include "wds/format/indexed_dataset.hpp"
 

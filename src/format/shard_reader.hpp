@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "format/offsets.hpp"
-#include "format/sample_parser.hpp"
+#include "format/index/offsets.hpp"
+#include "format/tar/sample_parser.hpp"
 
 namespace wds {
 

@@ -1,4 +1,4 @@
-#include "format/index_file.hpp"
+#include "format/index/index_file.hpp"
 #include "support/testing.hpp"
 
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "format/catalog.hpp"
+#include "format/catalog/catalog.hpp"
 #include "wds/pipeline/mix.hpp"
 #include "wds/pipeline/steps.hpp"
 

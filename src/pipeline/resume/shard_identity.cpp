@@ -6,8 +6,8 @@
 #include <map>
 
 #include "core/text.hpp"
+#include "format/catalog/sidecars.hpp"
 #include "format/shard_relations.hpp"
-#include "format/sidecars.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/random.hpp"

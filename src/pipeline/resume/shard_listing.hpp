@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "format/index_file.hpp"
+#include "format/index/index_file.hpp"
 
 namespace wds::detail {
 

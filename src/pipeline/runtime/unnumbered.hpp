@@ -1,6 +1,6 @@
 #pragma once
 
-#include "format/sample_parser.hpp"
+#include "format/tar/sample_parser.hpp"
 #include "pipeline/runtime/stage_log.hpp"
 
 namespace wds::detail {

@@ -3,7 +3,7 @@
 
 #include "core/errors.hpp"
 #include "core/field_names.hpp"
-#include "format/sample_parser.hpp"
+#include "format/tar/sample_parser.hpp"
 #include "io/url.hpp"
 #include "pipeline/runtime/map_context.hpp"
 #include "pipeline/runtime/skip_policy.hpp"

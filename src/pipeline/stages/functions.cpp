@@ -2,7 +2,7 @@
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
-#include "format/key_hash.hpp"
+#include "format/index/key_hash.hpp"
 #include "pipeline/runtime/map_context.hpp"
 #include "pipeline/runtime/padding.hpp"
 

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "format/index/index_file.hpp"
+
+namespace wds {
+
+/// Whether a spec with this file name, in lower case, is a text file that lists shards.
+bool is_list_file(std::string_view name);
+
+/// Appends the shards that a text names, one path, URL or brace pattern on each line.
+void parse_list_file(Opener& opener, const std::string& url, std::string_view text, ShardList& shards);
+
+/// The URL that an entry of an index or a list stands for. `fail` must throw, and gets the cause.
+std::string resolve_listed(const std::string& base, bool is_remote, const std::string& entry,
+                           const std::function<void(const std::string&)>& fail);
+
+}  // namespace wds
