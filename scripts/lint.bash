@@ -35,7 +35,7 @@ tidy() {
   if has_conda_tools "the Python bindings"; then with_python=ON; fi
   # Files are checked in groups, since most of the time goes into the headers that they share.
   cmake --preset lint --log-level=NOTICE -DWDS_PYTHON=$with_python -DPython_EXECUTABLE="$cache/tools/bin/python" >/dev/null
-  clang-tidy --quiet -p build-lint src/image/webp.cpp 2>/dev/null # A build with OpenCV leaves this file out.
+  clang-tidy --quiet -p build-lint src/image/codecs/webp.cpp 2>/dev/null # A build with OpenCV leaves this file out.
   mapfile -t units < <(units_to_tidy "$@")
   with_huge_pages run-clang-tidy -quiet -p build-lint -j "$(nproc)" "${units[@]}" >build-lint/tidy.log 2>&1 || {
     grep -v -e '^clang-tidy' -e 'warnings generated' build-lint/tidy.log

@@ -6,7 +6,7 @@
 #include "wds/core/error.hpp"
 
 #ifdef WDS_HAS_IMAGE
-#include "image/jpeg.hpp"
+#include "image/codecs/jpeg.hpp"
 #endif
 #ifdef WDS_HAS_VIDEO
 #include "wds/video.hpp"

@@ -4,7 +4,7 @@
 #include "cli/commands.hpp"
 #include "cli/jobs.hpp"
 #include "core/text.hpp"
-#include "image/resize.hpp"
+#include "image/resize/resize.hpp"
 #include "wds/core/error.hpp"
 #include "wds/io/files.hpp"
 

@@ -7,7 +7,7 @@
 #include "io/url.hpp"
 
 #ifdef WDS_HAS_IMAGE
-#include "image/headers.hpp"
+#include "image/codecs/headers.hpp"
 #endif
 
 namespace wds::cli {

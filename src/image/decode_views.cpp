@@ -4,7 +4,7 @@
 
 #include "image/augment/operations.hpp"
 #include "image/baseline/resize.hpp"
-#include "image/jpeg.hpp"
+#include "image/codecs/jpeg.hpp"
 
 namespace wds::image {
 namespace {

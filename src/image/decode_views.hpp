@@ -1,6 +1,6 @@
 #pragma once
 
-#include "image/view.hpp"
+#include "image/resize/view.hpp"
 
 namespace wds::image {
 

@@ -6,7 +6,7 @@
 #include "audio/sound.hpp"
 #include "codec/formats.hpp"
 #include "core/text.hpp"
-#include "image/view.hpp"
+#include "image/resize/view.hpp"
 #include "video/verifier.hpp"
 #include "video/video_file.hpp"
 #include "wds/core/error.hpp"

@@ -15,7 +15,7 @@
 #include "format/index/list_file.hpp"
 #include "format/shard_reader.hpp"
 #include "format/tar/archive_writer.hpp"
-#include "image/headers.hpp"
+#include "image/codecs/headers.hpp"
 #include "image/jpeg_reference.hpp"
 #include "io/spec/braces.hpp"
 #include "io/url.hpp"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "image/jpeg.hpp"
-#include "image/libjpeg.hpp"
+#include "image/codecs/jpeg.hpp"
+#include "image/codecs/libjpeg.hpp"
 
 /// Holds our own JPEG decoder against libjpeg-turbo, for the tests and the fuzzer.
 namespace test {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "image/baseline/scan.hpp"
-#include "image/resize.hpp"
+#include "image/resize/resize.hpp"
 
 namespace wds::image::baseline {
 

@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "core/text.hpp"
+#include "image/codecs/readers.hpp"
 #include "image/pixels.hpp"
-#include "image/readers.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::image {

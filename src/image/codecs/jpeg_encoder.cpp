@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "image/jpeg.hpp"
-#include "image/libjpeg.hpp"
+#include "image/codecs/jpeg.hpp"
+#include "image/codecs/libjpeg.hpp"
 
 namespace wds::image {
 namespace {

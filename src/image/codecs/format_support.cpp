@@ -2,9 +2,9 @@
 #include <png.h>
 
 #include "core/text.hpp"
-#include "image/libjpeg.hpp"
+#include "image/codecs/libjpeg.hpp"
+#include "image/codecs/readers.hpp"
 #include "image/pixels.hpp"
-#include "image/readers.hpp"
 
 namespace wds::image {
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
-#include "image/resize.hpp"
+#include "image/resize/resize.hpp"
 #include "image/simd.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "image/resize_simd.cpp"
+#define HWY_TARGET_INCLUDE "image/resize/resize_simd.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "image/resize.hpp"
+#include "image/resize/resize.hpp"
 
 namespace wds::image {
 

@@ -1,4 +1,4 @@
-#include "image/view.hpp"
+#include "image/resize/view.hpp"
 
 #include <algorithm>
 

@@ -4,8 +4,8 @@
 #include <opencv2/core.hpp>
 #include <opencv2/imgcodecs.hpp>
 
+#include "image/codecs/readers.hpp"
 #include "image/pixels.hpp"
-#include "image/readers.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::image {

@@ -1,4 +1,4 @@
-#include "image/headers.hpp"
+#include "image/codecs/headers.hpp"
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,10 +1,10 @@
-#include "image/jpeg.hpp"
+#include "image/codecs/jpeg.hpp"
 
 #include <algorithm>
 #include <vector>
 
-#include "image/headers.hpp"
-#include "image/libjpeg.hpp"
+#include "image/codecs/headers.hpp"
+#include "image/codecs/libjpeg.hpp"
 
 namespace wds::image {
 namespace {

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <utility>
 
-#include "image/resize.hpp"
+#include "image/resize/resize.hpp"
 
 namespace wds::image {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "image/headers.hpp"
-#include "image/jpeg.hpp"
+#include "image/codecs/headers.hpp"
+#include "image/codecs/jpeg.hpp"
 #include "image/pixels.hpp"
 #include "wds/core/error.hpp"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/text.hpp"
-#include "image/headers.hpp"
+#include "image/codecs/headers.hpp"
 #include "image/pixels.hpp"
 #include "wds/core/error.hpp"
 

@@ -1,8 +1,8 @@
 // A TIFF's own numbers, through libtiff. OpenCV reads at most four bands, and looks palettes up.
 
 #include "core/shared_library.hpp"
+#include "image/codecs/readers.hpp"
 #include "image/pixels.hpp"
-#include "image/readers.hpp"
 
 #ifdef WDS_SONAME_tiff
 #include <tiffio.h>

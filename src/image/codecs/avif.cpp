@@ -1,6 +1,6 @@
 #include "core/shared_library.hpp"
+#include "image/codecs/readers.hpp"
 #include "image/pixels.hpp"
-#include "image/readers.hpp"
 
 bool wds::image::is_avif(std::string_view file) {
   constexpr std::size_t longest_list_of_brands = 56;
