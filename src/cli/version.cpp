@@ -1,6 +1,6 @@
 #include "cli/version.hpp"
 
-#include "cli/csv.hpp"
+#include "cli/pack/csv.hpp"
 #include "core/support_list.hpp"
 #include "core/text.hpp"
 

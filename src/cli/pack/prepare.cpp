@@ -1,0 +1,121 @@
+#include "cli/pack/prepare.hpp"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "core/errors.hpp"
+#include "core/parallel.hpp"
+#include "core/text.hpp"
+#include "wds/core/warning.hpp"
+#include "wds/image.hpp"
+#include "wds/pipeline/progress.hpp"
+
+namespace wds::cli {
+namespace {
+
+constexpr const char* original_size_field = "original_size.json";
+
+/// A field such as "mask.jpg" may hold data rather than a photo, so it loses nothing unless it is named.
+bool is_photo(const std::string& field, const PrepareFlags& flags) {
+  if (!flags.photos.empty()) return std::ranges::count(flags.photos, field) > 0;
+  return field == "jpg" || field == "jpeg" || field == "jpe" || field == "jfif";
+}
+
+Bytes rewritten([[maybe_unused]] const Field& field, [[maybe_unused]] const PrepareFlags& flags) {
+#ifdef WDS_HAS_IMAGE
+  if (is_photo(field.name, flags)) return image::prepare_jpeg(field.value.bytes(), flags.options);
+  if (!flags.options.restart_markers || !is_image_field(field.name)) return field.value.bytes();
+  return image::prepare_jpeg(field.value.bytes(), {.restart_markers = true});
+#else
+  refuse_images();
+#endif
+}
+
+void require_photos(const SampleStore& store, const PrepareFlags& flags) {
+  const auto& holders = store.totals().holders;
+  std::vector<std::string> names;
+  names.reserve(holders.size());
+  for (const auto& [name, count] : holders) names.push_back(name);
+  const bool has_photos =
+      std::ranges::any_of(names, [&](const std::string& name) { return is_photo(name, flags); });
+  const bool has_all =
+      std::ranges::all_of(flags.photos, [&](const std::string& name) { return holders.contains(name); });
+  if (has_all && (has_photos || (!flags.options.max_side && !flags.options.quality))) return;
+  throw UsageError(cat("the samples lack a field to shrink (",
+                       flags.photos.empty() ? "jpg" : printable(join(flags.photos)),
+                       "); give --photo with one of: ", printable(join(names))));
+}
+
+/// The size of each photo before its first shrinking, by which boxes and points in the sample were measured.
+std::string original_sizes(const Sample& sample, [[maybe_unused]] const PrepareFlags& flags) {
+  nlohmann::json sizes = nlohmann::json::object();
+  if (const Value* earlier = sample.fields.find(original_size_field)) {
+    sizes = nlohmann::json::parse(earlier->bytes().view(), nullptr, false);
+    if (!sizes.is_object())
+      throw UsageError(cat("key ", quote(sample.key), ": --max-side needs the field ", original_size_field,
+                           " for itself; rename it"));
+  }
+#ifdef WDS_HAS_IMAGE
+  for (const Field& field : sample.fields) {
+    if (!is_photo(field.name, flags) || sizes.contains(field.name)) continue;
+    try {
+      const image::Size size = image::dimensions(field.value.bytes());
+      sizes[field.name] = {{"width", size.width}, {"height", size.height}};
+    } catch (const Error&) {  // It is no JPEG, so it stays as it is.
+    }
+  }
+#endif
+  return sizes.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+std::vector<StoredField> prepared_fields(const Sample& sample, const PrepareFlags& flags) {
+  std::vector<StoredField> fields;
+  for (const Field& field : sample.fields) {
+    if (flags.options.max_side && field.name == original_size_field) continue;
+    try {
+      fields.push_back({field.name, std::string(rewritten(field, flags).view())});
+    } catch (const std::exception&) {
+      rethrow_at(cat("key ", quote(sample.key), ", field ", quote(field.name)));
+    }
+  }
+  if (flags.options.max_side) fields.push_back({original_size_field, original_sizes(sample, flags)});
+  return fields;
+}
+
+}  // namespace
+
+void check_flags(const PrepareFlags& flags) {
+  if (flags.is_asked_for()) rewritten({flags.photos.empty() ? "jpg" : flags.photos[0], Bytes()}, flags);
+  if (!flags.photos.empty() && !flags.options.max_side && !flags.options.quality)
+    throw UsageError("--photo names a field to shrink; add --max-side or --quality");
+}
+
+void prepare_jpegs(const SampleStore& store, const PrepareFlags& flags, unsigned threads,
+                   SampleStore& prepared) {
+  constexpr std::uint64_t part_samples = 64;
+  const std::uint64_t total = store.totals().samples;
+  if (total > 0) require_photos(store, flags);
+  Progress progress("preparing", total);
+  std::mutex mutex;
+  parallel_for((total + part_samples - 1) / part_samples, threads, [&](std::size_t part) {
+    const std::uint64_t end = std::min(total, (part + 1) * part_samples);
+    std::vector<SampleStore::Entry> entries;
+    for (std::uint64_t index = part * part_samples; index < end; ++index) {
+      const Sample sample = store.sample(index);
+      try {
+        const std::vector<StoredField> fields = prepared_fields(sample, flags);
+        prepared.add_piece(entries.emplace_back(), sample.key, fields);
+      } catch (const DataError& error) {
+        if (flags.on_error == OnError::fail)
+          throw DataError(cat(error.what(), ", or add --on-error skip to leave such samples out"));
+        warn(cat("skipping a sample: ", error.what()));
+      }
+    }
+    prepared.add_part(part, entries);
+    const std::scoped_lock lock(mutex);
+    progress.advance(end - part * part_samples);
+  });
+  prepared.seal();
+}
+
+}  // namespace wds::cli
