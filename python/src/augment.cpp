@@ -2,7 +2,7 @@
 
 #include "wds/augment.hpp"
 
-#include "plan.hpp"
+#include "pipeline/plan.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::python {

@@ -1,6 +1,6 @@
 #include "core/support_list.hpp"
-#include "exceptions.hpp"
-#include "plan.hpp"
+#include "pipeline/plan.hpp"
+#include "values/exceptions.hpp"
 
 namespace wds::python {
 namespace {

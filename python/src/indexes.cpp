@@ -1,7 +1,7 @@
 // Writing indexes, and random access through them.
 
-#include "exceptions.hpp"
-#include "plan.hpp"
+#include "pipeline/plan.hpp"
+#include "values/exceptions.hpp"
 #include "wds/format/index.hpp"
 #include "wds/format/indexed_dataset.hpp"
 

@@ -5,9 +5,9 @@
 #include <cerrno>
 
 #include "core/errors.hpp"
-#include "exceptions.hpp"
 #include "io/url.hpp"
-#include "plan.hpp"
+#include "pipeline/plan.hpp"
+#include "values/exceptions.hpp"
 #include "wds/core/warning.hpp"
 
 NB_MODULE(_core, module) {  // NOLINT: The names and the casts are nanobind's.

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "arguments.hpp"
 #include "core/errors.hpp"
 #include "core/text.hpp"
-#include "exceptions.hpp"
 #include "io/url.hpp"
-#include "values.hpp"
+#include "values/arguments.hpp"
+#include "values/exceptions.hpp"
+#include "values/values.hpp"
 
 namespace wds::python {
 namespace {

@@ -4,9 +4,9 @@
 
 #include "core/fork.hpp"
 #include "core/text.hpp"
-#include "exceptions.hpp"
 #include "io/url.hpp"
-#include "plan.hpp"
+#include "pipeline/plan.hpp"
+#include "values/exceptions.hpp"
 #include "wds/audio.hpp"
 #include "wds/codec/writer.hpp"
 #include "wds/core/error.hpp"

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "interpreter.hpp"
+#include "values/interpreter.hpp"
 #include "wds/core/value.hpp"
 
 /// The values of fields, in either direction. All of this needs the interpreter's lock.

@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "pipeline/loader/engine.hpp"
-#include "plan.hpp"
+#include "pipeline/plan.hpp"
 #include "wds/pipeline/loader.hpp"
 
 namespace wds::python {

@@ -1,10 +1,10 @@
-#include "arguments.hpp"
+#include "values/arguments.hpp"
 
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "exceptions.hpp"
-#include "items.hpp"
+#include "values/exceptions.hpp"
+#include "values/items.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::python {

@@ -8,9 +8,9 @@
 #include "core/machine_share.hpp"
 #include "core/text.hpp"
 #include "pipeline/loader/engine.hpp"
+#include "pipeline/plan.hpp"
 #include "pipeline/runtime/memory_plan.hpp"
 #include "pipeline/runtime/skip_policy.hpp"
-#include "plan.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
 

@@ -8,7 +8,7 @@
 #include "format/tar/hard_links.hpp"
 #include "io/local/file_source.hpp"
 #include "io/url.hpp"
-#include "plan.hpp"
+#include "pipeline/plan.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::python {

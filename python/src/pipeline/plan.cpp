@@ -1,13 +1,13 @@
 // The table of all stages, by the names that Python and C++ share.
 
-#include "plan.hpp"
+#include "pipeline/plan.hpp"
 
 #include <nanobind/stl/string.h>
 
 #include <map>
 
 #include "core/text.hpp"
-#include "exceptions.hpp"
+#include "values/exceptions.hpp"
 #include "wds/core/error.hpp"
 #include "wds/format/indexed_dataset.hpp"
 #include "wds/pipeline/mix.hpp"

@@ -7,7 +7,7 @@
 #include <optional>
 #include <type_traits>
 
-#include "interpreter.hpp"
+#include "values/interpreter.hpp"
 #include "wds/augment.hpp"
 #include "wds/codec/decoder.hpp"
 #include "wds/core/padding.hpp"

@@ -7,7 +7,7 @@
 #include "io/spec/braces.hpp"
 #include "io/spec/spec.hpp"
 #include "io/url.hpp"
-#include "plan.hpp"
+#include "pipeline/plan.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::python {

@@ -4,9 +4,9 @@
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
-#include "exceptions.hpp"
+#include "pipeline/plan.hpp"
 #include "pipeline/plan/stage_spec.hpp"
-#include "plan.hpp"
+#include "values/exceptions.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::python {

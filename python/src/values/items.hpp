@@ -1,6 +1,6 @@
 #pragma once
 
-#include "values.hpp"
+#include "values/values.hpp"
 #include "wds/pipeline/item.hpp"
 
 /// Shards, samples and batches, in either direction. All of this needs the interpreter's lock.

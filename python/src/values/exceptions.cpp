@@ -1,4 +1,4 @@
-#include "exceptions.hpp"
+#include "values/exceptions.hpp"
 
 #include "core/cancel.hpp"
 #include "core/text.hpp"

@@ -1,4 +1,4 @@
-#include "values.hpp"
+#include "values/values.hpp"
 
 #include <nanobind/ndarray.h>
 
@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/text.hpp"
-#include "exceptions.hpp"
-#include "objects.hpp"
+#include "values/exceptions.hpp"
+#include "values/objects.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/limits.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "arguments.hpp"
-#include "items.hpp"
+#include "values/arguments.hpp"
+#include "values/items.hpp"
 #include "wds/pipeline/loader_options.hpp"
 #include "wds/pipeline/steps.hpp"
 

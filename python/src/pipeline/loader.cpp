@@ -1,4 +1,4 @@
-#include "loader.hpp"
+#include "pipeline/loader.hpp"
 
 #include <nanobind/stl/string.h>
 
@@ -6,8 +6,8 @@
 
 #include "codec/formats.hpp"
 #include "core/machine_share.hpp"
-#include "exceptions.hpp"
-#include "objects.hpp"
+#include "values/exceptions.hpp"
+#include "values/objects.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::python {

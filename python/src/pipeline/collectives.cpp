@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "exceptions.hpp"
-#include "loader.hpp"
+#include "pipeline/loader.hpp"
+#include "values/exceptions.hpp"
 #include "wds/core/error.hpp"
 #include "wds/pipeline/join.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <exception>
 
-#include "interpreter.hpp"
+#include "values/interpreter.hpp"
 
 /// Carries Python's exceptions through the engine, and turns the engine's into Python's.
 namespace wds::python {

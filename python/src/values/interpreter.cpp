@@ -1,4 +1,4 @@
-#include "interpreter.hpp"
+#include "values/interpreter.hpp"
 
 #include <atomic>
 #include <future>

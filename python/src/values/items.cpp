@@ -1,4 +1,4 @@
-#include "items.hpp"
+#include "values/items.hpp"
 
 #include <nanobind/stl/optional.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "interpreter.hpp"
+#include "values/interpreter.hpp"
 
 /// What the engine must know of the Python objects that it only carries. The interpreter's lock must be held.
 namespace wds::python {

@@ -1,4 +1,4 @@
-#include "objects.hpp"
+#include "values/objects.hpp"
 
 #include <algorithm>
 
