@@ -13,6 +13,7 @@
 namespace wds {
 
 namespace detail {
+struct SelectedSamples;
 struct Sidecar;
 struct ShardRelations;
 }  // namespace detail
@@ -26,11 +27,12 @@ struct Shard {
   std::optional<std::uint64_t> end{};    ///< One past the last sample to read; by default, all.
   bool padding = false;                  ///< Whether these samples are repeats that even out the ranks.
 
-  /// Where the count came from, where the offsets are, and which other shards are read or drawn with this
-  /// one. Only the library sets these.
+  /// Where the count came from, where the offsets are, which other shards are read or drawn with this one,
+  /// and which samples between `begin` and `end` are read if not all are. Only the library sets these.
   std::shared_ptr<const detail::Sidecar> sidecar{};
   std::uint64_t offsets_id = 0;
   std::shared_ptr<const detail::ShardRelations> ties{};
+  std::shared_ptr<const detail::SelectedSamples> selected{};
 };
 
 /// Names the shards of a dataset: a spec, several specs, or shards with their counts. A spec is a path, URL,

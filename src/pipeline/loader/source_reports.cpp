@@ -16,7 +16,7 @@ bool gives_each_sample(const Node& node) {
 }
 
 /// How many samples the shards of a branch have, or zero if that is unknown or is not what it gives.
-std::uint64_t samples_in(const Node& branch) {
+std::uint64_t samples_of_branch(const Node& branch) {
   if (!gives_each_sample(branch)) return 0;
   std::uint64_t total = 0;
   for (const auto& source : branch.facts.sources) {
@@ -54,7 +54,7 @@ std::vector<SourceReport> report_sources(const Program& program, const Scope& sc
     const std::size_t first = reports.size();
     for (const std::string& name : mix.spec.mixing.names) reports.push_back({mix.spec.path + name});
     std::vector<std::uint64_t> samples;
-    for (const Node* branch : mix.inputs) samples.push_back(samples_in(*branch));
+    for (const Node* branch : mix.inputs) samples.push_back(samples_of_branch(*branch));
 
     const auto streams = scope.saved->newest_of(mix.progress);
     const Partition& partition = program.facts().partition;
