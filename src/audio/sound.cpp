@@ -40,24 +40,6 @@ Sound resampled(const Sound& sound, int rate, const Limits& limits) {
 
 }  // namespace
 
-float* Sound::grow(std::int64_t more, const Limits& limits) {
-  const std::size_t before = samples.size();
-  samples.resize(checked_size(DType::float32, {channels, frames() + more}, limits) / sizeof(float));
-  return samples.data() + before;
-}
-
-Array Sound::planar(std::int64_t first, std::int64_t count, const Limits& limits) const {
-  checked_size(DType::float32, {channels, count}, limits);
-  Array result(DType::float32, {channels, count});
-  float* out = result.values<float>().data();
-  const std::int64_t end = frames();
-  for (int channel = 0; channel < channels; ++channel) {
-    for (std::int64_t frame = first; frame < first + count; ++frame)
-      *out++ = frame >= 0 && frame < end ? samples[frame * channels + channel] : 0;
-  }
-  return result;
-}
-
 Sound converted(Sound sound, const Conversion& conversion, const Limits& limits) {
   const int channels = conversion.channels.value_or(sound.channels);
   const int rate = conversion.rate.value_or(sound.rate);

@@ -1,25 +1,9 @@
 #pragma once
 
+#include "codec/sound.hpp"
 #include "wds/audio.hpp"
 
 namespace wds::audio {
-
-/// Decoded sound, with the channels of each frame side by side.
-struct Sound {
-  std::vector<float> samples{};
-  int channels = 1;
-  int rate = 1;
-  double start = 0;  ///< The time of its first frame in its file, in seconds.
-
-  std::int64_t frames() const { return static_cast<std::int64_t>(samples.size()) / channels; }
-
-  /// Makes room for more frames at the end, within the limit, and returns where they go.
-  float* grow(std::int64_t more, const Limits& limits);
-
-  /// A copy of some frames, with the shape [channels, count]. Those before the start or past the end are
-  /// silent.
-  Array planar(std::int64_t first, std::int64_t count, const Limits& limits) const;
-};
 
 /// Nothing if libsndfile does not know the format.
 std::optional<Sound> read_with_sndfile(std::string_view file, const DecodeContext& context);

@@ -8,9 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "audio/sound.hpp"
+#include "codec/sound.hpp"
 #include "core/shared_library.hpp"
 #include "core/support_list.hpp"
+#include "wds/codec/decoder.hpp"
 
 /// What libwds asks of FFmpeg, without FFmpeg's types. Their layouts differ between major versions, so the
 /// code in the folder `versioned` is compiled once for each, and one of those is chosen at run time.
