@@ -2,7 +2,9 @@
 
 #include "wds/augment.hpp"
 
-#include "pipeline/plan.hpp"
+#include "module.hpp"
+#include "values/arguments.hpp"
+#include "values/items.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::python {

@@ -1,5 +1,5 @@
 #include "core/support_list.hpp"
-#include "pipeline/plan.hpp"
+#include "module.hpp"
 #include "values/exceptions.hpp"
 
 namespace wds::python {

@@ -1,7 +1,9 @@
 // Writing indexes, and random access through them.
 
-#include "pipeline/plan.hpp"
+#include "module.hpp"
+#include "values/arguments.hpp"
 #include "values/exceptions.hpp"
+#include "values/items.hpp"
 #include "wds/format/index.hpp"
 #include "wds/format/indexed_dataset.hpp"
 

@@ -6,7 +6,7 @@
 
 #include "core/errors.hpp"
 #include "io/url.hpp"
-#include "pipeline/plan.hpp"
+#include "module.hpp"
 #include "values/exceptions.hpp"
 #include "wds/core/warning.hpp"
 

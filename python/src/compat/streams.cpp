@@ -7,7 +7,8 @@
 #include "io/spec/braces.hpp"
 #include "io/spec/spec.hpp"
 #include "io/url.hpp"
-#include "pipeline/plan.hpp"
+#include "module.hpp"
+#include "values/arguments.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::python {

@@ -8,7 +8,8 @@
 #include "format/tar/hard_links.hpp"
 #include "io/local/file_source.hpp"
 #include "io/url.hpp"
-#include "pipeline/plan.hpp"
+#include "module.hpp"
+#include "values/arguments.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::python {

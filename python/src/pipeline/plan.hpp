@@ -1,5 +1,6 @@
 #pragma once
 
+#include "module.hpp"
 #include "values/arguments.hpp"
 #include "values/items.hpp"
 #include "wds/pipeline/loader_options.hpp"
@@ -45,17 +46,5 @@ Plan add_finish(const Plan& plan, const Arguments& arguments);
 /// threads. Together the processes give each of the rank's samples once, in as many steps as `length()` says.
 detail::PlanPtr share_of(const detail::PlanPtr& steps, LoaderOptions& options, unsigned index,
                          unsigned count);
-
-void bind_plan(nb::module_& module);
-void bind_generator_input(nb::module_& module);
-void bind_loader(nb::module_& module);
-void bind_collectives(nb::module_& module);
-void bind_augment(nb::module_& module);
-void bind_codecs(nb::module_& module);
-void bind_format_support(nb::module_& module);
-void bind_writers(nb::module_& module);
-void bind_indexes(nb::module_& module);
-void bind_streams(nb::module_& module);
-void bind_tar_members(nb::module_& module);
 
 }  // namespace wds::python
