@@ -10,7 +10,7 @@ build_packages=("${python_packages[@]}" catch2 libopencv-imgcodecs-dev libopencv
 test_packages=(nginx-light openssl ca-certificates libarchive-tools bzip2 xz-utils zstd lz4 lzip git file dpkg-dev strace
   ffmpeg libavif-bin)
 demo_packages=(nginx-light dataset-fashion-mnist)
-lint_packages=(clang clang-format clang-tidy shellcheck)
+lint_packages=(clang clang-format clang-tidy shellcheck python3)
 sanitizer_packages=(clang libclang-rt-14-dev)
 
 # The versions are pinned, so that a new release elsewhere cannot change what the tests say about a commit.
