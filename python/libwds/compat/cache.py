@@ -176,6 +176,7 @@ class FileCache(StreamingOpen):
         """The path of a local shard, or of a remote one's copy, which is downloaded if it is not there yet."""
         if islocal(url):
             return _core.local_path(url) or url
+        # The engine's cache cannot serve here: it gives no paths, and calls neither validators nor Python's schemes.
         path = self._downloads / f"{hashlib.sha256(os.fsencode(url)).hexdigest()}.wds-download-1"
         if not path.exists():
             if self.verbose:

@@ -154,6 +154,7 @@ class MultiShardSample(IterableDataset[Shard]):
         return ({"url": url} for url in self.get_shards_for_epoch())
 
 
+# The engine's reader of specs is stricter. It refuses commands, unset variables, merge keys and a "choose" below 1.
 def _read_yaml(path: Path) -> Any:
     import yaml  # type: ignore[import-untyped, unused-ignore]
 

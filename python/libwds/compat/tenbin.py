@@ -1,4 +1,7 @@
-"""The tenbin format: a list of arrays, each with a label of up to 8 characters. docs/formats.md describes it."""
+"""The tenbin format: a list of arrays, each with a label of up to 8 characters. docs/formats.md describes it.
+
+The engine's codec cannot stand in for this: it drops the labels, and reads neither single chunks nor part of a stream.
+"""
 
 import io
 import itertools
