@@ -1,6 +1,7 @@
 #include "values/objects.hpp"
 
 #include <algorithm>
+#include <optional>
 
 namespace wds::python {
 namespace {
