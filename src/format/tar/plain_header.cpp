@@ -1,8 +1,8 @@
 #include "format/tar/plain_header.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
-
-#include "core/text.hpp"
 
 namespace wds {
 namespace {
@@ -23,7 +23,7 @@ template <std::size_t Size>
 unsigned sum_of(const char* bytes) {
   std::uint16_t words = 0;
   std::uint16_t upper_bytes = 0;
-#pragma GCC unroll 32
+#pragma GCC unroll 8
   for (std::size_t i = 0; i < Size; i += 2) {
     std::uint16_t word = 0;
     std::memcpy(&word, bytes + i, sizeof word);
@@ -57,14 +57,16 @@ std::optional<PlainHeader> parse_plain_header(std::string_view record) {
   return std::nullopt;
 }
 
-// Each line is "<its length> <key>=<value>\n".
+// Each line is "<its length> <key>=<value>\n". The length of a line with a time has two digits.
 bool holds_only_times(std::string_view extension) {
   while (!extension.empty()) {
-    const std::size_t space = extension.find(' ');
     const std::size_t length = extension.find('\n') + 1;
-    if (space >= length || parse_number<std::size_t>(extension.substr(0, space)) != length) return false;
-    const std::string_view key = extension.substr(space + 1, 6);
-    if (key != "mtime=" && key != "atime=" && key != "ctime=") return false;
+    if (length < 10 || length > 99) return false;
+    const std::array start{static_cast<char>('0' + length / 10), static_cast<char>('0' + length % 10), ' '};
+    if (std::memcmp(extension.data(), start.data(), start.size()) != 0) return false;
+    const char kind = extension[3];
+    if ((kind != 'm' && kind != 'a' && kind != 'c') || std::memcmp(&extension[4], "time=", 5) != 0)
+      return false;
     extension.remove_prefix(length);
   }
   return true;

@@ -65,7 +65,8 @@ bool TarReader::take_plain_headers() {
   }
   if (!header || header->kind == Kind::extension) return false;
   member_.kind = header->kind == Kind::file ? Member::Kind::file : Member::Kind::other;
-  member_.name = header->name;
+  member_.name.clear();  // Appending is quicker than assigning, which must allow for an overlap.
+  member_.name += header->name;
   member_.size = header->size;
   window_.skip(size);
   plain_end_ = window_.offset() + (member_.size + tar_record - 1) / tar_record * tar_record;
@@ -156,8 +157,12 @@ void TarReader::check_zeros(std::uint64_t end) const {
 
 Bytes TarReader::read() {
   const bool sparse = archive_ && archive_entry_sparse_count(entry_) > 0;
-  if (const auto size = input_.size(); !sparse && size && parsed() + member_.size > *size) fail_cut_short();
-  if (!sparse && !input_.size() && member_.size > trusted_size) return read_growing();
+  // A false size must not cost much memory. If it is small, the read itself notices it soon enough.
+  if (!sparse && (archive_ || member_.size > tar_record * 8)) {
+    const std::optional<std::uint64_t> size = input_.size();
+    if (size && parsed() + member_.size > *size) fail_cut_short();
+    if (!size && member_.size > trusted_size) return read_growing();
+  }
   Bytes data = opener_.room_for(member_.size);
   if (sparse) std::memset(data.data(), 0, data.size());
   if (archive_) {
