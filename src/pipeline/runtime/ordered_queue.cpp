@@ -11,7 +11,7 @@ namespace {
 
 // What a small item counts as against `bytes`. Workers' queues stay short, so that their samples are
 // still in the CPU's cache when they are taken; the pool needs more to make tasks of a worthwhile size.
-constexpr std::size_t least_bytes_in_workers = std::size_t{64} << 10U;
+constexpr std::size_t least_bytes_in_workers = std::size_t{32} << 10U;
 constexpr std::size_t least_bytes_in_pool = std::size_t{4} << 10U;
 constexpr std::size_t most_entries = 16'384;
 constexpr auto worthwhile_task = std::chrono::microseconds(200);
@@ -173,11 +173,11 @@ void OrderedQueue::feed() noexcept {
       held_bytes_ += bytes;
       if (settings_.task) {
         if (item_bytes_ == 0) widen_first_window(bytes);
-        dispatch();
       } else {
         claimed_ = slots_.size();
         advance_finished();
       }
+      pass_on(lock);
       if (slots_.size() >= window_ || is_over_budget())
         await_room(lock, [&] { return has_room_for_a_group(); });
       const bool is_at_limit = settings_.is_limited && first_ + slots_.size() >= limit_;
@@ -194,6 +194,16 @@ void OrderedQueue::feed() noexcept {
   ended_ = true;
   dispatch();
   ready_.notify_one();
+}
+
+// Wakes whoever takes the new item. That is done without the lock, which they would otherwise wait for.
+void OrderedQueue::pass_on(std::unique_lock<std::mutex>& lock) {
+  const std::size_t tasks = count_new_tasks();
+  if (settings_.task ? tasks == 0 : !is_consumer_due()) return;
+  lock.unlock();
+  for (std::size_t i = 0; i < tasks; ++i) settings_.pool->submit(*this);
+  if (!settings_.task) ready_.notify_one();
+  lock.lock();
 }
 
 void OrderedQueue::queue_entries() {
@@ -231,14 +241,18 @@ void OrderedQueue::await_allowance() {
   });
 }
 
-// Asks the pool for as many threads as there are tasks; a partial one only if no more items are in sight.
 void OrderedQueue::dispatch() {
-  if (!settings_.task || stop_.stop_requested() || is_over_budget()) return;
+  for (std::size_t tasks = count_new_tasks(); tasks > 0; --tasks) settings_.pool->submit(*this);
+}
+
+// The caller must submit that many tasks. A partial one counts only if no more items are in sight.
+std::size_t OrderedQueue::count_new_tasks() {
+  if (!settings_.task || stop_.stop_requested() || is_over_budget()) return 0;
   const std::size_t unclaimed = slots_.size() - claimed_;
   const std::size_t tasks =
       (unclaimed + (urgent_ || ended_ || feeder_waits_ ? task_size_ - 1 : 0)) / task_size_;
-  for (; submitted_ < std::min<std::size_t>(tasks, settings_.pool->size()); ++submitted_)
-    settings_.pool->submit(*this);
+  const std::size_t wanted = std::max(submitted_, std::min<std::size_t>(tasks, settings_.pool->size()));
+  return wanted - std::exchange(submitted_, wanted);
 }
 
 void OrderedQueue::run_some() noexcept {
@@ -268,12 +282,17 @@ void OrderedQueue::run_some() noexcept {
   task_size_ = std::clamp<std::size_t>(worthwhile_task / each, 1, std::min(largest, 2 * task_size_));
   advance_finished();
   dispatch();
+  const bool wake = is_consumer_due();
+  lock.unlock();
+  if (wake) ready_.notify_one();
 }
 
 void OrderedQueue::advance_finished() {
   for (; finished_ < slots_.size() && slots_[finished_].done; ++finished_) resize_window(slots_[finished_]);
-  if (consumer_waits_ && (finished_ >= (urgent_ ? 1 : group()) || has_finished_all() || is_over_budget()))
-    ready_.notify_one();
+}
+
+bool OrderedQueue::is_consumer_due() const {
+  return consumer_waits_ && (finished_ >= (urgent_ ? 1 : group()) || has_finished_all() || is_over_budget());
 }
 
 // No result has been measured yet. Each thread gets an item, so that a slow first one holds up no others.

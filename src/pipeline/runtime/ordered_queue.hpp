@@ -83,6 +83,7 @@ class OrderedQueue final : private Pool::Job {
   };
 
   void feed() noexcept;
+  void pass_on(std::unique_lock<std::mutex>& lock);
   void queue_entries();
   void hand_over_backlog();
   template <class HasRoom>
@@ -92,7 +93,9 @@ class OrderedQueue final : private Pool::Job {
   bool await_items(std::unique_lock<std::mutex>& lock, std::optional<Clock::time_point> deadline);
   void forward_entries();
   void dispatch();
+  std::size_t count_new_tasks();
   void advance_finished();
+  bool is_consumer_due() const;
   void widen_first_window(std::size_t input_bytes);
   void resize_window(const Slot& slot);
   void await_allowance();
