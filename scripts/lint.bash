@@ -23,7 +23,6 @@ units_to_tidy() {
 
 style() {
   sources '*.cpp' '*.hpp' | xargs clang-format --dry-run --Werror
-  sources '*.cpp' '*.hpp' | xargs python3 scripts/include_cycles.py
   sources dev .ci/run '*.sh' | xargs shellcheck --external-sources --check-sourced
   if has_conda_tools "ruff and mypy"; then
     sources '*.py' '*.pyi' | xargs "$cache/tools/bin/ruff" check --quiet --no-cache
@@ -31,6 +30,7 @@ style() {
     sources 'bench/*.py' 'examples/*.py' 'python/libwds/*.py' 'python/wheel/*.py' 'scripts/*.py' |
       MYPYPATH=python xargs "$cache/tools/bin/mypy" --strict --ignore-missing-imports --cache-dir=build-lint/mypy
   fi
+  sources '*.cpp' '*.hpp' | xargs python3 scripts/include_cycles.py
 }
 
 configure_lint() {
