@@ -52,7 +52,7 @@ from ._options import (
 from ._pipeline import Pipeline
 from ._reports import Fault, LoaderStats, QueueStats, SkipCounts, SourceReport, StageStats
 from ._shards import Shard, Shards
-from ._sources import concat, dataset, global_shuffle, mix, mix_by_amount, round_robin, shard_list
+from ._sources import Schedule, concat, dataset, global_shuffle, mix, mix_by_amount, round_robin, schedule, shard_list
 from ._writers import ShardWriter, TarWriter, encode
 
 __version__: str = _core.version
@@ -121,6 +121,8 @@ __all__ = [
     "mix",
     "mix_by_amount",
     "round_robin",
+    "schedule",
+    "Schedule",
     "shard_list",
     "sum_metrics",
     "tensors",

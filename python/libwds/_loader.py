@@ -1,6 +1,7 @@
 """Runs pipelines."""
 
 import json
+import operator
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -176,8 +177,8 @@ class Loader:
         engine = self._native()
         self._require_same_rank()
         number = self.next_epoch if number is None else number
-        if self._processes:
-            self._processes.start(lambda: engine.stop(None))
+        self._ticket = None
+        self._start_processes(engine)
         store = self._store or (store_of(self._group) if self._ranks() else None)
         ticket = self._ticket = engine.start(number, store)
         self._wanted_epoch, self._resumed = None, False
@@ -189,6 +190,43 @@ class Loader:
             if ticket == self._ticket:
                 self._end_epoch(engine, ticket)
 
+    def _start_processes(self, engine: _core.Loader) -> None:
+        if self._processes and self._ticket is None:
+            self._processes.start(lambda: engine.stop(None))
+
+    def skip(self, steps: int, *, epoch: int | None = None) -> int:
+        """Passes so many steps without decoding them, unless a filter must see them. Call it on all ranks alike.
+
+        Inside a loop, the loop goes on after those steps. Otherwise they are the first steps of the next loop, or of
+        `epoch`. It stops at the epoch's end, and returns how many steps it has passed.
+        """
+        engine = self._native()
+        self._require_same_rank()
+        self._start_processes(engine)
+        passed = engine.skip(_count("steps", steps), self._epoch_or_default(epoch))
+        if self._ticket is None:
+            self._wanted_epoch, self._resumed = None, True
+        return passed
+
+    def peek(self, step: int, *, epoch: int | None = None, rank: int | None = None) -> Any:
+        """The item of a step, counted from 0 in its epoch. The loader does not move.
+
+        The default is this loader's rank, and the epoch that is running or else the next one. To look at a job from
+        outside, give the loader that job's seed and world size.
+        """
+        engine = self._native()
+        self._start_processes(engine)
+        number = self._epoch_or_default(epoch)
+        return self._finished(engine.item_at(_count("step", step), number, rank and _count("rank", rank)))
+
+    def _epoch_or_default(self, epoch: int | None) -> int:
+        if epoch is None:
+            return self.next_epoch if self._ticket is None else self.current_epoch
+        return _epoch_number(epoch)
+
+    def _finished(self, item: Any) -> Any:
+        return item
+
     def _require_same_rank(self) -> None:
         if (now := tuple(self._ranks().values())) and now != (before := self.rank[:2]):
             raise UsageError(
@@ -197,7 +235,7 @@ class Loader:
             )
 
     def _take(self, engine: _core.Loader, ticket: int) -> Any:
-        return engine.peek(ticket, _END)
+        return self._finished(engine.peek(ticket, _END))
 
     def _end_epoch(self, engine: _core.Loader, ticket: int) -> None:
         self._ticket = None
@@ -276,9 +314,7 @@ class Loader:
         The default is the epoch that is running, or else the next one. Skipped samples can make an epoch shorter,
         unless a step count was promised.
         """
-        if epoch is None:
-            epoch = self.next_epoch if self._ticket is None else self.current_epoch
-        return self._native().length(_epoch_number(epoch))
+        return self._native().length(self._epoch_or_default(epoch))
 
     def __len__(self) -> int:
         return _known(self.length())
@@ -320,11 +356,13 @@ class Loader:
     def continue_from(self, state: State | Sequence[State]) -> list[str]:
         """As `load_state_dict`, for a run that has been changed. Returns a sentence for each change that it found.
 
-        It accepts other weights, added or removed named sources, added shards, and another batch size or epoch length.
-        Within each source's current pass, no sample comes again and none is left out. Pass every rank's state.
+        It accepts another world size or number of workers, other weights, added or removed named sources, added shards,
+        and another batch size or epoch length. Within each source's current pass, no sample comes again and none is
+        left out. Pass every rank's state.
         """
         self._ticket = self._wanted_epoch = self._pending_state = None
         engine = self._native()
+        self._start_processes(engine)
         changes = engine.continue_from(_as_json(state))
         self._resumed = True
         return changes
@@ -394,6 +432,12 @@ def _epoch_number(number: int) -> int:
     if not 0 <= number < 1 << 63:
         raise UsageError(f"there is no epoch {number}; they count from 0")
     return number.__index__()
+
+
+def _count(name: str, number: int) -> int:
+    if not 0 <= operator.index(number) < 1 << (32 if name == "rank" else 63):
+        raise UsageError(f"{name} cannot be {number}; pass 0 or more")
+    return operator.index(number)
 
 
 def _known(length: int | None) -> int:

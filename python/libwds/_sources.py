@@ -1,6 +1,8 @@
 """The starts of pipelines."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Literal
 
 from ._errors import UsageError
@@ -10,6 +12,29 @@ from ._shards import AnyShards, Shards
 WhenExhausted = Literal["stop", "drop", "repeat"]
 Branches = Iterable[Pipeline] | Mapping[str, Pipeline]
 Weights = Iterable[float] | Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Weights that change during a run, as `schedule` makes them."""
+
+    phases: Mapping[int, Weights]
+
+    def __repr__(self) -> str:
+        return f"schedule({self.phases!r})"
+
+
+def schedule(phases: Mapping[int, Weights]) -> Schedule:
+    """Weights for `mix` or `mix_by_amount` that change, as in `schedule({0: [0.9, 0.1], 1_000_000: [0.5, 0.5]})`.
+
+    Each set of weights holds from its count until the next. The count is of the items that the whole job has mixed
+    since the run began, or in `mix_by_amount` of their amount. It is not a number of steps. Use the rule "repeat".
+    """
+    if not isinstance(phases, Mapping) or not phases or not all(isinstance(count, Real) for count in phases):
+        raise UsageError("a schedule is a dict from counts to weights, such as {0: [0.9, 0.1], 1_000_000: [0.5, 0.5]}")
+    if any(count % 1 for count in phases):
+        raise UsageError(f"a schedule has the counts {list(phases)}; give whole numbers of items, not shares of a run")
+    return Schedule({int(count): phases[count] for count in sorted(phases)})
 
 
 def dataset(
@@ -65,10 +90,11 @@ def global_shuffle(
     return _start(global_shuffle, locals() | {"shards": Shards(shards), "rename": plain(rename)})
 
 
-def mix(branches: Branches, weights: Weights | None = None, *, rule: WhenExhausted | None = None) -> Pipeline:
+def mix(branches: Branches, weights: Weights | Schedule | None = None, *, rule: WhenExhausted | None = None) -> Pipeline:
     """Takes each item from a random branch, in proportion to `weights`, or equally if there are none.
 
-    A dict of branches gives them names, as `Pipeline.named` does, and then the weights may be a dict too.
+    A dict of branches gives them names, as `Pipeline.named` does, and then the weights may be a dict too. A
+    `schedule` changes the weights during the run.
 
     `rule` says what happens when a branch runs out. With "stop" the mixture ends. With "drop" the other branches go
     on. With "repeat" that branch starts its next pass, so add `with_epoch`. A mixture that can end needs a rule,
@@ -80,7 +106,7 @@ def mix(branches: Branches, weights: Weights | None = None, *, rule: WhenExhaust
 
 def mix_by_amount(
     branches: Branches,
-    weights: Weights | None,
+    weights: Weights | Schedule | None,
     amount: str | Callable[[Any], int],
     *,
     rule: WhenExhausted | None = None,
@@ -119,9 +145,14 @@ def _branches(branches: Branches) -> list[Pipeline]:
     return [branch.named(name) for name, branch in branches.items()] if isinstance(branches, Mapping) else listed
 
 
-def _weights(weights: Weights | None, branches: Branches) -> list[float] | None:
+def _weights(weights: Weights | Schedule | None, branches: Branches) -> Any:
+    if isinstance(weights, Schedule):
+        return Schedule({count: _weights(own, branches) for count, own in weights.phases.items()})
     if not isinstance(weights, Mapping):
         return None if weights is None else list(weights)
     if not isinstance(branches, Mapping) or set(branches) != set(weights):
-        raise UsageError(f"the weights are for {sorted(weights)}; give a dict of branches with exactly those names")
+        advice = "give a dict of branches with exactly those names"
+        if all(isinstance(name, Real) for name in weights):
+            advice = "pass weights that change through wds.schedule()"
+        raise UsageError(f"the weights are for {sorted(weights)}; {advice}")
     return [weights[name] for name in branches]

@@ -42,6 +42,9 @@ struct PipelineFlags {
   std::vector<std::string> continue_from;
   std::optional<std::uint64_t> global_batch;
   std::optional<std::uint64_t> steps;
+  std::optional<std::uint64_t> step;
+  std::optional<std::string> key;
+  std::optional<std::uint64_t> step_size;  ///< The `--batch` by which those two count steps.
   bool json = false;
 
   /// The samples, undecoded, with only `--fields`, or else only `default_fields`, if any are named.

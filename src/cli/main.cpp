@@ -133,7 +133,8 @@ void add_pipeline(CLI::App& app, PipelineFlags& flags) {
   app.add_option("--resume", flags.resume, "Go on from a saved state; repeat it for several ranks' states")
       ->allow_extra_args(false);
   app.add_option("--continue-from", flags.continue_from,
-                 "As --resume, but with added shards, or another batch size or epoch length")
+                 "As --resume, but with another world size, number of workers, batch size or epoch length, "
+                 "or added shards")
       ->allow_extra_args(false)
       ->excludes("--resume");
 }
@@ -201,6 +202,8 @@ class Commands {
     add_number(*command, "--steps", ls_.pipeline.steps, "Stop after N steps")
         ->needs(add_global_batch(*command, ls_.pipeline))
         ->excludes("--limit");
+    add_step_or_key(*command, ls_.pipeline);
+    command->get_option("--steps")->excludes("--step", "--key");
     command->add_option("--decode", ls_.decode.spec,
                         "Decode the fields, and images to this spec, such as rgb8 or stored");
     add_number(*command, "--audio-rate", ls_.decode.audio_rate, "Resample sound to this rate")
@@ -285,6 +288,8 @@ class Commands {
     command = add(app, "show", "Draw a contact sheet of what the trainer would get",
                   [this] { return show(show_); });
     add_pipeline(*command, show_.pipeline);
+    add_global_batch(*command, show_.pipeline);
+    add_step_or_key(*command, show_.pipeline);
     command->add_option("-o,--output", show_.output, "The picture to write, such as sheet.png")->required();
     command
         ->add_option("--job", show_.job,
@@ -300,6 +305,18 @@ class Commands {
   CLI::App* add(CLI::App& app, const std::string& name, const std::string& help,
                 const std::function<int()>& action) {
     return app.add_subcommand(name, help)->callback([this, action] { chosen_ = action; });
+  }
+
+  static void add_step_or_key(CLI::App& command, PipelineFlags& flags) {
+    CLI::Option* step =
+        add_number(command, "--step", flags.step, "Take only this step, counted from 0 in the epoch");
+    CLI::Option* key =
+        command.add_option("--key", flags.key, "Take only the sample with this key")->excludes(step);
+    for (CLI::Option* option : {step, key})
+      option->excludes("--limit", "--resume", "--continue-from", "--save-state");
+    add_number(command, "--batch", flags.step_size,
+               "The samples in a step, for --step and --key; by default 1")
+        ->excludes("--global-batch");
   }
 
   static ReshardFlags with_pattern(ReshardFlags flags) {

@@ -29,6 +29,15 @@ Selection Selection::part(std::uint64_t first, std::uint64_t count) const {
   return count == 0 ? Selection() : moved(at(first), at(first + count - 1) + 1, at(first));
 }
 
+Selection Selection::picked(const Selection& places) const {
+  Selection result;
+  for (const auto& [begin, end] : places.ranges()) {
+    const Selection run = part(begin, std::min(end, size()) - std::min(begin, size()));
+    for (const Range& range : run.ranges()) result.add(range.begin, range.end);
+  }
+  return result;
+}
+
 Selection Selection::moved(std::uint64_t begin, std::uint64_t end, std::uint64_t to) const {
   Selection result;
   for (auto range = std::ranges::upper_bound(ranges_, begin, {}, &Range::end);

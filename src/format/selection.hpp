@@ -32,6 +32,9 @@ class Selection {
   /// `count` of its numbers, from the `first`-th on.
   Selection part(std::uint64_t first, std::uint64_t count) const;
 
+  /// Its n-th number for each n in `places`, as far as it has that many.
+  Selection picked(const Selection& places) const;
+
   /// Its numbers from `begin` up to `end`, renumbered so that `begin` becomes `to`.
   Selection moved(std::uint64_t begin, std::uint64_t end, std::uint64_t to) const;
 

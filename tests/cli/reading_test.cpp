@@ -199,7 +199,20 @@ TEST_CASE("ls and plan take a global batch, and go on at another size with more 
     CHECK(cat(plan["ranks"][rank]["batch"].dump(), " ", plan["ranks"][rank]["steps"].dump()) ==
           (rank < 2 ? "6 8" : "4 8"));
   CHECK(tool(Keys{"plan", "--world-size=2", "--batch=4"} + data.paths).out ==
-        Mentions("only at this world size"));
+        Mentions("depend on the world size", "--continue-from"));
+}
+
+TEST_CASE("ls takes one step, or finds the step of a key") {
+  const Dataset data({30, 25});
+  const Keys run = Keys{"--shuffle=9", "--epoch=2", "--rank=1", "--world-size=2", "--workers=1"} + data.paths;
+  const Keys all = listed_keys(run);
+  CHECK(listed_keys(run + Keys{"--step=3", "--batch=4"}) == Keys(all.begin() + 12, all.begin() + 16));
+  const auto found = tool_json(Keys{"ls", "--batch=4", "--key=" + all[14]} + run);
+  REQUIRE(found.size() == 1);
+  CHECK(found[0]["key"] == all[14]);
+  CHECK(found[0]["step"] == 3);
+  CHECK(tool(Keys{"ls", "--key=nowhere"} + run).err == Mentions("'nowhere'", "rank 1 of 2"));
+  CHECK(tool(Keys{"ls", "--step=99"} + run).err == Mentions("has only 28 steps"));
 }
 
 TEST_CASE("a mistyped flag is named without its value, which may be a token") {

@@ -277,7 +277,7 @@ TEST_CASE("a state from another job is refused, naming what differs") {
   CHECK(refusal(state, pipeline, as_rank(0, 2)) == Mentions("world size 1", "streams"));
   CHECK(refusal(state_after(pipeline, {.on_error = OnError::skip}, 2), pipeline) == Mentions("skips errors"));
   CHECK(refusal({{"epoch", 1}}, pipeline) == Mentions("not a loader state"));
-  CHECK(refusal({{"wds_state_version", 3}}, pipeline) == Mentions("version 3", "upgrade"));
+  CHECK(refusal({{"wds_state_version", 4}}, pipeline) == Mentions("version 4", "upgrade"));
   CHECK(refusal({{"wds_state_version", 1}}, pipeline) == Mentions("damaged"));
 
   const auto uneven = dataset(data.paths, {.split = Split::shards});

@@ -118,8 +118,8 @@ void unshare(Item& item) {
 template <class T, class Open>
 OpenCustom open_custom(Open open) {
   return [open = std::move(open)](std::unique_ptr<Pull> input, const Context& context) {
-    using Stage = decltype(open(std::declval<Upstream<T>>(), context));
-    const auto stage = std::make_shared<Stage>(open(Upstream<T>(std::move(input)), context));
+    using Own = decltype(open(std::declval<Upstream<T>>(), context));
+    const auto stage = std::make_shared<Own>(open(Upstream<T>(std::move(input)), context));
     Custom custom;
     custom.next = [stage](Item& item) {
       auto value = stage->next();

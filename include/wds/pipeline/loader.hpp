@@ -88,6 +88,12 @@ class Epoch : public EpochBase {
   std::default_sentinel_t end() const { return {}; }
 };
 
+/// Whose step `Loader::peek` gives.
+struct PeekOptions {
+  std::optional<std::uint64_t> epoch{};  ///< By default the running one, or else the next.
+  std::optional<unsigned> rank{};        ///< By default the loader's own.
+};
+
 /// The part of `Loader` that does not depend on the item's type. For one thread at a time.
 /// The first call that needs them resolves the rank and the shards, and checks the pipeline.
 class LoaderBase {
@@ -137,13 +143,19 @@ class LoaderBase {
   /// As `resume`, from files that `save_state` wrote.
   void resume_from(const std::vector<std::filesystem::path>& paths);
 
-  /// As `resume`, but the mixture's weights, its named sources, the batch size and the epoch's length may
-  /// have changed, and shards may have been added. Within each source's current pass, no sample comes again
-  /// and none is left out. Returns a sentence for each change that it found.
+  /// As `resume`, but the world size, the number of workers, the mixture's weights, its named sources, the
+  /// batch size and the epoch's length may have changed, and shards may have been added. Within each source's
+  /// current pass, no sample comes again and none is left out. Returns a sentence for each change that it
+  /// found.
   std::vector<std::string> continue_from(const nlohmann::json& state);
 
   /// As `continue_from`, from files that `save_state` wrote.
   std::vector<std::string> continue_from_files(const std::vector<std::filesystem::path>& paths);
+
+  /// Passes so many steps without decoding them, unless a filter must see them to count them. They are the
+  /// next steps of that epoch: by default the running one, or else the one that the next loop runs. It stops
+  /// at the epoch's end, and returns how many it has passed. All ranks must call it at the same step.
+  std::uint64_t skip(std::uint64_t steps, std::optional<std::uint64_t> epoch = {});
 
   /// What each source of the pipeline's mixtures has given since the mixture began. That is the start of the
   /// run where epochs go on from each other, and otherwise the start of the epoch or pass.
@@ -165,6 +177,7 @@ class LoaderBase {
   LoaderBase(detail::PlanPtr plan, LoaderOptions options);
   ~LoaderBase() = default;
   const std::shared_ptr<detail::Engine>& engine() const { return engine_; }
+  detail::Item item_at(std::uint64_t step, const PeekOptions& options) const;
 
  private:
   std::shared_ptr<detail::Engine> engine_;
@@ -180,6 +193,11 @@ class Loader : public LoaderBase {
   /// Starts an epoch. The same seed and number give the same items, whatever ran before. After `resume`, an
   /// epoch before the state's is a `UsageError`.
   Epoch<T> epoch(std::uint64_t number) { return Epoch<T>(engine(), number); }
+
+  /// The item of a step, counted from 0 in its epoch, of any rank. The loader does not move.
+  T peek(std::uint64_t step, const PeekOptions& options = {}) const {
+    return item_at(step, options).template take<T>();
+  }
 
   /// As a range, the loader runs `next_epoch()`.
   auto begin() { return own_epoch_.emplace(epoch(next_epoch())).begin(); }

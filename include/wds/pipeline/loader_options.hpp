@@ -53,6 +53,12 @@ struct SourceReport {
   double passes = 0;
 };
 
+/// One of the processes that divide a rank's items among them, as the workers of a torch DataLoader do.
+struct ProcessShare {
+  unsigned index = 0;
+  unsigned count = 1;
+};
+
 struct LoaderOptions {
   /// The same on all ranks; each rank's own randomness is derived from it.
   std::uint64_t seed = 0;
@@ -91,6 +97,10 @@ struct LoaderOptions {
   /// Where the ranks check that they run the same epochs, with the same seed, shards and pipeline. A loader
   /// without its own `rank` uses the store of `gloo_group()` or `nccl_group()` by default.
   std::shared_ptr<Store> store{};
+  /// Together these processes give each of the rank's samples once, in as many steps as one loader would.
+  ProcessShare process{};
+  /// Further threads, for maps that mostly wait for another process.
+  unsigned waiting_threads = 0;
 };
 
 /// Where a loader's time went, since it was made.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "wds/pipeline/pipeline.hpp"
+#include "wds/pipeline/schedule.hpp"
 
 // Pipelines from several others. Each branch needs its own split, and has its own random numbers.
 namespace wds {
@@ -22,7 +23,7 @@ namespace detail {
 struct Mixing {
   enum class Order { random, in_turn, one_after_another, by_amount };
 
-  Mixing(Order way, std::optional<WhenExhausted> given_rule, std::vector<double> given_weights = {})
+  Mixing(Order way, std::optional<WhenExhausted> given_rule, Schedule given_weights = {})
       : order(way),
         rule(given_rule.value_or(WhenExhausted::stop)),
         has_rule(given_rule.has_value()),
@@ -31,9 +32,8 @@ struct Mixing {
   Order order;
   WhenExhausted rule;
   bool has_rule;  ///< Whether the user chose it.
-  std::vector<double> weights;
+  Schedule weights;
   std::function<std::uint64_t(const Item&)> amount_of;
-  std::vector<std::string> names;  ///< Of the branches. The checker sets them.
 };
 
 /// The length of a sample's array or list, or the bytes of its text.
@@ -53,13 +53,12 @@ Pipeline<T> mixed(const std::vector<Pipeline<T>>& branches, Mixing mixing) {
 
 /// Takes each item from a random branch, in proportion to `weights`, or equally if there are none.
 template <class T>
-Pipeline<T> mix(const std::vector<Pipeline<T>>& branches, std::vector<double> weights = {},
+Pipeline<T> mix(const std::vector<Pipeline<T>>& branches, Schedule weights = {},
                 std::optional<WhenExhausted> rule = {}) {
-  if (weights.empty()) weights.assign(branches.size(), 1);
   return detail::mixed(branches, detail::Mixing(detail::Mixing::Order::random, rule, std::move(weights)));
 }
 template <class T>
-Pipeline<T> mix(std::initializer_list<Pipeline<T>> branches, std::vector<double> weights = {},
+Pipeline<T> mix(std::initializer_list<Pipeline<T>> branches, Schedule weights = {},
                 std::optional<WhenExhausted> rule = {}) {
   return mix(std::vector(branches), std::move(weights), rule);
 }
@@ -68,9 +67,8 @@ Pipeline<T> mix(std::initializer_list<Pipeline<T>> branches, std::vector<double>
 /// the branch that is furthest behind its share. `amount` is a function that gives an item's size, or the
 /// name of a field, whose length is then taken.
 template <class T, class Amount>
-Pipeline<T> mix_by_amount(const std::vector<Pipeline<T>>& branches, std::vector<double> weights,
-                          const Amount& amount, std::optional<WhenExhausted> rule = {}) {
-  if (weights.empty()) weights.assign(branches.size(), 1);
+Pipeline<T> mix_by_amount(const std::vector<Pipeline<T>>& branches, Schedule weights, const Amount& amount,
+                          std::optional<WhenExhausted> rule = {}) {
   detail::Mixing mixing(detail::Mixing::Order::by_amount, rule, std::move(weights));
   if constexpr (std::is_convertible_v<Amount, std::string>) {
     static_assert(std::is_same_v<T, Sample>, "wds: only samples are measured by a field; give a function");
@@ -85,8 +83,8 @@ Pipeline<T> mix_by_amount(const std::vector<Pipeline<T>>& branches, std::vector<
   return detail::mixed(branches, std::move(mixing));
 }
 template <class T, class Amount>
-Pipeline<T> mix_by_amount(std::initializer_list<Pipeline<T>> branches, std::vector<double> weights,
-                          const Amount& amount, std::optional<WhenExhausted> rule = {}) {
+Pipeline<T> mix_by_amount(std::initializer_list<Pipeline<T>> branches, Schedule weights, const Amount& amount,
+                          std::optional<WhenExhausted> rule = {}) {
   return mix_by_amount(std::vector(branches), std::move(weights), amount, rule);
 }
 

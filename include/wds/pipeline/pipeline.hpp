@@ -69,7 +69,7 @@ class Pipeline {
 
   /// Names this pipeline as a source of a mixture. Reports use the name, and `continue_from` finds the source
   /// by it when others have been added or removed.
-  Pipeline named(std::string name) const { return then(detail::named_step(std::move(name))); }
+  Pipeline named(const std::string& name) const { return then(detail::named_step(name)); }
 
   // Reading and shuffling.
 

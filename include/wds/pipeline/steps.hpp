@@ -17,7 +17,7 @@ class IndexedDataset;
 /// The untyped form of each stage. `Pipeline` documents them.
 namespace wds::detail {
 
-class StageList;
+struct StageList;
 
 /// Adds the stages that one call stands for. They may depend on the world size, which is not known before.
 using Step = std::function<void(StageList&)>;
@@ -80,10 +80,11 @@ Step fixed_ratio_step(Unit output, Scatter scatter, std::size_t ratio);
 Step repeat_each_step(std::size_t times);
 Step mixup_step(std::string pictures, std::string labels, std::size_t classes, const MixupOptions& options);
 Step unbatched_step();
-Step named_step(std::string name);
+Step named_step(const std::string& name);
 Step repeat_step(std::optional<std::uint64_t> times);
 Step with_epoch_step(std::uint64_t items);
 Step with_length_step(std::uint64_t length);
-Step custom_step(const std::string& name, Unit output, StageOptions options, OpenCustom open);
+Step custom_step(const std::string& name, Unit output, StageOptions options, OpenCustom open,
+                 bool draws = false);
 
 }  // namespace wds::detail

@@ -42,7 +42,9 @@ class Loader(_loader.Loader):
     def _take(self, engine: _core.Loader, ticket: int) -> Any:
         if self._is_read_ahead:
             self._state_before_last = engine.state()
-        item = super()._take(engine, ticket)
+        return super()._take(engine, ticket)
+
+    def _finished(self, item: Any) -> Any:
         return self._copier.hand_over(item) if self._copier else to_tensors(item)
 
     def __iter__(self) -> Iterator[Any]:

@@ -6,8 +6,8 @@
 #include "core/field_names.hpp"
 #include "core/text.hpp"
 #include "pipeline/plan.hpp"
-#include "pipeline/runtime/map_context.hpp"
 #include "pipeline/runtime/memory_plan.hpp"
+#include "pipeline/stages/map_stage.hpp"
 #include "values/exceptions.hpp"
 #include "values/objects.hpp"
 #include "wds/core/error.hpp"
@@ -28,8 +28,8 @@ bool has_objects(const Fields& fields) {
 }
 
 /// A map whose work runs with the interpreter's lock.
-StageSpec python_spec(const std::string& name, std::optional<Unit> output, Work work) {
-  return function_spec(name, output, [work = std::move(work)](Item& item, MapContext& context) {
+MapStage python_stage(const std::string& name, std::optional<Unit> output, Work work) {
+  return function_stage(name, output, [work = std::move(work)](Item& item, MapContext& context) {
     throw_if_stopped(context.stop);
     with_python([&] { work(item, context.random); });
   });
@@ -78,7 +78,7 @@ Plan add_group(const Plan& plan, BatchSize size, LastBatch last, const Object& c
 
 }  // namespace
 
-// It has no description, so a state is the same with it and without.
+// It has no identity, so a state is the same with it and without.
 Plan Plan::with_own_arrays(std::vector<std::string> sequences) const {
   if (!holds_objects) return *this;
   auto work = [sequences = std::move(sequences)](Item& item, MapContext& context) {
@@ -89,11 +89,10 @@ Plan Plan::with_own_arrays(std::vector<std::string> sequences) const {
     if (has_objects(fields))
       with_python([&] { adopt_arrays(fields, context.input, sequences, row_of_batch); });
   };
-  StageSpec spec{.kind = "arrays from Python",
-                 .preserves = Preserves::all_but_values(),
-                 .map = Map{.work = std::move(work), .light = true}};
-  spec.preserves.rows = true;
-  return then(step_of(std::move(spec)));
+  MapStage stage("arrays from Python", {.work = std::move(work), .light = true});
+  stage.settings = nullptr;
+  stage.preserves.rows = true;
+  return then(step_of(std::move(stage)));
 }
 
 Plan add_map(const Plan& plan, const Arguments& arguments) {
@@ -101,7 +100,7 @@ Plan add_map(const Plan& plan, const Arguments& arguments) {
                                                                                             Random& random) {
     assign(item, unit, function(random, to_python(item, unit)), &item);
   };
-  return then_python(plan, step_of(python_spec("map", plan.unit, std::move(work))));
+  return then_python(plan, step_of(python_stage("map", plan.unit, std::move(work))));
 }
 
 Plan add_select(const Plan& plan, const Arguments& arguments) {
@@ -123,7 +122,7 @@ Plan add_flat_map(const Plan& plan, const Arguments& arguments) {
   };
   const auto scatter = [](const Item& whole) { return std::move(whole.as<std::vector<Item>>()); };
   const auto ratio = arguments.optional<std::size_t>("ratio");
-  return then_python(plan, step_of(python_spec("map", Unit::other, std::move(work))))
+  return then_python(plan, step_of(python_stage("map", Unit::other, std::move(work))))
       .then(ratio ? fixed_ratio_step(plan.unit, scatter, *ratio)
                   : flatten_step("flat_map", plan.unit, scatter));
 }
@@ -134,8 +133,8 @@ Plan add_map_dict(const Plan& plan, const Arguments& arguments) {
     const std::string name = text_of(field);
     functions.emplace_back(name, arguments.nested("functions").function(name.c_str()));
   }
-  StageSpec spec =
-      python_spec("map_dict", plan.unit, [functions, unit = plan.unit](Item& item, Random& random) {
+  MapStage stage =
+      python_stage("map_dict", plan.unit, [functions, unit = plan.unit](Item& item, Random& random) {
         Fields& fields = fields_of(item, unit);
         Random own = random;
         for (const auto& [written, function] : functions) {
@@ -146,9 +145,9 @@ Plan add_map_dict(const Plan& plan, const Arguments& arguments) {
           if (function.draws()) random = next;
         }
       });
-  spec.preserves.rows = true;
-  spec.preserves.keys = true;
-  return then_python(plan, step_of(std::move(spec)));
+  stage.preserves.rows = true;
+  stage.preserves.keys = true;
+  return then_python(plan, step_of(std::move(stage)));
 }
 
 Plan add_lookup(const Plan& plan, const Arguments& arguments) {
@@ -162,9 +161,9 @@ Plan add_lookup(const Plan& plan, const Arguments& arguments) {
     const nb::object own = unshared(found);
     for (Field& field : sample_from(own).fields) sample.fields.set(field.name, std::move(field.value));
   };
-  StageSpec spec = python_spec("associate", Unit::sample, std::move(work));
-  spec.map.value().waits = arguments.get<bool>("waits");
-  return then_python(plan, step_of(std::move(spec)));
+  MapStage stage = python_stage("associate", Unit::sample, std::move(work));
+  stage.work.waits = arguments.get<bool>("waits");
+  return then_python(plan, step_of(std::move(stage)));
 }
 
 Plan add_to_tuple(const Plan& plan, const Arguments& arguments) {
@@ -216,11 +215,9 @@ Plan add_finish(const Plan& plan, const Arguments& arguments) {
     item.memory = detail::memory_of(item, context.input);
     with_python([&] { item.put(Object(finish.get()(to_python(item, context.input)))); });
   };
-  return plan.then(step_of({.kind = "to_device",
-                            .preserves = Preserves::all_but_values(),
-                            .output = Unit::other,
-                            .map = Map{std::move(work)}}),
-                   Unit::other);
+  MapStage stage("to_device", {std::move(work)}, Unit::other);
+  stage.settings = nullptr;
+  return plan.then(step_of(std::move(stage)), Unit::other);
 }
 
 }  // namespace wds::python

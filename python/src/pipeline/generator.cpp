@@ -5,7 +5,6 @@
 #include "core/errors.hpp"
 #include "core/text.hpp"
 #include "pipeline/plan.hpp"
-#include "pipeline/plan/stage_spec.hpp"
 #include "values/exceptions.hpp"
 #include "wds/core/error.hpp"
 
@@ -107,11 +106,8 @@ Plan add_generator(const Plan& plan, const Arguments& arguments) {
                                                         GeneratorInput{std::move(input), unit}, context);
     return detail::Custom{[stage](Item& item) { return stage->next(item); }, {}};
   };
-  auto step = [add = detail::custom_step(name, output, {arguments.get<bool>("keeps_count")}, std::move(open)),
-               draws = SeededFunction(arguments.function("function")).draws()](detail::StageList& stages) {
-    add(stages);
-    stages.specs.back().draws = draws;
-  };
+  auto step = detail::custom_step(name, output, {arguments.get<bool>("keeps_count")}, std::move(open),
+                                  SeededFunction(arguments.function("function")).draws());
   Plan longer = plan.then(std::move(step), output);
   longer.holds_objects = true;
   return longer;

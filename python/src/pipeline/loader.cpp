@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 
 #include "codec/formats.hpp"
-#include "core/machine_share.hpp"
 #include "values/exceptions.hpp"
 #include "values/objects.hpp"
 #include "wds/core/error.hpp"
@@ -40,7 +39,9 @@ LoaderOptions loader_options_from(const Arguments& given) {
       .io = io_options_from(given.nested("io")),
       .replicas = given.get<unsigned>("replicas"),
       .memory_budget = given.get<std::size_t>("memory_budget"),
-      .pad_batches = given.get<bool>("pad_batches")};
+      .pad_batches = given.get<bool>("pad_batches"),
+      .process = {given.get<unsigned>("share"), given.get<unsigned>("shares")},
+      .waiting_threads = given.get<unsigned>("waiting_threads")};
   if (given.has("batch_memory")) options.batch_memory = allocator_from(given.function("batch_memory"));
   if (given.has("error_handler")) {
     options.error_handler = [handle = given.function("error_handler")](const Fault& fault) {
@@ -81,17 +82,8 @@ PythonLoader::PythonLoader(const Plan& plan, nb::handle options_dict) {
   const Arguments given(options_dict);
   LoaderOptions options = loader_options_from(given);
   Plan own = plan;
-  if (const auto count = given.get<unsigned>("shares"); count > 1) {
-    const auto index = given.get<unsigned>("share");
-    run_interruptibly([&] { own.steps = share_of(plan.steps, options, index, count); });
-  }
   if (given.has("finish")) own = add_finish(own, given);
   unit_ = own.unit;
-  // A thread that waits for one of the `processes` uses no CPU, so there are extra ones for that.
-  if (const auto waiting = given.get<unsigned>("waiting_threads"); waiting > 0) {
-    const unsigned local_ranks = discover_rank(options.rank, options.world_size).local_size;
-    options.threads = (options.threads != 0 ? options.threads : machine_share(local_ranks).cpus) + waiting;
-  }
   loader_ = std::make_shared<SharedLoader>(own.steps, std::move(options));
 }
 
@@ -119,6 +111,13 @@ nb::object PythonLoader::peek(std::uint64_t ticket, const nb::object& end) {
 void PythonLoader::hand_over(std::uint64_t ticket) {
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
   guarded([&] { return loader_->engine()->next(ticket).has_value(); });
+}
+
+nb::object PythonLoader::item_at(std::uint64_t step, std::uint64_t epoch, std::optional<unsigned> rank) {
+  return to_python(patiently([&](SharedLoader& own) {
+                     return own.engine()->item_at(step, {epoch, rank});
+                   }),
+                   unit_);
 }
 
 void PythonLoader::stop(std::optional<std::uint64_t> ticket) {
@@ -162,6 +161,11 @@ void bind_loader(nb::module_& module) {
           },
           "epoch"_a, "store"_a.none())
       .def("peek", &Loader::peek)
+      .def("item_at", &Loader::item_at, "step"_a, "epoch"_a, "rank"_a.none())
+      .def("skip",
+           [](Loader& self, std::uint64_t steps, std::uint64_t epoch) {
+             return self.patiently([&](Own& own) { return own.skip(steps, epoch); });
+           })
       .def("peeked_samples", &Loader::peeked_samples)
       .def("stop", &Loader::stop, "ticket"_a.none())
       .def("rank",

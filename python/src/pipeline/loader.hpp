@@ -56,6 +56,9 @@ class PythonLoader {
   /// How many real samples the item holds that `peek` gave.
   std::size_t peeked_samples() const { return peeked_samples_; }
 
+  /// As `Loader::peek`.
+  nb::object item_at(std::uint64_t step, std::uint64_t epoch, std::optional<unsigned> rank);
+
   /// Ends the epoch with that ticket, or else any epoch along with what it has read ahead for the next.
   void stop(std::optional<std::uint64_t> ticket);
 

@@ -57,6 +57,22 @@ std::function<std::uint64_t(const Item&)> amount_function_in(Given given, Unit u
   };
 }
 
+Schedule schedule_in(Given given) {
+  Schedule schedule;
+  if (!nb::isinstance<nb::dict>(given["weights"])) {
+    schedule.phases.push_back({0, given.get<std::vector<double>>("weights")});
+    return schedule;
+  }
+  for (const auto [count, weights] : nb::cast<nb::dict>(given.nested("weights")["phases"])) {
+    nb::dict phase;
+    phase["a schedule's count"] = count;
+    phase["weights"] = weights;
+    schedule.phases.push_back({Arguments(phase).get<std::uint64_t>("a schedule's count"),
+                               Arguments(phase).get<std::vector<double>>("weights")});
+  }
+  return schedule;
+}
+
 template <Mixing::Order Order>
 Plan start_mixture(const Plan& /*nothing*/, Given given) {
   const auto branches = given.get<std::vector<Plan>>("branches");
@@ -64,9 +80,7 @@ Plan start_mixture(const Plan& /*nothing*/, Given given) {
   if (Order == Mixing::Order::one_after_another) rule = WhenExhausted::drop;
   if (given.has("rule")) rule = given.choice<WhenExhausted>("rule", {"stop", "drop", "repeat"});
   Mixing mixing(Order, rule);
-  if (Order == Mixing::Order::random || Order == Mixing::Order::by_amount)
-    mixing.weights =
-        given.optional<std::vector<double>>("weights").value_or(std::vector(branches.size(), 1.0));
+  if (given.has("weights")) mixing.weights = schedule_in(given);
   Plan mixture = branches.empty() ? Plan() : branches[0];
   if (Order == Mixing::Order::by_amount) mixing.amount_of = amount_function_in(given, mixture.unit);
   std::vector<PlanPtr> steps;

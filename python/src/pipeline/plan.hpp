@@ -42,9 +42,4 @@ Plan add_generator(const Plan& plan, const Arguments& arguments);
 /// Adds a last function that does not show in the state, such as the copy to a device.
 Plan add_finish(const Plan& plan, const Arguments& arguments);
 
-/// The part of a rank's items that one of its `count` processes gives. It may change the seed and the
-/// threads. Together the processes give each of the rank's samples once, in as many steps as `length()` says.
-detail::PlanPtr share_of(const detail::PlanPtr& steps, LoaderOptions& options, unsigned index,
-                         unsigned count);
-
 }  // namespace wds::python

@@ -3,7 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/commands/chosen.hpp"
 #include "core/text.hpp"
+#include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
 
 namespace wds::cli {
@@ -178,6 +180,12 @@ int ls(const LsFlags& flags) {
     flags.pipeline.json ? print_json(described) : print(as_text(described));
     return 1;
   };
+  if (flags.pipeline.step || flags.pipeline.key) {
+    for (const auto& [sample, step] : chosen_samples(flags.pipeline, samples)) list(sample, step);
+    return 0;
+  }
+  if (flags.pipeline.step_size)
+    throw UsageError("--batch only tells --step and --key how to count; give one of those");
   if (!flags.pipeline.global_batch) {
     Loader loader(flags.pipeline.bounded(samples), flags.pipeline.loader_options());
     run_loader(flags.pipeline, loader, [&](const Sample& sample) { return list(sample, std::nullopt); });

@@ -13,7 +13,9 @@
 #include "format/shard_relations.hpp"
 #include "io/url.hpp"
 #include "pipeline/loader/engine.hpp"
+#include "pipeline/loader/optimiser.hpp"
 #include "pipeline/stages/dataset.hpp"
+#include "pipeline/stages/remark.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
 
@@ -30,7 +32,7 @@ class Planner {
       : flags_(flags.pipeline),
         batch_(batch_in(flags)),
         world_(flags_.loader.world_size ? *flags_.loader.world_size : discover_rank().world_size),
-        facts_(checked_run().stages.back().facts),
+        facts_(checked_run().facts()),
         streams_(flags_.global_batch ? facts_.partition.streams : 0),
         options_(options_for_rank_zero()),
         engine_(shard_plan(), options_),
@@ -62,7 +64,7 @@ class Planner {
     if (streams_ > 0) report["global_batch"] = batch_;
     report["streams"] = facts_.partition.streams > 0 ? Report(facts_.partition.streams) : Report();
     const std::string reason =
-        facts_.partition.streams == 0 ? "it has workers in place of streams" : facts_.fixed_world_size_reason;
+        !facts_.partition.global ? "it has no global batch" : facts_.fixed_world_size_reason;
     report["movable"] = reason.empty();
     if (!reason.empty()) report["fixed_because"] = reason;
     std::set<std::uint64_t> steps;
@@ -90,11 +92,11 @@ class Planner {
   }
 
   /// It refuses what a run would refuse.
-  detail::CheckedPlan checked_run(const std::string& job = "raw") const {
+  detail::Chain checked_run(const std::string& job = "raw") const {
     const Pipeline<Sample> samples = job == "raw" ? flags_.samples() : flags_.samples().decode();
     return detail::check(flags_.global_batch ? flags_.in_steps(samples).plan()
                                              : flags_.bounded(samples).batched(batch_).plan(),
-                         world_);
+                         {.world_size = world_});
   }
 
   void measure_memory(const std::string& job) try {
@@ -110,7 +112,7 @@ class Planner {
   }
 
   unsigned workers_of(unsigned rank) const {
-    return streams_ > 0 ? detail::StreamShare(streams_, rank, world_).count : workers_;
+    return streams_ > 0 ? detail::Share(streams_, rank, world_).count : workers_;
   }
 
   LoaderOptions options_for_rank_zero() const {
@@ -123,8 +125,10 @@ class Planner {
   detail::PlanPtr shard_plan() const {
     return detail::extend(nullptr, [this](detail::StageList& stages) {
       detail::add_shard_stages(stages, flags_.source.shards(), flags_.dataset);
-      stages.specs.front().source->options = {
-          Need::counts, {.allow_missing_end_marker = flags_.source.allow_missing_end_marker}};
+      stages.add(detail::Remark({}, [this](detail::Facts& facts) {
+        facts.sources[0]->options = {Need::counts,
+                                     {.allow_missing_end_marker = flags_.source.allow_missing_end_marker}};
+      }));
     });
   }
 
@@ -136,7 +140,7 @@ class Planner {
     scope.worker = worker;
     scope.workers = workers_;
     if (streams_ > 0) {  // Before a global batch, each stream is read as a rank with one worker.
-      scope.rank = detail::StreamShare(streams_, rank, world_).first + std::exchange(scope.worker, 0);
+      scope.rank = detail::Share(streams_, rank, world_).first + std::exchange(scope.worker, 0);
       scope.world_size = streams_;
       scope.workers = 1;
     }
@@ -282,11 +286,10 @@ void print_plan(const Report& plan, bool bounded) {
     print(
         cat("These ranks would be idle: ", plan["idle_ranks"].dump(), ". Use more shards, or --split even."));
   if (plan["movable"] == false) {
-    print(cat("A state resumes only at this world size, because ", plan["fixed_because"].get<std::string>(),
-              ". With --streams and --global-batch it would resume at any."));
+    print(cat("The steps depend on the world size, because ", plan["fixed_because"].get<std::string>(),
+              ". At another size, --continue-from shares out the samples that are left."));
   } else {
-    print(cat("A state resumes at any world size ",
-              plan.contains("global_batch") ? "up to " : "that divides ", number(plan["streams"]), "."));
+    print(cat("A state resumes at any world size up to ", number(plan["streams"]), "."));
   }
   const std::string after = cat("with_epoch(", number(plan["with_epoch"]["batches"]), ")");
   print(plan.contains("global_batch")

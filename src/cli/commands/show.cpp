@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "cli/commands.hpp"
+#include "cli/commands/chosen.hpp"
 #include "cli/commands/jobs.hpp"
 #include "core/text.hpp"
 #include "image/resize/resize.hpp"
@@ -116,13 +117,22 @@ int show(ShowFlags flags) {
         decoders.begin(),
         job_decoder(flags.job, join(flags.job == "clips" ? video_extensions() : image_extensions(), ";"),
                     true));
-  Loader loader(flags.pipeline.bounded(flags.pipeline.samples().decode(decoders)),
-                flags.pipeline.loader_options());
+  const Pipeline<Sample> samples = flags.pipeline.samples().decode(decoders);
   std::vector<Cell> cells;
-  run_loader(flags.pipeline, loader, [&](const Sample& sample) {
-    cells.push_back(cell_of(sample));
-    return 1;
-  });
+  if (flags.pipeline.step || flags.pipeline.key) {
+    if (flags.pipeline.step_size > most)
+      throw UsageError(cat("a sheet holds up to ", most, " samples; lower --batch"));
+    for (const auto& [sample, step] : chosen_samples(flags.pipeline, samples))
+      cells.push_back(cell_of(sample));
+  } else if (flags.pipeline.step_size || flags.pipeline.global_batch) {
+    throw UsageError("a batch size only tells --step and --key how to count; give one of those");
+  } else {
+    Loader loader(flags.pipeline.bounded(samples), flags.pipeline.loader_options());
+    run_loader(flags.pipeline, loader, [&](const Sample& sample) {
+      cells.push_back(cell_of(sample));
+      return 1;
+    });
+  }
   if (cells.empty()) throw DataError("the pipeline gave no samples to show; check the spec and the split");
 
   const int count = static_cast<int>(cells.size());

@@ -150,7 +150,7 @@ nlohmann::json gather_states(const LoaderBase& loader, Group& group) {
   }
   nlohmann::json own = loader.state();
   // The listing of shards is the same in every state, so one copy of a long one is enough.
-  for (nlohmann::json& source : own["outline"]["sources"]) {
+  for (nlohmann::json& source : own["sources"]) {
     if (own["rank"] != 0 && source["listing"].get_ref<const std::string&>().size() > long_listing)
       source["listing"] = "";
   }

@@ -3,14 +3,12 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "core/machine_share.hpp"
 #include "core/text.hpp"
 #include "format/shard_relations.hpp"
-#include "pipeline/loader/source_reports.hpp"
-#include "pipeline/resume/continuation.hpp"
-#include "pipeline/resume/differences.hpp"
+#include "pipeline/loader/division.hpp"
+#include "pipeline/loader/optimiser.hpp"
 #include "pipeline/runtime/skip_policy.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
@@ -21,25 +19,56 @@ const Program& Engine::program() {
   leave_parents_threads();
   if (!program_) {
     rank_ = discover_rank(options_.rank, options_.world_size);
-    CheckedPlan checked = check(plan_, rank_.world_size);
-    if (rank_.rank == 0) std::ranges::for_each(checked.warnings, warn);
-    Program program = optimise(std::move(checked), rank_);
+    const Chain chain = check(plan_, {.world_size = rank_.world_size});
+    if (rank_.rank == 0) std::ranges::for_each(chain.warnings, warn);
+    Program program = optimise(chain, rank_);
     listed_.clear();
     for (const std::shared_ptr<Source>& source : program.facts().sources) {
       source->options.tolerant = may_skip(options_);
       listed_.push_back(
           std::make_shared<const ShardList>(catalog_shards(source->shards, source->options, options_.io)));
-      source->draws = std::ranges::any_of(*listed_.back(), draw_of);
     }
-    program_ = std::move(program);
-    use_shards(listed_);
+    use_program(std::move(program));
+    if (options_.process.count > 1) divide_among_processes();
   }
   if (!resources_) {
     const MachineShare share = machine_share(rank_.local_size);
-    resources_ = std::make_unique<Resources>(options_, options_.threads != 0 ? options_.threads : share.cpus);
-    resources_->memory = MemoryPlan(*program_, options_, share.memory);
+    const unsigned threads =
+        options_.threads != 0 ? options_.threads : std::max(1U, share.cpus / sharing_processes_);
+    resources_ = std::make_unique<Resources>(options_, threads + options_.waiting_threads);
+    resources_->memory = MemoryPlan(*program_, options_, share.memory / sharing_processes_);
   }
   return *program_;
+}
+
+void Engine::use_program(Program program) {
+  program_ = std::move(program);
+  for (std::size_t i = 0; i < listed_.size(); ++i)
+    program_->facts().sources[i]->draws = std::ranges::any_of(*listed_[i], draw_of);
+  use_shards(listed_);
+}
+
+void Engine::divide_among_processes() try {
+  const auto [index, count] = options_.process;
+  const std::optional<Division> division =
+      divide(*program_, Input(program_->last(), probe_scope(0)).length(), options_);
+  resources_.reset();
+  if (!division && index == 0) {
+    warn(cat(
+        "this pipeline cannot be divided among ", count,
+        " DataLoader workers without changing its steps, so the first one reads it all; use num_workers=0, "
+        "and processes= for slow Python functions"));
+    return;
+  }
+  if (division) sharing_processes_ = count;
+  if (division && division->way == Division::Way::draws) seed_ = Random::key(seed_, index);
+  const PlanPtr plan = division ? plan_ : extend(plan_, slice_step(0, 0, 1));
+  use_program(optimise(
+      check(plan, {.world_size = rank_.world_size, .division = division.value_or(Division())}), rank_));
+} catch (...) {  // The undivided pipeline must never run in its place.
+  resources_.reset();
+  program_.reset();
+  throw;
 }
 
 const RankInfo& Engine::rank() {
@@ -79,16 +108,19 @@ Scope Engine::probe_scope(std::uint64_t epoch) {
   scope.rank = rank_.rank;
   scope.world_size = rank_.world_size;
   scope.epoch = epoch;
-  scope.seed = options_.seed;
+  scope.seed = seed_;
   scope.resources = resources_.get();
-  const bool is_this_run = program_->epochs_continue || epoch == progress_.position.epoch;
+  const bool is_this_run = program_->facts().epochs_continue || epoch == progress_.position.epoch;
   if (is_this_run) scope.changes = progress_.changes;
   scope.rows_move = is_this_run ? progress_.rows_move : !options_.pad_batches;
   return scope;
 }
 
 std::optional<std::uint64_t> Engine::length(std::uint64_t epoch) {
-  return Input(program().last(), probe_scope(epoch)).length().count;
+  const Scope scope = probe_scope(epoch);
+  const std::optional<std::uint64_t> items = Input(program_->last(), scope).length().count;
+  const Restart* restart = scope.restart();
+  return items && restart != nullptr && restart->epoch == epoch ? *items + restart->steps : items;
 }
 
 // A loop that stops after exactly `length()` steps never sees the end, but it has finished the epoch.
@@ -114,31 +146,45 @@ void Engine::begin_progress(std::uint64_t epoch) {
   if (!follows || !before.finished) resources_->drop(Resources::Until::epochs_stop_following);
   if (resumes_in(epoch)) return;
 
-  const bool continues = program_->epochs_continue;
+  const bool continues = program_->facts().epochs_continue;
   const bool follows_whole_epoch = follows && (resumed_ || continues) && has_given_all();
   if (resumed_ && !follows_whole_epoch) {
     warn(cat("the loader was resumed in epoch ", before.epoch, ", whose rest is left out since epoch ", epoch,
              " is started; to finish it, start the loop at the loader's current_epoch"));
   }
-  const auto changes =
-      continues && progress_.changes && !progress_.changes->list.empty() ? progress_.changes : nullptr;
+  const auto changes = continues ? progress_.changes : nullptr;
   // Only the logs know what a source that has been removed had given.
-  const bool needs_logs = changes && !changes->retired.chains.empty();
+  const bool needs_logs = changes && !changes->retired.pipeline.empty();
   if (!(follows && continues) && !needs_logs)
     progress_ = {.changes = changes, .rows_move = !options_.pad_batches};
   if (!follows_whole_epoch) progress_.logs_are_complete = epoch == 0 || !continues;
-  progress_.partial_round = {};
+  progress_.repeated.clear();
   progress_.position = {.epoch = epoch};
+  progress_.position.items = progress_.steps_before_restart();
   progress_.skipped = {};
+}
+
+void Engine::require_no_later_change(std::uint64_t epoch) const {
+  const Changes* changes = program_->facts().epochs_continue ? progress_.changes.get() : nullptr;
+  if (changes == nullptr) return;
+  const std::uint64_t last = !changes->list.empty() ? changes->list.back().epoch
+                             : changes->restart     ? changes->restart->epoch
+                                                    : 0;
+  if (epoch >= last) return;
+  throw UsageError(cat("the run was changed in epoch ", last, ", so epoch ", epoch,
+                       " cannot be run again; start the loop at the loader's current_epoch"));
+}
+
+Scope Engine::scope_of_run() {
+  Scope scope = probe_scope(progress_.position.epoch);
+  scope.saved = std::make_shared<const Logs>(progress_.logs);
+  return scope;
 }
 
 std::uint64_t Engine::start(std::uint64_t epoch) {
   require_own_threads();
-  const bool has_changes = program().epochs_continue && progress_.changes && !progress_.changes->list.empty();
-  if (has_changes && epoch < progress_.changes->list.back().epoch) {
-    throw UsageError(cat("the run was changed in epoch ", progress_.changes->list.back().epoch, ", so epoch ",
-                         epoch, " cannot be run again; start the loop at the loader's current_epoch"));
-  }
+  program();
+  require_no_later_change(epoch);
   running_.reset();
   failure_ = nullptr;
   if (epoch <= progress_.position.epoch && was_only_looked_at() && before_start_) {
@@ -161,12 +207,8 @@ std::uint64_t Engine::start(std::uint64_t epoch) {
   agreement_.reset();
   store_ = options_.store || options_.rank || is_forked_ ? options_.store : store_of_job().lock();
   if (rank_.world_size == 1 || !program_->facts().partition.by_rank()) store_ = nullptr;
-
-  Scope scope = probe_scope(epoch);
-  Logs saved = progress_.logs;
-  saved.by_id.insert(progress_.migrated_logs.by_id.begin(), progress_.migrated_logs.by_id.end());
-  scope.saved = std::make_shared<const Logs>(std::move(saved));
-  if (!progress_.position.finished) running_ = std::make_unique<RunningEpoch>(*program_, scope, progress_);
+  if (!progress_.position.finished)
+    running_ = std::make_unique<RunningEpoch>(*program_, scope_of_run(), progress_, Access::prefetch);
   return ++ticket_;
 }
 
@@ -243,7 +285,7 @@ void Engine::stop(std::uint64_t ticket) {
   running_.reset();
   failure_ = nullptr;
   // An idle loader has no threads, unless the next epoch goes on with this one's input.
-  if (!progress_.position.finished || !program_->epochs_continue) stop_all();
+  if (!progress_.position.finished || !program_->facts().epochs_continue) stop_all();
 }
 
 void Engine::stop_all() {
@@ -261,89 +303,26 @@ void Engine::stop_all() {
 #endif
 }
 
-Terms Engine::identity() {
-  // Only the even split lets counts decide who reads what; elsewhere a rank may simply lack a sidecar.
-  const bool even = program().facts().partition.method == Partition::Method::even;
-  const ShardIdentity& shards =
-      agreed_identity_ ? *agreed_identity_ : agreed_identity_.emplace(identify(in_use_));
-  return {{"seed", cat(options_.seed)},
-          {"shards", shards.names},
-          {"pipeline", program_->description},
-          {"sample counts", even ? shards.counts : ""},
-          {"order of the shards that share a file name", shards.places},
-          {"option pad_batches", options_.pad_batches ? "it on" : "it off"}};
-}
-
-ShardLists Engine::described(const ShardLists& lists) const {
-  const bool uses_sidecars = std::ranges::all_of(program_->facts().sources, [](const auto& source) {
-    return source->shards.uses_sidecars() && !source->options.read.rename;
-  });
-  return uses_sidecars ? with_remote_indexes(lists, options_.io) : lists;
-}
-
-JobIdentity Engine::job_identity(const ShardLists& described_lists) const {
-  return {cat(options_.seed),  // It is text, since many JSON tools round large numbers.
-          identify(described_lists),
-          program_->description,
-          program_->facts().fixed_world_size_reason,
-          may_skip(options_),
-          rank_.rank,
-          rank_.world_size,
-          outline_of(*program_, described_lists, rank_.world_size)};
-}
-
-nlohmann::json Engine::state() {
-  program();
-  if (!saved_identity_) saved_identity_ = job_identity(described(in_use_));
-  return state_to_json(*saved_identity_, progress_);
-}
-
-std::vector<std::string> Engine::resume(const nlohmann::json& saved, bool accepts_changes) {
-  std::vector<State> states = states_from_json(saved, program());
-  remove_replicas(states);
-  require_own_threads();
-  running_.reset();
-  ++ticket_;
-  resources_->drop(Resources::Until::next_resume);
-  resources_->forget_shared();
-  const ShardIdentity& old_shards = states[0].job.shards;
-  const bool same_shards = !accepts_changes || identify(listed_).names == old_shards.names;
-  const ShardLists lists =
-      may_skip(options_) && same_shards ? with_saved_counts(listed_, old_shards) : listed_;
-  const ShardLists described_lists = described(lists);
-  JobIdentity job = job_identity(described_lists);
-  for (const State& state : states) require_movable(state.job, job, program_->facts());
-  std::vector<std::string> changes;
-  if (accepts_changes) changes = record_changes(states, job, *program_, described_lists);
-  progress_ = progress_from(std::move(states), job, *program_, described_lists);
-  resumed_ = true;
-  before_start_.reset();
-  // Between epochs no position depends on the saved counts, so a shard that has been mended can come back.
-  const bool starts_afresh =
-      progress_.position.finished && program_->facts().in_lockstep() && !program_->epochs_continue;
-  use_shards(starts_afresh ? listed_ : lists);
-  if (!starts_afresh) saved_identity_ = std::move(job);
-  return changes;
-}
-
 std::vector<SourceReport> Engine::sources() {
   Scope scope = probe_scope(progress_.position.epoch);
   scope.saved = {std::shared_ptr<void>(), &progress_.logs};  // Nothing keeps this pointer.
-  return report_sources(*program_, scope);
+  std::vector<SourceReport> reports;
+  for (const Node& node : program_->nodes) node.stage->report(node, scope, reports);
+  return reports;
 }
 
 LoaderStats Engine::stats() {
   const auto seconds = [](std::int64_t nanoseconds) { return static_cast<double>(nanoseconds) * 1e-9; };
   LoaderStats stats;
   for (const Node& node : program().nodes) {
-    if (!node.spec.timed_as.empty())
-      stats.stages.push_back({node.spec.timed_as, node.stats.items, seconds(node.stats.nanoseconds), false});
+    if (!node.timed_as.empty())
+      stats.stages.push_back({node.timed_as, node.stats.items, seconds(node.stats.nanoseconds), false});
     for (const FusedMap& map : node.maps)
       stats.stages.push_back(
-          {map.spec.kind, map.stats->items, seconds(map.stats->nanoseconds), node.spec.prefetches});
+          {map.stage->kind, map.stats->items, seconds(map.stats->nanoseconds), node.prefetches});
     if (const QueueStats& queue = node.queue_stats; queue.looks > 0) {
       stats.queues.push_back(
-          {node.maps.empty() ? node.spec.kind : node.maps.back().spec.kind,
+          {node.maps.empty() ? node.stage->kind : node.maps.back().stage->kind,
            static_cast<double>(queue.percent_ready) / 100 / static_cast<double>(queue.looks),
            seconds(queue.starved_nanoseconds), seconds(queue.blocked_nanoseconds)});
     }

@@ -2,9 +2,10 @@
 
 #include "core/fork.hpp"
 #include "pipeline/distributed/agreement.hpp"
+#include "pipeline/loader/running_epoch.hpp"
 #include "pipeline/runtime/resources.hpp"
-#include "pipeline/runtime/running_epoch.hpp"
-#include "wds/pipeline/rank.hpp"
+#include "wds/core/error.hpp"
+#include "wds/pipeline/loader.hpp"
 
 namespace wds::detail {
 
@@ -12,6 +13,8 @@ namespace wds::detail {
 class Engine {
  public:
   Engine(PlanPtr plan, LoaderOptions options) : plan_(std::move(plan)), options_(std::move(options)) {
+    if (options_.process.index >= options_.process.count)
+      throw UsageError("a process's index must be less than their count");
     progress_.rows_move = !options_.pad_batches;
   }
   ~Engine() { leave_parents_threads(); }
@@ -36,6 +39,11 @@ class Engine {
   void stop(std::uint64_t ticket);
   /// Ends the running epoch, and what has been read ahead for the next one. No thread is left.
   void stop_all();
+
+  /// As `LoaderBase::skip`. A running epoch keeps its ticket.
+  std::uint64_t skip(std::uint64_t steps, std::optional<std::uint64_t> epoch);
+  /// As `Loader::peek`.
+  Item item_at(std::uint64_t step, const PeekOptions& options);
 
   /// The scope in which to look at an epoch without running it.
   Scope probe_scope(std::uint64_t epoch);
@@ -62,7 +70,14 @@ class Engine {
   template <class Action>
   auto run_step(std::uint64_t ticket, Action action);
   ShardLists described(const ShardLists& lists) const;
-  JobIdentity job_identity(const ShardLists& described_lists) const;
+  JobIdentity job_identity(const Program& program, const ShardLists& described_lists) const;
+  void use_program(Program program);
+  void divide_among_processes();
+  Program program_at(unsigned world_size);
+  /// Lists the shards again, if less than that is known of them.
+  void count_shards(Need need);
+  Scope scope_of_run();
+  void require_no_later_change(std::uint64_t epoch) const;
   bool was_only_looked_at();
   void begin_progress(std::uint64_t epoch);
   void check_ranks();
@@ -72,6 +87,8 @@ class Engine {
 
   PlanPtr plan_;
   LoaderOptions options_;
+  std::uint64_t seed_ = options_.seed;  // Processes that resample each have their own.
+  unsigned sharing_processes_ = 1;      // How many share this rank's CPUs and memory.
   RankInfo rank_;
   std::optional<Program> program_;
   ShardLists listed_;  // The shards as they were found.
@@ -80,7 +97,8 @@ class Engine {
   std::optional<JobIdentity> saved_identity_;
 
   EpochProgress progress_;
-  bool resumed_ = false;  // It has been given a state, and has started no epoch since.
+  nlohmann::json changed_states_;  // The states that were loaded last, if the run has been changed.
+  bool resumed_ = false;           // It has been given a state, and has started no epoch since.
   struct Start {
     EpochProgress progress;
     bool resumed = false;

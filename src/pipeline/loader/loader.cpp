@@ -101,6 +101,14 @@ std::vector<std::string> LoaderBase::continue_from_files(const std::vector<std::
   return continue_from(states_in(paths));
 }
 
+std::uint64_t LoaderBase::skip(std::uint64_t steps, std::optional<std::uint64_t> epoch) {
+  return engine_->skip(steps, epoch);
+}
+
+detail::Item LoaderBase::item_at(std::uint64_t step, const PeekOptions& options) const {
+  return engine_->item_at(step, options);
+}
+
 std::vector<SourceReport> LoaderBase::sources() const { return engine_->sources(); }
 
 double LoaderBase::weight() const { return engine_->weight(); }

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <map>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <tuple>
 #include <vector>
+
+#include "pipeline/plan/program.hpp"
+#include "pipeline/resume/restart.hpp"
 
 /// What `continue_from` has changed in a run.
 ///
@@ -15,15 +17,6 @@ namespace wds::detail {
 
 /// A position that is never reached. JSON tools keep a number of this size exact.
 inline constexpr std::uint64_t never = (std::uint64_t{1} << 53U) - 1;
-
-/// What may be changed about a stage.
-struct Settings {
-  std::uint64_t number = 0;          ///< A batch size or an epoch's length.
-  std::vector<std::string> names{};  ///< Of a mixture's sources.
-  std::vector<double> weights{};
-
-  bool operator==(const Settings&) const = default;
-};
 
 /// The shards of one source. The digests are as in `ShardIdentity`.
 struct SourceOutline {
@@ -35,10 +28,9 @@ struct SourceOutline {
   std::string listing;  ///< Finds these shards in a longer list.
 };
 
-/// A pipeline, with what may change set apart from what may not.
+/// The stages of a pipeline and the shards of its sources, as `continue_from` compares them.
 struct Outline {
-  std::map<std::string, std::string> chains{};  ///< As `CheckedPlan::outlines`.
-  std::map<std::string, Settings> stages{};     ///< By the names of their logs.
+  Identities pipeline{};
   std::map<std::string, SourceOutline> sources{};
 };
 
@@ -54,7 +46,7 @@ struct Point {
 };
 
 struct StageChange {
-  Settings before;
+  Identity before{};
   std::map<unsigned, Point> points{};  ///< By stream. One that had given nothing has none.
 };
 
@@ -73,13 +65,12 @@ struct Change {
 };
 
 struct Changes {
-  std::vector<Change> list;  ///< The oldest comes first.
-  Outline retired;           ///< The sources that have been removed.
+  std::vector<Change> list{};  ///< The oldest comes first.
+  Outline retired{};           ///< The sources that have been removed.
   /// A finite mixture has lost a source, of which each stream had given another amount.
   bool streams_are_unequal = false;
+  std::optional<Restart> restart{};  ///< The latest. The list holds only the changes since.
 };
-
-struct Facts;
 
 /// Whether all ranks stand at the same position after any number of steps, in spite of `changes`, which may
 /// be null.

@@ -100,7 +100,7 @@ std::optional<std::uint64_t> CheckpointLog::count_of(std::uint64_t input) const 
 }
 
 Boundary CheckpointLog::boundary_before(std::uint64_t output) const {
-  if (!migrated && output >= end_.output) return end_;
+  if (output >= end_.output) return end_;
   if (const Run* run = last_up_to(runs_, output, [](const Run& own) { return own.start.output; })) {
     const std::uint64_t each = run->each.value_or(0);
     const std::uint64_t whole_inputs = each == 0 ? 0 : (output - run->start.output) / each;
@@ -125,7 +125,7 @@ nlohmann::json CheckpointLog::to_json() const {
   using nlohmann::json;
   json saved = json::object();
   std::vector<Boundary> boundaries = old_;
-  if (!migrated) boundaries.push_back(runs_.empty() ? end_ : runs_.front().start);
+  boundaries.push_back(runs_.empty() ? end_ : runs_.front().start);
   thin_out(boundaries, &Boundary::input);
   for (const Boundary& boundary : boundaries)
     saved["boundaries"].push_back({boundary.input, boundary.output});
@@ -142,7 +142,6 @@ nlohmann::json CheckpointLog::to_json() const {
     saved["losses"].push_back({first, losses.end - first, loss.kind, loss.readable, loss.positions});
   }
   for (const Checkpoint& own : checkpoints_) saved["checkpoints"].push_back({own.position, own.numbers});
-  if (migrated) saved["migrated"] = true;
   return saved;
 }
 
@@ -154,10 +153,9 @@ CheckpointLog CheckpointLog::from_json(const nlohmann::json& saved) {
     return value.get<std::uint64_t>();
   };
   CheckpointLog log;
-  log.migrated = saved.value("migrated", false);
   for (const json& pair : saved.value("boundaries", json::array()))
     log.old_.push_back({number(pair.at(0)), number(pair.at(1))});
-  if (!log.migrated && !log.old_.empty()) {
+  if (!log.old_.empty()) {
     log.end_ = log.old_.back();
     log.old_.pop_back();
   }

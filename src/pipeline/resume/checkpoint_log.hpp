@@ -7,6 +7,8 @@
 #include <optional>
 #include <vector>
 
+#include "pipeline/plan/log_spec.hpp"
+
 namespace wds::detail {
 
 /// A place in a stage's work: its first `input` inputs gave `output` outputs.
@@ -50,11 +52,7 @@ struct Checkpoint {
 /// shrink to boundaries, which grow sparser with age, as checkpoints do. Losses are never forgotten.
 class CheckpointLog {
  public:
-  /// How much is kept in full.
-  struct History {
-    std::size_t runs = 16;  ///< Runs of inputs with equal counts.
-    bool old_checkpoints = true;
-  };
+  using History = LogHistory;
 
   /// A log of a pass that was finished without a loss, and of which nothing else is known any more.
   static CheckpointLog forgotten();
@@ -68,9 +66,6 @@ class CheckpointLog {
 
   /// Ignored unless it is the furthest yet.
   void add(Checkpoint checkpoint, const History& history);
-
-  /// Adds a boundary from a state of version 1, which may lie beyond what was delivered.
-  void add_migrated(Boundary boundary) { old_.push_back(boundary); }
 
   /// How many inputs the stage has passed.
   std::uint64_t passed() const { return end_.input; }
@@ -89,9 +84,6 @@ class CheckpointLog {
 
   nlohmann::json to_json() const;
   static CheckpointLog from_json(const nlohmann::json& saved);
-
-  /// Whether it comes from a state of version 1, which recorded neither losses nor what was delivered.
-  bool migrated = false;
 
  private:
   /// Inputs from `start` up to the next run. Their counts are unknown where a seek jumped over them.

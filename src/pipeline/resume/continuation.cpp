@@ -3,227 +3,220 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "pipeline/resume/differences.hpp"
-#include "pipeline/runtime/periods.hpp"
+#include "pipeline/resume/shard_listing.hpp"
 
 namespace wds::detail {
 namespace {
 
-/// Whether `node`, or a stage before it, has one of the roles.
-bool has_role(const Node& node, std::initializer_list<Role> roles) {
-  return std::ranges::count(roles, node.spec.role) > 0 ||
-         std::ranges::any_of(node.inputs, [&](const Node* input) { return has_role(*input, roles); });
+bool agree(const Identity& saved, const Identity& own, const std::set<std::string>& ignored = {}) {
+  const auto settings = saved.items();
+  return std::all_of(settings.begin(), settings.end(), [&](const auto& setting) {
+    return ignored.contains(setting.key()) || own.value(setting.key(), Identity()) == setting.value();
+  });
 }
 
-/// Works out the `Change` that all states share, and then each one's own points.
-class ChangeMaker {
- public:
-  ChangeMaker(const std::vector<State>& states, const Program& program, const Outline& saved)
-      : states_(states), program_(program), saved_(saved), change_{states[0].progress.position.epoch} {
-    change_.fixed_world_size_reason = states[0].job.fixed_world_size_reason;
-    for (const Node& node : program.nodes) {
-      for (const Node* input : node.inputs) next_[input] = &node;
-    }
-  }
+std::string in_words(std::span<const Identity> stages) {
+  std::vector<std::string> words;
+  for (const Identity& stage : stages) words.push_back(describe(stage));
+  return join(words, " ");
+}
 
-  void change_settings(const Node& node, const Settings& now) {
-    const Settings& before = saved_.stages.at(node.name());
-    if (node.spec.role == Role::with_epoch && later(node, {Role::repeat, Role::mix, Role::cache}) != nullptr)
-      refuse_state(
-          "only the last with_epoch of a pipeline may change its length; give the others their old ones");
-    if (node.spec.role == Role::mix && !node.facts.endless() && later(node, {Role::repeat}) == nullptr)
-      check_finite_mixture(node, before, now);
-    if (node.spec.role == Role::with_epoch && node.is_only_mapped && now.number > before.number)
-      lengthens_epoch_ = true;
-    change_.stages[node.name()] = {before};
-    stages_.push_back(&node);
-  }
+/// Names the stages between the first and the last that `matches(saved, own)` refuses.
+template <class Matches>
+std::string difference_in(const std::vector<Identity>& before, const std::vector<Identity>& now,
+                          Matches matches) {
+  const auto [first_before, first_now] = std::ranges::mismatch(before, now, matches);
+  const auto [last_before, last_now] =
+      std::mismatch(before.rbegin(), std::make_reverse_iterator(first_before), now.rbegin(),
+                    std::make_reverse_iterator(first_now), matches);
+  const std::string had = in_words({first_before, last_before.base()});
+  const std::string has = in_words({first_now, last_now.base()});
+  if (had.empty()) return has.empty() ? "" : cat("this loader has ", has, ", which the state lacks");
+  return has.empty() ? cat("it has ", had, ", which this loader lacks")
+                     : cat("it has ", had, " where this loader has ", has);
+}
 
-  void add_shards(const Source& source, const std::vector<std::uint64_t>& runs, bool is_resized) {
-    const Node& first = *std::ranges::find_if(program_.nodes, [&](const Node& node) {
-      return node.inputs.empty() && node.facts.sources.at(0).get() == &source;
-    });
-    if (source.draws)
-      refuse_state("shards cannot be added to a YAML spec that draws them; add a named source instead");
-    ShardChange& added = change_.sources[source.name] = {runs};
-    if (const Node* resample = later(first, {Role::resample})) {
-      if (change_.stages.emplace(resample->name(), StageChange()).second) stages_.push_back(resample);
-      return;
-    }
-    const Node* repeat = later(first, {Role::repeat});
-    const Node& pass = repeat != nullptr ? *repeat->inputs.at(0) : program_.last();
-    if (has_role(pass, {Role::slice, Role::cache, Role::with_epoch, Role::repeat, Role::resample})) {
-      refuse_state(
-          "shards cannot be added to a pass that has slice, cached, or another source's repeat or resample "
-          "in it; "
-          "finish the epoch with the old shards, or add a named source instead");
-    }
-    added.pass_of = pass.ends_pass_of.value();
-    added.pass = repeat != nullptr ? furthest_pass(*repeat) : change_.epoch;
-    lengthens_epoch_ = lengthens_epoch_ || repeat == nullptr;
-    const bool is_even = in_lockstep(program_.facts(), states_[0].progress.changes.get());
-    if (repeat != nullptr || (is_even && !leaves_streams_unequal_)) return;
-    if (is_resized) {
-      refuse_state(
-          "where ranks run different numbers of steps, shards cannot be added while the world size changes; "
-          "change the world size first, take a step, and then add them");
-    }
-    change_.fixed_world_size_reason =
-        "shards were added in this epoch, and its ranks reach them at different steps";
-  }
+SourceOutline digests_of(const std::shared_ptr<const ShardList>& list) {
+  const ShardIdentity identity = identify({list});
+  return {identity.names, identity.places, identity.counts, identity.sizes, identity.contents, ""};
+}
 
-  /// Adds the change to a state.
-  void apply(State& state, const Outline& retired) const {
-    EpochProgress& progress = state.progress;
-    if (lengthens_epoch_) progress.position.finished = false;
-    if (!progress.logs_are_complete && (!progress.position.finished || program_.epochs_continue)) {
-      refuse_state(
-          "the state was saved before the first step after a start or a resume, so it does not say how far "
-          "each "
-          "source had come; pass the state that that run began with, or one from a later step");
-    }
-    Changes changes = progress.changes ? *progress.changes : Changes();
-    changes.retired = retired;
-    changes.streams_are_unequal = changes.streams_are_unequal || leaves_streams_unequal_;
-    Change& own = changes.list.emplace_back(change_);
-    for (const Node* node : stages_) own.stages[node->name()].points = points_of(*node, state);
-    progress.changes = std::make_shared<const Changes>(std::move(changes));
-  }
+bool may_be_same(const SourceOutline& saved, const SourceOutline& own) {
+  const auto fits = [&](std::string SourceOutline::*digest) {
+    return (saved.*digest).empty() || (own.*digest).empty() || saved.*digest == own.*digest;
+  };
+  return saved.names == own.names && fits(&SourceOutline::places) && fits(&SourceOutline::counts) &&
+         fits(&SourceOutline::sizes) && fits(&SourceOutline::contents);
+}
 
- private:
-  /// The nearest stage after `node` that has one of the roles.
-  const Node* later(const Node& node, std::initializer_list<Role> roles) const {
-    const auto next = next_.find(&node);
-    if (next == next_.end()) return nullptr;
-    return std::ranges::count(roles, next->second->spec.role) > 0 ? next->second
-                                                                  : later(*next->second, roles);
-  }
-
-  static std::map<unsigned, Point> points_of(const Node& node, const State& state) {
-    std::map<unsigned, Point> points;
-    for (const auto& [stream, newest] : state.progress.logs.newest_of(node.progress)) {
-      const auto& [id, log] = newest;
-      points[stream] = {id.pass, id.part, ProgressLog::first_free(*log)};
-    }
-    return points;
-  }
-
-  /// The last pass that any stream has begun. All ranks must agree on it, or they would split unlike lists.
-  std::uint64_t furthest_pass(const Node& repeat) const {
-    if (states_.size() < states_[0].job.world_size &&
-        !is_alike_on_all_ranks(repeat, states_[0].job, program_))
-      refuse_state("adding shards takes the states of all the old ranks; pass them all to each rank");
-    std::optional<std::uint64_t> furthest;
-    for (const State& state : states_) {
-      for (const auto& [stream, newest] : state.progress.logs.newest_of(repeat.counts)) {
-        const auto& [id, log] = newest;
-        furthest = std::max(furthest.value_or(0), number_of_pass(repeat, id.pass, log->passed()));
-      }
-    }
-    return furthest.value_or(never);
-  }
-
-  static std::set<std::string> sources_in_use(const Settings& settings) {
-    std::set<std::string> names;
-    for (std::size_t i = 0; i < settings.names.size(); ++i) {
-      if (i >= settings.weights.size() || settings.weights[i] > 0) names.insert(settings.names[i]);
-    }
-    return names;
-  }
-
-  /// A mixture whose end is the epoch's end cannot always gain or lose a source on the way.
-  void check_finite_mixture(const Node& node, const Settings& before, const Settings& now) {
-    if (std::ranges::all_of(states_, [](const State& state) { return state.progress.position.finished; }))
-      return;
-    const std::set<std::string> had = sources_in_use(before);
-    const std::set<std::string> has = sources_in_use(now);
-    const Facts& facts = program_.facts();
-    const bool has_one_stream = states_[0].job.world_size == 1 && facts.partition.streams == 0;
-    const bool ends_apart = !std::ranges::includes(has, had) &&
-                            node.spec.mixing.rule == WhenExhausted::drop && facts.in_lockstep() &&
-                            !has_one_stream;
-    if (ends_apart && !facts.uneven_steps_accepted) {
-      refuse_state(
-          "the ranks have unequal amounts left of the source that is to go, so they would end apart and "
-          "hang; "
-          "finish the epoch with it, or add uneven_steps() and train under Join");
-    }
-    if (ends_apart && !facts.endless()) {
-      leaves_streams_unequal_ = true;
-      if (!facts.partition.global)
-        change_.fixed_world_size_reason =
-            "a source was removed in this epoch, so its streams end at different times";
-    }
-    for (const State& state : states_) {
-      for (const auto& [stream, point] : points_of(node, state)) {
-        if (!std::ranges::includes(had, has) && (point.position == never || point.part > 0))
-          refuse_state(
-              "the mixture has reached its end in this epoch; finish the epoch, and add the source then");
-      }
-    }
-  }
-
-  const std::vector<State>& states_;
-  const Program& program_;
-  const Outline& saved_;
-  Change change_;
-  std::map<const Node*, const Node*> next_;
-  std::vector<const Node*> stages_;
-  bool lengthens_epoch_ = false;
-  bool leaves_streams_unequal_ = false;
-};
-
-template <class Value>
-void erase_keys(std::map<std::string, Value>& map, const std::map<std::string, Value>& keys) {
-  std::erase_if(map, [&](const auto& entry) { return keys.contains(entry.first); });
+/// The saved job's outline, with the sources that earlier changes have removed.
+Outline outline_with_retired(const std::vector<State>& states) {
+  // Gathered states hold long listings only once.
+  const auto found = std::ranges::find_if(states, [](const State& state) {
+    return std::ranges::none_of(state.job.outline.sources,
+                                [](const auto& source) { return source.second.listing.empty(); });
+  });
+  const State& state = found != states.end() ? *found : states[0];
+  Outline outline = state.job.outline;
+  if (!state.progress.changes) return outline;
+  const Outline& retired = state.progress.changes->retired;
+  outline.pipeline.insert(retired.pipeline.begin(), retired.pipeline.end());
+  outline.sources.insert(retired.sources.begin(), retired.sources.end());
+  return outline;
 }
 
 }  // namespace
 
-std::vector<std::string> record_changes(std::vector<State>& states, const JobIdentity& job,
-                                        const Program& program, const ShardLists& lists) {
-  const JobIdentity old = states[0].job;
-  for (const State& state : states) {
-    if (state.job.pipeline != old.pipeline || state.job.shards.names != old.shards.names)
-      refuse_state("the states are of different jobs; pass those of one checkpoint");
+Outline outline_of(const Program& program, const ShardLists& lists) {
+  Outline outline{program.identities};
+  for (std::size_t i = 0; i < lists.size(); ++i) {
+    SourceOutline& source = outline.sources[program.facts().sources[i]->name] = digests_of(lists[i]);
+    source.listing = listing_of(*lists[i]);
   }
-  std::vector<std::string> sentences;
-  const bool was_finished =
-      std::ranges::all_of(states, [](const State& state) { return state.progress.position.finished; });
-  const bool is_same = old.pipeline == job.pipeline && old.shards.names == job.shards.names;
-  if (!is_same && old.outline.chains.empty())
+  return outline;
+}
+
+// A mixture's identity names its sources, so a path that only one of the two has shows there.
+std::string difference_between(const Identities& saved, const Identities& own) {
+  for (const auto& [path, stages] : own) {
+    if (!saved.contains(path)) continue;
+    const auto matches = [](const Identity& old, const Identity& now) { return agree(old, now); };
+    if (std::string found = difference_in(saved.at(path), stages, matches); !found.empty()) return found;
+  }
+  return "";
+}
+
+Continuation::Continuation(const std::vector<State>& saved_states, const JobIdentity& job,
+                           const Program& own_program, const ShardLists& lists)
+    : states(saved_states), program(own_program), job_(job), retired_(outline_with_retired(states)) {
+  const JobIdentity& old = states[0].job;
+  change = {.epoch = states[0].progress.position.epoch,
+            .fixed_world_size_reason = old.fixed_world_size_reason};
+  compare_stages(retired_.pipeline);
+  if (retired_.sources.empty() && old.shards.names != job.shards.names)
     refuse_state(
         "the state is of an older version; resume the old job from it, take a step, and save it anew");
-  if (!is_same) {
-    Outline saved = outline_with_retired(states);
-    Differences found = differences_from(saved, job, program, lists);
-    if (!found.obstacle.empty()) refuse_state(found.obstacle + "; undo that change, or start afresh");
-    ChangeMaker maker(states, program, saved);
-    for (const Node* node : found.stages) maker.change_settings(*node, job.outline.stages.at(node->name()));
-    for (const auto& source : program.facts().sources) {
-      if (const auto runs = found.added_shards.find(source->name); runs != found.added_shards.end())
-        maker.add_shards(*source, runs->second, old.world_size != job.world_size);
-    }
-    Outline retired = saved;
-    erase_keys(retired.chains, job.outline.chains);
-    erase_keys(retired.stages, job.outline.stages);
-    erase_keys(retired.sources, job.outline.sources);
-    for (State& state : states) {
-      maker.apply(state, retired);
-      state.job.pipeline = job.pipeline;
-      state.job.shards = job.shards;
-    }
-    sentences = std::move(found.sentences);
-    if (was_finished && std::ranges::any_of(found.stages, [&](const Node* node) {
-          return states[0].progress.position.finished ||
-                 (node->spec.role == Role::mix && !node->facts.endless());
-        }))
-      sentences.push_back(cat("epoch ", states[0].progress.position.epoch,
-                              " had ended, so new settings and sources hold from the next one"));
+  const bool ends_a_mixture = std::ranges::any_of(
+      changed_, [](const Node* node) { return node->inputs.size() > 1 && !node->facts.endless(); });
+  const bool changes_settings = !changed_.empty();
+  for (std::size_t i = 0; i < lists.size() && old.shards.names != job.shards.names; ++i) {
+    const Source& source = *program.facts().sources[i];
+    if (retired_.sources.contains(source.name))
+      compare_shards(source, retired_.sources[source.name], *lists[i]);
   }
-  if (old.world_size != job.world_size)
-    sentences.push_back(cat("the world size has changed from ", old.world_size, " to ", job.world_size));
-  return sentences;
+  if (changes_settings && epoch_had_ended() && (!lengthens_epoch || ends_a_mixture))
+    sentences.push_back(
+        cat("epoch ", change.epoch, " had ended, so new settings and sources hold from the next one"));
+  std::erase_if(retired_.pipeline, [&](const auto& own) { return job.outline.pipeline.contains(own.first); });
+  std::erase_if(retired_.sources, [&](const auto& own) { return job.outline.sources.contains(own.first); });
+}
+
+void Continuation::compare_stages(const Identities& saved) {
+  for (const auto& [path, stages] : program.identities) {
+    if (!saved.contains(path)) continue;
+    const std::vector<const Node*>& nodes = program.nodes_of_identities.at(path);
+    const auto matches = [&, first = stages.data()](const Identity& old, const Identity& own) {
+      const Node* node = nodes[&own - first];
+      return agree(old, own, node != nullptr ? node->stage->changeable() : std::set<std::string>());
+    };
+    if (const std::string found = difference_in(saved.at(path), stages, matches); !found.empty())
+      refuse_state(
+          cat("the state was saved with another pipeline: ", found, "; undo that change, or start afresh"));
+    for (std::size_t i = 0; i < stages.size(); ++i) {
+      const Identity& old = saved.at(path)[i];
+      if (!agree(old, stages[i])) nodes[i]->stage->accept_change(old, *nodes[i], *this);
+    }
+  }
+}
+
+void Continuation::compare_shards(const Source& source, const SourceOutline& saved, const ShardList& shards) {
+  const SourceOutline& own = job_.outline.sources.at(source.name);
+  if (may_be_same(saved, own)) return;
+  const std::size_t slash = source.name.rfind('/');  // A source's name is its path and a number.
+  const std::string name = job_.outline.sources.size() == 1 ? "the dataset"
+                           : slash == std::string::npos     ? "the source " + source.name
+                                                        : "the source " + quote(source.name.substr(0, slash));
+  const auto runs = find_listed(saved.listing, shards);
+  std::optional<ShardList> old = runs ? part_of(shards, *runs, false) : std::nullopt;
+  const std::size_t added = old ? shards.size() - old->size() : 0;
+  if (!runs || !old || old->empty() ||
+      !may_be_same(saved, digests_of(std::make_shared<const ShardList>(std::move(*old))))) {
+    refuse_state(cat("some shards of ", name, " have been removed, reordered or rewritten: it had ",
+                     printable(saved.names), ", and now has ", own.names,
+                     "; shards may only be added; undo that change, or start afresh"));
+  }
+  sentences.push_back(cat(name, " has gained ", added, added == 1 ? " shard" : " shards"));
+  add_shards(source, *runs);
+}
+
+void Continuation::add_shards(const Source& source, const std::vector<std::uint64_t>& runs) {
+  if (source.draws)
+    refuse_state("shards cannot be added to a YAML spec that draws them; add a named source instead");
+  const Node* taker = std::ranges::find_if(program.nodes, [&](const Node& node) {
+                        return node.inputs.empty() && node.facts.sources.at(0).get() == &source;
+                      })->demand.takes_new_shards;
+  ShardChange& added = change.sources[source.name] = {runs};
+  const auto pass = taker != nullptr ? taker->stage->accept_shards(*taker, *this) : change.epoch;
+  if (!pass) return;
+  const Node& end = taker != nullptr ? *taker->inputs.at(0) : program.last();
+  if (!end.facts.is_whole_pass) {
+    refuse_state(
+        "shards cannot be added to a pass that has slice, cached, or another source's repeat or resample in "
+        "it; "
+        "finish the epoch with the old shards, or add a named source instead");
+  }
+  added.pass_of = end.ends_pass_of.value();
+  added.pass = *pass;
+  if (taker != nullptr) return;
+  lengthens_epoch = true;
+  if (in_lockstep(program.facts(), states[0].progress.changes.get()) && !leaves_streams_unequal) return;
+  if (states[0].job.world_size != job_.world_size) {
+    refuse_state(
+        "where ranks run different numbers of steps, shards cannot be added while the world size changes; "
+        "change the world size first, take a step, and then add them");
+  }
+  change.fixed_world_size_reason =
+      "shards were added in this epoch, and its ranks reach them at different steps";
+}
+
+void Continuation::keep_old_outputs(const Node& node, const Identity& before) {
+  if (change.stages.emplace(node.name(), StageChange{before}).second) changed_.push_back(&node);
+}
+
+std::map<unsigned, Point> Continuation::points_of(const Node& node, const State& state) {
+  std::map<unsigned, Point> points;
+  for (const auto& [stream, newest] : state.progress.logs.newest_of(node.progress)) {
+    const auto& [id, log] = newest;
+    // Any label above zero stands for an output, and a zero for the end.
+    const bool has_ended = log->passed() > 0 && log->count_of(log->passed() - 1) == 0;
+    points[stream] = {id.pass, id.part, has_ended ? never : log->passed()};
+  }
+  return points;
+}
+
+bool Continuation::epoch_had_ended() const {
+  return std::ranges::all_of(states, [](const State& state) { return state.progress.position.finished; });
+}
+
+void Continuation::apply(State& state) const {
+  if (change.stages.empty() && change.sources.empty()) return;
+  EpochProgress& progress = state.progress;
+  if (lengthens_epoch) progress.position.finished = false;
+  const bool needs_logs = !changed_.empty() || !change.sources.empty();
+  if (needs_logs && !progress.logs_are_complete &&
+      (!progress.position.finished || program.facts().epochs_continue)) {
+    refuse_state(
+        "the state was saved before the first step after a start or a resume, so it does not say how far "
+        "each source had come; pass the state that that run began with, or one from a later step");
+  }
+  Changes changes = progress.changes ? *progress.changes : Changes();
+  changes.retired = retired_;
+  changes.streams_are_unequal = changes.streams_are_unequal || leaves_streams_unequal;
+  Change& own = changes.list.emplace_back(change);
+  for (const Node* node : changed_) own.stages[node->name()].points = points_of(*node, state);
+  progress.changes = std::make_shared<const Changes>(std::move(changes));
+  state.job.outline = job_.outline;
+  if (state.job.shards.names != job_.shards.names) state.job.shards = job_.shards;
 }
 
 }  // namespace wds::detail

@@ -8,19 +8,6 @@
 
 namespace wds::detail {
 
-/// What the optimiser has decided about the logs of one stage.
-struct LogSpec {
-  std::string name;  ///< Unique in its pipeline. States use it.
-  CheckpointLog::History history{};
-  bool rereads_old_passes = false;  ///< A later buffer may hold items from passes that are long over.
-  bool counts_shards = false;       ///< Its inputs are shards, and its outputs their samples.
-  bool splits_shards = false;       ///< Those shards may be pieces of files.
-  bool merged = false;             ///< It comes after the merge, so it belongs to a rank and not to a stream.
-  bool by_rank = true;             ///< False where all ranks see the same items.
-  bool shared_by_workers = false;  ///< They write to it from passes that may lie far apart.
-  std::uint64_t outputs_per_item = 1;  ///< The row length, where the outputs that it counts are tokens.
-};
-
 struct LogId {
   const LogSpec* stage = nullptr;
   unsigned stream = 0;
@@ -44,7 +31,7 @@ class Logs {
     const auto found = by_id.lower_bound(id);
     if (found == by_id.end() || !same_stream(found->first, id)) return empty;
     if (found->first == id) return found->second;
-    return id.stage->rereads_old_passes && !found->second.migrated ? forgotten : empty;
+    return id.stage->rereads_old_passes ? forgotten : empty;
   }
 
   /// The same, for writing. Starting a pass drops the old passes that no resume will need.

@@ -3,9 +3,9 @@
 #include "pipeline/resume/state.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "core/text.hpp"
+#include "pipeline/resume/upgrade.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds {
@@ -16,8 +16,6 @@ namespace wds::detail {
 namespace {
 
 using nlohmann::json;
-
-constexpr std::uint64_t state_version = 2;
 
 std::uint64_t whole_number(const json& state, const char* name) {
   const json& number = state.at(name);
@@ -45,86 +43,41 @@ std::optional<LogId> log_id_of(const json& entry, const Program& program) {
                entry.contains("part") ? whole_number(entry, "part") : 0};
 }
 
-/// A landmark of version 1 is an output's number, followed by numbers whose meaning depends on the stage.
-void add_landmark(std::vector<std::uint64_t> mark, const LogSpec& stage, CheckpointLog& log) {
-  const bool is_packed = stage.name.starts_with("packed");
-  if (mark.size() < (stage.counts_shards ? 5U : is_packed ? 3U : 2U))
-    throw DataError("a landmark in the loader state is cut short; use the file as it was saved");
-  const std::uint64_t output = mark[0];
-  const std::uint64_t input = mark[1];
-  if (stage.counts_shards) {
-    const std::uint64_t sample_in_shard = mark[2];
-    // A piece of the even split may begin inside a shard, but those are counted and need no boundary.
-    if (!stage.splits_shards && sample_in_shard <= output)
-      log.add_migrated({input, output - sample_in_shard});
-    mark.push_back(0);  // The shard's size is unknown.
-  } else if (is_packed) {
-    const std::uint64_t tokens_in_earlier_rows = mark[2];
-    return log.add_migrated({input, output * stage.outputs_per_item - tokens_in_earlier_rows});
-  } else if (!stage.name.starts_with("mix") && !stage.name.starts_with("bucketed")) {
-    return log.add_migrated({input, output});
-  }
-  log.add(Checkpoint{output, {mark.begin() + 1, mark.end()}}, {});
-}
-
-Logs logs_from_landmarks(const json& state, const Program& program) {
-  // Version 1 numbered a repeat anew when a split came after it, so those names cannot be matched.
-  const auto pipeline = state.at("pipeline").get<std::string>();
-  const std::size_t repeat = pipeline.find("repeat");
-  const bool renumbered =
-      repeat != std::string::npos && pipeline.find("split_by", repeat) != std::string::npos;
-  Logs logs;
-  for (const json& entry : state.at("landmarks")) {
-    const std::optional<LogId> id = log_id_of(entry, program);
-    if (!id || (renumbered && id->stage->name.starts_with("repeat"))) continue;
-    CheckpointLog& log = logs.by_id[*id];
-    log.migrated = true;
-    for (const json& mark : entry.at("marks")) add_landmark(mark, *id->stage, log);
-  }
-  return logs;
+/// Runs `read`, and reports what it finds amiss in the JSON as damage.
+template <class Read>
+auto reading_state(Read read) try {
+  return read();
+} catch (const json::exception& error) {
+  throw DataError(
+      cat("the loader state is damaged (", printable(error.what()), "); use the file as it was saved"));
 }
 
 State state_from_json(const json& saved, const Program& program) {
-  if (!saved.is_object() || !saved.contains("wds_state_version"))
-    throw DataError("this is not a loader state; pass what the loader or --save-state has saved");
-  const std::uint64_t version = whole_number(saved, "wds_state_version");
-  if (version < 1 || version > state_version) {
-    throw DataError(cat("the loader state has version ", version, ", and this release reads 1 to ",
-                        state_version, "; upgrade libwds"));
-  }
   const json& shards = saved.at("shards");
   const auto numbers = [&](const char* name) { return shards.value(name, std::vector<std::uint64_t>()); };
   State state{{saved.at("seed"),
                {shards.at("names"), shards.value("places", ""), shards.at("counts"), shards.at("sizes"),
                 shards.at("contents"), shards.value("sources", std::vector<std::string>()),
                 numbers("each_count"), numbers("each_size"), numbers("damaged")},
-               saved.at("pipeline"),
                saved.at("rigid"),
                saved.at("skips"),
                whole_number(saved, "rank"),
-               std::max<std::uint64_t>(1, whole_number(saved, "world_size"))},
+               std::max<std::uint64_t>(1, whole_number(saved, "world_size")),
+               saved.get<Outline>()},
               {{.epoch = whole_number(saved, "epoch"),
                 .items = whole_number(saved, "position"),
                 .finished = saved.at("finished")}}};
   EpochProgress& progress = state.progress;
-  progress.logs_are_complete = saved.value("logs_complete", false);
-  progress.rows_move = saved.value("rows_move", false);
-  if (version == 1) {
-    progress.migrated_logs = logs_from_landmarks(saved, program);
-    return state;
-  }
+  progress.logs_are_complete = saved.at("logs_complete");
+  progress.rows_move = saved.at("rows_move");
   progress.position.gaps = whole_number(saved, "gaps");
   progress.skipped = saved.at("skipped");
-  state.job.outline = saved.value("outline", Outline());
   if (saved.contains("changes"))
     progress.changes = std::make_shared<const Changes>(saved["changes"].get<Changes>());
-  if (saved.contains("partial_round"))
-    progress.partial_round = {whole_number(saved["partial_round"], "number"),
-                              saved["partial_round"].at("streams")};
+  progress.repeated = saved.value("repeated", std::set<std::uint64_t>());
   for (const json& entry : saved.at("logs")) {
-    CheckpointLog log = CheckpointLog::from_json(entry);
-    Logs& logs = log.migrated ? progress.migrated_logs : progress.logs;
-    if (const std::optional<LogId> id = log_id_of(entry, program)) logs.by_id[*id] = std::move(log);
+    if (const std::optional<LogId> id = log_id_of(entry, program))
+      progress.logs.by_id[*id] = CheckpointLog::from_json(entry);
   }
   return state;
 }
@@ -134,13 +87,11 @@ State state_from_json(const json& saved, const Program& program) {
 json state_to_json(const JobIdentity& job, const EpochProgress& progress) {
   // The logs are sorted by name, so that equal states are equal text.
   std::map<std::tuple<std::string, unsigned, std::uint64_t, std::uint64_t>, json> by_name;
-  for (const Logs* logs : {&progress.logs, &progress.migrated_logs}) {
-    for (const auto& [id, log] : logs->by_id) {
-      json& entry = by_name[{id.stage->name, id.stream, id.pass, id.part}];
-      entry = log.to_json();
-      entry.update({{"stage", id.stage->name}, {"stream", id.stream}, {"pass", id.pass}});
-      if (id.part > 0) entry["part"] = id.part;
-    }
+  for (const auto& [id, log] : progress.logs.by_id) {
+    json& entry = by_name[{id.stage->name, id.stream, id.pass, id.part}];
+    entry = log.to_json();
+    entry.update({{"stage", id.stage->name}, {"stream", id.stream}, {"pass", id.pass}});
+    if (id.part > 0) entry["part"] = id.part;
   }
   json logs = json::array();
   for (auto& [name, entry] : by_name) logs.push_back(std::move(entry));
@@ -157,7 +108,6 @@ json state_to_json(const JobIdentity& job, const EpochProgress& progress) {
                {"each_count", shards.each_count},
                {"each_size", shards.each_size},
                {"damaged", shards.damaged}}},
-             {"pipeline", job.pipeline},
              {"rigid", job.fixed_world_size_reason},
              {"skips", job.skips},
              {"rank", job.rank},
@@ -167,12 +117,11 @@ json state_to_json(const JobIdentity& job, const EpochProgress& progress) {
              {"gaps", progress.position.gaps},
              {"finished", progress.position.finished},
              {"skipped", progress.skipped},
-             {"outline", job.outline},
              {"logs_complete", progress.logs_are_complete},
              {"rows_move", progress.rows_move},
              {"logs", std::move(logs)}};
-  if (const PartialRound& round = progress.partial_round; !round.streams.empty())
-    saved["partial_round"] = {{"number", round.number}, {"streams", round.streams}};
+  saved.update(job.outline);
+  if (!progress.repeated.empty()) saved["repeated"] = progress.repeated;
   if (!progress.changes) return saved;
   saved["changes"] = *progress.changes;
   for (const Change& change : progress.changes->list) {
@@ -181,18 +130,48 @@ json state_to_json(const JobIdentity& job, const EpochProgress& progress) {
   return saved;
 }
 
-std::vector<State> states_from_json(const json& saved, const Program& program) {
-  std::vector<State> states;
-  try {
-    if (!saved.is_array()) states.push_back(state_from_json(saved, program));
-    for (std::size_t i = 0; saved.is_array() && i < saved.size(); ++i)
-      states.push_back(state_from_json(saved[i], program));
-  } catch (const json::exception& error) {
-    throw DataError(
-        cat("the loader state is damaged (", printable(error.what()), "); use the file as it was saved"));
+json newest_states(const json& saved) {
+  json states = saved.is_array() ? saved : json::array({saved});
+  if (states.empty()) refuse_state("no state was given; pass at least one");
+  for (json& state : states) {
+    if (!state.is_object() || !state.contains("wds_state_version"))
+      throw DataError("this is not a loader state; pass what the loader or --save-state has saved");
+    const std::uint64_t version = whole_number(state, "wds_state_version");
+    if (version < 1 || version > state_version) {
+      throw DataError(cat("the loader state has version ", version, ", and this release reads 1 to ",
+                          state_version, "; upgrade libwds"));
+    }
+    reading_state([&] {
+      if (version < state_version) state = upgraded(std::move(state));
+      return whole_number(state, "world_size");
+    });
   }
-  if (states.empty()) throw UsageError("cannot resume: no state was given; pass at least one");
   return states;
 }
+
+std::vector<State> states_from_json(const json& states, const Program& program) {
+  const auto job_of = [](const State& own) {
+    return std::tie(own.job.seed, own.job.world_size, own.job.outline.pipeline, own.job.shards.names);
+  };
+  const auto step_of = [](const State& own) {
+    return std::tie(own.progress.position.epoch, own.progress.position.items);
+  };
+  std::map<std::uint64_t, State> by_rank;
+  for (const json& saved : states) {
+    State state = reading_state([&] { return state_from_json(saved, program); });
+    const auto known = by_rank.find(state.job.rank);
+    if (state.job.rank >= state.job.world_size ||
+        (!by_rank.empty() && job_of(by_rank.begin()->second) != job_of(state)) ||
+        (known != by_rank.end() && step_of(known->second) != step_of(state)))
+      refuse_state("the states are of different jobs or steps; pass those of one checkpoint");
+    if (known == by_rank.end()) by_rank.emplace(state.job.rank, std::move(state));
+  }
+  std::vector<State> result;
+  result.reserve(by_rank.size());
+  for (auto& [rank, state] : by_rank) result.push_back(std::move(state));
+  return result;
+}
+
+void refuse_state(const std::string& cause) { throw UsageError("cannot resume: " + cause); }
 
 }  // namespace wds::detail

@@ -4,6 +4,7 @@
 
 #include "pipeline/plan/program.hpp"
 #include "pipeline/resume/changes.hpp"
+#include "pipeline/resume/logs.hpp"
 #include "pipeline/resume/shard_identity.hpp"
 #include "wds/pipeline/loader_options.hpp"
 
@@ -17,34 +18,34 @@ struct Position {
   bool finished = false;
 };
 
-/// A round of one item from each stream, in the middle of which the world size has changed. A rank gives the
-/// items of `streams` first in that round, and as padding, since they have been delivered before.
-struct PartialRound {
-  std::uint64_t number = 0;
-  std::set<unsigned> streams{};
-};
-
 /// All that a rank must know to go on with an epoch.
 struct EpochProgress {
   Position position{};
   SkipCounts skipped{};
   Logs logs{};
-  Logs migrated_logs{};  ///< From a state of version 1. They serve only until the first item is delivered.
   /// False until the logs show how far every stage has come, which a resume may have to find out by reading.
   bool logs_are_complete = true;
   std::shared_ptr<const Changes> changes{};
-  PartialRound partial_round{};
+  std::set<std::uint64_t>
+      repeated{};  ///< Later positions whose items were given before, and come as padding.
   /// Whether an empty batch takes a row from its neighbour, and single samples lose their surplus padding. It
   /// decides what a position counts, so a resumed run goes on as it was saved.
   bool rows_move = false;
+
+  /// The steps of this epoch that came before the stages started from position 0.
+  std::uint64_t steps_before_restart() const {
+    return changes && changes->restart && changes->restart->epoch == position.epoch ? changes->restart->steps
+                                                                                    : 0;
+  }
+  /// The position in the last stage.
+  std::uint64_t next_item() const { return position.items + position.gaps - steps_before_restart(); }
 };
 
 /// What a state must have in common with the loader that resumes from it.
 struct JobIdentity {
   std::string seed;
   ShardIdentity shards;
-  std::string pipeline;
-  std::string fixed_world_size_reason;
+  std::string fixed_world_size_reason;  ///< As in `Facts` or in a `Change`.
   bool skips = false;
   std::uint64_t rank = 0;
   std::uint64_t world_size = 1;
@@ -58,24 +59,14 @@ struct State {
 
 nlohmann::json state_to_json(const JobIdentity& job, const EpochProgress& progress);
 
-/// Reads a state of any version, or an array of them. Logs that `program` has no stage for are left out.
-std::vector<State> states_from_json(const nlohmann::json& saved, const Program& program);
+/// A state or an array of them, as an array of the newest version.
+nlohmann::json newest_states(const nlohmann::json& saved);
+
+/// Reads such an array, and keeps one state for each rank, where several processes have loaded as that rank.
+/// Logs that `program` has no stage for are left out.
+std::vector<State> states_from_json(const nlohmann::json& states, const Program& program);
 
 /// Throws the `UsageError` for a state that does not fit.
 [[noreturn]] void refuse_state(const std::string& cause);
-
-/// Refuses another world size where the order depends on it. This check comes first, since the batch size and
-/// the split often differ along with the world size.
-void require_movable(const JobIdentity& saved, const JobIdentity& own, const Facts& facts);
-
-/// Whether a stage's logs are the same on all ranks at any world size, so that one state tells them.
-bool is_alike_on_all_ranks(const Node& node, const JobIdentity& saved, const Program& program);
-
-/// Keeps one state for each rank, where several processes have loaded as that rank.
-void remove_replicas(std::vector<State>& states);
-
-/// Checks states against the job that is to resume from them, and returns where its rank goes on.
-EpochProgress progress_from(std::vector<State> states, const JobIdentity& job, const Program& program,
-                            const ShardLists& lists);
 
 }  // namespace wds::detail

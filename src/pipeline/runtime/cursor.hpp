@@ -11,6 +11,8 @@
 
 namespace wds::detail {
 
+class Input;
+class Leftovers;
 class Resources;
 class SpareItems;
 
@@ -19,7 +21,7 @@ struct Scope : Context {
   Resources* resources = nullptr;
   unsigned stream = 0;                ///< Tells apart the instances of a stage that see different items.
   std::shared_ptr<const Logs> saved;  ///< What the run that is being resumed had done, if anything.
-  Journal* journal = nullptr;         ///< Null in a look on the side, which must leave no trace.
+  Journal* journal = nullptr;         ///< Null in a probe, which asks a question and logs nothing.
   std::uint64_t passed_outputs = 0;   ///< For a reader: how many of its outputs the saved run had passed.
   SpareItems* spares = nullptr;       ///< Set while padding is being made.
   bool rank_is_stream = false;        ///< Before a global batch, each stream is opened as a rank.
@@ -33,14 +35,26 @@ struct Scope : Context {
   std::uint64_t part = 0;  ///< Above zero, only the shards that change `part - 1` added are read.
   const Node* opens_parts_of = nullptr;  ///< Set while that node is opened for one part.
 
+  Folds* counted_folds = nullptr;  ///< In a probe, readers' lengths count only the members of these.
+
   bool is_probe() const { return journal == nullptr; }
+  /// The same scope for a probe. Only a probe works out a length whatever that costs.
+  Scope probe() const {
+    Scope own = *this;
+    own.journal = nullptr;
+    return own;
+  }
+  const Restart* restart() const { return changes && changes->restart ? &*changes->restart : nullptr; }
+  /// What a stage noted in this pass before the restart, or null.
+  const Tally* tally_of(const Node& node) const;
 };
 
 /// How the items after this one will be asked for.
 enum class Access {
   prefetch,  ///< All of them, so queues may read ahead.
   in_order,  ///< Only the next few, so nothing is read ahead.
-  sparse     ///< Only scattered ones, such as those that a shuffle held, so each is fetched on its own.
+  sparse,    ///< Only scattered ones, such as those that a shuffle held, so each is fetched on its own.
+  locate     ///< Perhaps none, so a seek only finds its place, and reads no more than it must for that.
 };
 
 /// Where the even split's padding lies among a stage's items.
@@ -79,7 +93,14 @@ class Cursor {
   /// Reads no shard.
   virtual Length length() { return {}; }
 
+  /// Notes which samples lie behind `outputs`, which are the items that a saved run had not delivered. The
+  /// cursor has not been used yet. By default a stage cannot tell, and the run keeps its size.
+  virtual bool note_leftovers(const Selection& /*outputs*/, Leftovers& /*leftovers*/) { return false; }
+
  protected:
+  /// Does that for a stage that holds no item between two outputs, by asking where a seek leaves its inputs.
+  bool note_by_seeking(const Selection& outputs, const std::vector<Input*>& inputs, Leftovers& leftovers);
+
   /// The number of the item that `next` is to give.
   std::uint64_t position() const { return position_; }
 
@@ -107,6 +128,9 @@ class Input {
   /// Fetches such an item on its own.
   Item fetch(std::uint64_t number);
 
+  /// As for a cursor, but it throws if a stage cannot tell.
+  void note_leftovers(const Selection& outputs, Leftovers& leftovers);
+
   Length length();
   std::uint64_t position() const { return cursor_->position_; }
 
@@ -122,10 +146,10 @@ class Input {
 };
 
 /// The cursor of a stage with one input.
-class Stage : public Cursor {
+class UnaryCursor : public Cursor {
  public:
-  Stage(const Node& own_node, const Scope& own_scope) : Stage(own_node, own_scope, own_scope) {}
-  Stage(const Node& own_node, const Scope& own_scope, const Scope& scope_of_input)
+  UnaryCursor(const Node& own_node, const Scope& own_scope) : UnaryCursor(own_node, own_scope, own_scope) {}
+  UnaryCursor(const Node& own_node, const Scope& own_scope, const Scope& scope_of_input)
       : node(own_node), scope(own_scope), input(*node.inputs.at(0), scope_of_input) {}
 
  protected:
@@ -135,16 +159,23 @@ class Stage : public Cursor {
 };
 
 /// A stage that hands on its input as it is.
-class Relay : public Stage {
+class Relay : public UnaryCursor {
  public:
-  using Stage::Stage;
+  using UnaryCursor::UnaryCursor;
   std::optional<Item> next(Access access) override { return input.next(access); }
   std::uint64_t seek(std::uint64_t target, Access access) override { return input.seek(target, access); }
   Length length() override { return input.length(); }
+  bool note_leftovers(const Selection& outputs, Leftovers& leftovers) override {
+    input.note_leftovers(outputs, leftovers);
+    return true;
+  }
 };
 
 /// This worker's part of `items`, where the workers of a rank divide them.
 std::uint64_t items_per_worker(std::uint64_t items, const Node& node, const Scope& scope);
+
+/// The inputs that a stage has not used up: those that it holds, and all from `next` on.
+Selection held_and_from(std::vector<std::uint64_t> held, std::uint64_t next);
 
 [[noreturn]] void fail_on_second_reading();
 

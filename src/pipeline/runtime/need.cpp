@@ -14,12 +14,12 @@ std::uint64_t NeedTracker::items_needed() const {
   const Node* later = later_->node;
   // The parts of a pass are opened as further cursors of one node.
   if (later == nullptr || later == own_->node) return later_->items;
-  const Preserves& preserves = later->spec.preserves;
+  const Preserves& preserves = later->stage->preserves;
   if (preserves.count == Preserves::Count::same || (preserves.identity && preserves.order))
     return later_->items;
   const std::uint64_t outputs = std::min(later_->items, plenty);
-  if (const std::uint64_t size = std::min<std::uint64_t>(own_->node->batch_size, plenty);
-      later->spec.role == Role::batch && !is_changed_)
+  if (const std::uint64_t size = std::min<std::uint64_t>(own_->node->demand.batch_size, plenty);
+      size > 0 && !is_changed_)
     return outputs * size - std::min(taken_, size - 1);
   // Here it depends on the data. Half of what the past suggests, less a margin, is needed all but surely.
   constexpr double margin = 4;

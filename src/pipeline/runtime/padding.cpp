@@ -38,7 +38,7 @@ void PaddingRun::note(const Item& item, const Node& stage) {
   length_ = item.real_samples == 0 ? length_ + 1 : 0;
   if (length_ < hopeless + stage.facts.partition.streams || !stage.input_facts().endless()) return;
   throw EmptyStream(
-      cat("a stream gives ", stage.spec.description,
+      cat("a stream gives ", stage.stage->name(stage.facts),
           " nothing but padding, since its source has fewer samples than there are streams; use "
           "fewer streams or workers, or resample that source"));
 }
@@ -102,7 +102,7 @@ std::unique_ptr<Cursor> SpareItems::open(const Node& node, const Scope& scope) {
     if (std::optional<Item> first = first_present(recording.input.emplace(node, real)))
       recording.items.push_back(std::move(*first));
   }
-  if (!recording.items.empty() && recording.items[0].wraps_other) return node.spec.open(node, scope);
+  if (!recording.items.empty() && recording.items[0].wraps_other) return node.stage->open(node, scope);
   return std::make_unique<Copies>(recording, node.facts.unit);
 }
 
@@ -111,8 +111,7 @@ void SpareItems::stop_reading() {
 }
 
 Item GapFiller::make_padding() {
-  Scope probe = scope_;
-  probe.journal = nullptr;
+  Scope probe = scope_.probe();
   probe.saved = nullptr;
   probe.changes = nullptr;  // The gap may be all that is left of a source that has been removed.
   probe.part = 0;
@@ -175,8 +174,8 @@ std::shared_ptr<const std::vector<bool>> GapFiller::remove_padding(std::vector<I
 Item GapFiller::group(std::vector<Item> parts, const Node& batching) {
   Item group{.seed = Random::key(parts.front().seed, parts.size()), .real_samples = 0};
   const bool keeps_padding =
-      (batching.parting == Parting::with_mask && std::ranges::none_of(parts, &Item::wraps_other)) ||
-      (batching.parting == Parting::none && scope_.resources->options.pad_batches);
+      (batching.demand.parting() == Parting::with_mask && std::ranges::none_of(parts, &Item::wraps_other)) ||
+      (batching.demand.parting() == Parting::none && scope_.resources->options.pad_batches);
   if (keeps_padding) {
     fill_all(parts);
   } else if (source_.facts.pads_gaps) {

@@ -9,7 +9,7 @@ namespace wds::detail {
 /// A cursor over all parts of the pass that `node` ends, or null if the pass has all the shards anyway.
 std::unique_ptr<Cursor> open_parts(const Node& node, const Scope& scope);
 
-/// The shards of `node`'s source that belong to the scope's pass and part.
-std::shared_ptr<const ShardList> shards_in(const Node& node, const Scope& scope);
+/// The shards of a source that belong to the scope's pass and part.
+std::shared_ptr<const ShardList> shards_in(const Source& source, const Scope& scope);
 
 }  // namespace wds::detail

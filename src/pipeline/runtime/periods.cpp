@@ -17,9 +17,9 @@ Periods::Periods(const Node& node, const Scope& scope) {
       if (std::is_lteq(order))
         end = std::max(end, std::is_lt(order) ? never : std::min(point.position, never));
     }
-    all_.push_back({end, change->second.before, number});
+    all_.push_back({end, &change->second.before, number});
   }
-  all_.push_back({never, settings_of(node, scope.world_size)});
+  all_.push_back({never, &node.identity});
 }
 
 const Period& Periods::at(std::uint64_t output) const {
@@ -27,16 +27,10 @@ const Period& Periods::at(std::uint64_t output) const {
                                [&](const Period& period) { return period.end <= output; });
 }
 
-Settings settings_of(const Node& node, unsigned world_size) {
-  return {node.spec.number.value_or(0) * (node.number_is_shared_out ? world_size : 1), node.spec.mixing.names,
-          node.spec.mixing.weights};
-}
-
-std::uint64_t number_in(const Settings& settings, const Node& node, unsigned world_size) {
-  const std::uint64_t number = settings.number / (node.number_is_shared_out ? world_size : 1);
-  // With more DataLoader workers than steps, some workers really have an epoch of no items.
-  if (number == 0 && node.spec.number != 0) fail_on_damaged_changes();
-  return number;
+std::uint64_t Period::number(const char* name, std::uint64_t least) const {
+  const auto found = settings->find(name);
+  if (found == settings->end() || !found->is_number_integer() || *found < least) fail_on_damaged_changes();
+  return *found;
 }
 
 void fail_on_damaged_changes() {

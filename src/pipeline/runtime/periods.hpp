@@ -7,8 +7,11 @@ namespace wds::detail {
 /// Neighbouring outputs of a stage that have the same settings.
 struct Period {
   std::uint64_t end = never;  ///< The first output that is no part of it.
-  Settings settings;
+  const Identity* settings = nullptr;
   std::size_t ended_by = SIZE_MAX;  ///< The number of the change that ended it.
+
+  /// A setting that is a whole number. Throws if a damaged state has none, or one below `least`.
+  std::uint64_t number(const char* name, std::uint64_t least = 1) const;
 };
 
 /// A stage's settings from its first output to its last, in one stream and pass. Unless the run has been
@@ -24,12 +27,6 @@ class Periods {
   std::vector<Period> all_;
 };
 
-/// The settings that a node has now, as a state holds them.
-Settings settings_of(const Node& node, unsigned world_size);
-
-/// The number in a state's settings, as one rank's stage needs it.
-std::uint64_t number_in(const Settings& settings, const Node& node, unsigned world_size);
-
 /// Records how far a stage has come, so that a change can leave those outputs as they were.
 class ProgressLog {
  public:
@@ -42,11 +39,6 @@ class ProgressLog {
   std::uint64_t sought(std::uint64_t target, std::uint64_t reached) {
     log_.record(reached, 0, reached < target ? 1 : 0);
     return reached;
-  }
-
-  /// The first output that nothing depends on yet, by such a log. Any label above zero stands for an output.
-  static std::uint64_t first_free(const CheckpointLog& log) {
-    return log.passed() > 0 && log.count_of(log.passed() - 1) == 0 ? never : log.passed();
   }
 
  private:

@@ -69,6 +69,14 @@ class Prefetcher final : public Cursor {
     return length_.value_or(Length());
   }
 
+  bool note_leftovers(const Selection& outputs, Leftovers& leftovers) override {
+    input_.note_leftovers(outputs, leftovers);
+    return true;
+  }
+
+  /// Only for use before the start.
+  Input& input() { return input_; }
+
  private:
   std::optional<Item> read(Access access) {
     if (need_behind_) *need_behind_ = {.items = queue_.allowed_from(input_.position())};

@@ -20,7 +20,7 @@ void StageLog::record(std::uint64_t first, std::uint64_t each, std::uint64_t inp
 }
 
 void StageLog::record_loss(std::uint64_t input, const Loss& loss, Failure failure) {
-  if (failure.stage.empty()) failure.stage = node_.spec.kind;
+  if (failure.stage.empty()) failure.stage = node_.stage->kind;
   add_rare({.loss = LossReport{input, loss, std::move(failure)}});
 }
 
@@ -35,7 +35,7 @@ std::uint64_t StageLog::settle(std::uint64_t input, bool is_gap, std::uint64_t m
     measured = *before;
   } else if (is_gap) {
     // A later resume that replays beyond the exact history must be able to tell this gap from a new one.
-    const bool may_be_replayed = node_.reread_later || node_.spec.exact_labels > id_.stage->history.runs;
+    const bool may_be_replayed = node_.demand.rereads_many() || node_.exact_labels > id_.stage->history.runs;
     if (may_be_replayed ? !was_incomplete_before(input, {.status = Item::Status::gap}) : has_passed(input))
       refuse_to_guess();
   }
@@ -52,14 +52,8 @@ bool StageLog::was_incomplete_before(std::uint64_t input, const Item& item) {
   return true;
 }
 
-// A state of version 1 also holds what only the prefetch had met. A record at the very place where the
-// trainer goes on may lie past a loss that no delivered item depends on, so only earlier ones are used.
-std::uint64_t StageLog::last_trusted(std::uint64_t position, Access access) const {
-  return saved_.migrated && access == Access::prefetch && position > 0 ? position - 1 : position;
-}
-
-std::optional<Boundary> StageLog::shortcut(std::uint64_t output, std::uint64_t current, Access access) const {
-  const Boundary boundary = saved_.boundary_before(last_trusted(output, access));
+std::optional<Boundary> StageLog::shortcut(std::uint64_t output, std::uint64_t current) const {
+  const Boundary boundary = saved_.boundary_before(output);
   return boundary.input > current ? std::optional(boundary) : std::nullopt;
 }
 
@@ -69,9 +63,9 @@ void StageLog::jump_to(Boundary boundary) {
 }
 
 std::optional<Boundary> StageLog::take_shortcut(Input& input, std::uint64_t output, Access access) {
-  const std::optional<Boundary> boundary = shortcut(output, input.position(), access);
+  const std::optional<Boundary> boundary = shortcut(output, input.position());
   if (!boundary) return std::nullopt;
-  input.return_to(boundary->input, saved_.migrated ? std::max(access, Access::in_order) : access);
+  input.return_to(boundary->input, access);
   jump_to(*boundary);
   return boundary;
 }

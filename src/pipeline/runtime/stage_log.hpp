@@ -49,7 +49,7 @@ class StageLog {
   bool was_incomplete_before(std::uint64_t input, const Item& item);
 
   /// The saved boundary nearest before `output`, if it lies beyond input number `current`.
-  std::optional<Boundary> shortcut(std::uint64_t output, std::uint64_t current, Access access) const;
+  std::optional<Boundary> shortcut(std::uint64_t output, std::uint64_t current) const;
 
   /// Goes on recording from a boundary.
   void jump_to(Boundary boundary);
@@ -66,9 +66,8 @@ class StageLog {
 
   /// The saved checkpoint nearest before `position`, with its own position.
   template <class Typed>
-  std::optional<std::pair<std::uint64_t, Typed>> checkpoint_before(std::uint64_t position,
-                                                                   Access access) const {
-    const Checkpoint* found = saved_.checkpoint_before(last_trusted(position, access));
+  std::optional<std::pair<std::uint64_t, Typed>> checkpoint_before(std::uint64_t position) const {
+    const Checkpoint* found = saved_.checkpoint_before(position);
     if (found == nullptr) return std::nullopt;
     Typed typed;
     std::span<const std::uint64_t> rest = found->numbers;
@@ -84,7 +83,6 @@ class StageLog {
   StageLog(const Node& node, const LogSpec& spec, const Scope& scope, std::optional<std::uint64_t> outputs);
 
   void add_rare(JournalEntry::Rare rare);
-  std::uint64_t last_trusted(std::uint64_t position, Access access) const;
   static void append(Numbers& all, std::uint64_t number) { all.push_back(number); }
   static void append(Numbers& all, const Numbers& more) { all.insert(all.end(), more.begin(), more.end()); }
   static void take(std::span<const std::uint64_t>& rest, std::uint64_t& number);

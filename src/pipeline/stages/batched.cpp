@@ -2,26 +2,35 @@
 
 #include "core/errors.hpp"
 #include "core/text.hpp"
-#include "pipeline/runtime/batch_cuts.hpp"
-#include "pipeline/runtime/map_context.hpp"
+#include "pipeline/plan/chain.hpp"
+#include "pipeline/resume/continuation.hpp"
 #include "pipeline/runtime/padding.hpp"
 #include "pipeline/runtime/periods.hpp"
+#include "pipeline/stages/batch_cuts.hpp"
+#include "pipeline/stages/batching.hpp"
 #include "wds/pipeline/adapters.hpp"
 
 namespace wds::detail {
 namespace {
 
+/// How many items a rank puts into each batch of a global size.
+std::size_t own_part(std::uint64_t size, unsigned streams, unsigned rank, unsigned world_size) {
+  return size / streams * Share(streams, rank, world_size).count;
+}
+
 /// Only groups the items. They are collated on the pool.
-class BatchCursor final : public Stage {
+class BatchCursor final : public UnaryCursor {
  public:
-  BatchCursor(const Node& own, const Scope& where)
-      : Stage(own, where),
+  BatchCursor(const Node& own, const Scope& where, bool is_global, LastBatch last)
+      : UnaryCursor(own, where),
+        is_global_(is_global),
+        last_(last),
         filler_(*node.inputs[0], scope),
         periods_(node, scope),
         progress_(node, scope),
         shifts_(StageLog::of_labels(node, scope)) {
     // With `streams`, a step must hold the same samples at every world size, so no row may move.
-    if (scope.rows_move && node.facts.pads_gaps && node.parting == Parting::none &&
+    if (scope.rows_move && node.facts.pads_gaps && node.demand.parting() == Parting::none &&
         node.facts.partition.streams == 0)
       items_ = input.length();
   }
@@ -39,8 +48,8 @@ class BatchCursor final : public Stage {
       parts.push_back(std::move(*item));
     }
     const std::size_t places = parts.size();
-    if (node.spec.last == LastBatch::drop && places < size && !may_shift) parts.clear();
-    if (node.spec.global) remove_ended_streams(parts);
+    if (last_ == LastBatch::drop && places < size && !may_shift) parts.clear();
+    if (is_global_) remove_ended_streams(parts);
     if (may_shift && parts.empty())
       parts.push_back({.status = Item::Status::gap});  // Earlier batches have taken its rows.
     if (may_shift) borrow_after_losses(parts, access);
@@ -55,7 +64,7 @@ class BatchCursor final : public Stage {
     }
     Item batch = filler_.group(std::move(parts), node);
     // Only where all streams end together does a rank know how short the others' last batches are.
-    if (node.spec.global)
+    if (is_global_)
       batch.row_weight = row_weight(in_lockstep(node.facts, scope.changes.get()) ? places : size);
     return batch;
   }
@@ -65,8 +74,15 @@ class BatchCursor final : public Stage {
     const std::uint64_t first =
         may_shift ? std::max(cut_before(target), input.position()) : regular_cut(target);
     const std::uint64_t reached = input.seek(first, access);
+    // Skipped batches must not give back a row that the last one before them has taken.
+    if (may_shift && access == Access::locate && first > cut_before(target))
+      shifts_.record(target - 1, no_shift + first - regular_cut(target));
     return progress_.sought(target,
                             may_shift && reached == first ? target : length_for(reached).count.value_or(0));
+  }
+
+  bool note_leftovers(const Selection& outputs, Leftovers& leftovers) override {
+    return !is_global_ && note_by_seeking(outputs, {&input}, leftovers);
   }
 
   Length length() override {
@@ -74,7 +90,7 @@ class BatchCursor final : public Stage {
     if (!items.count) return {};
     Length batches = length_for(*items.count);
     batches.exact = items.exact;
-    if (node.spec.global) batches.rows.reset();
+    if (is_global_) batches.rows.reset();
     return batches;
   }
 
@@ -113,8 +129,9 @@ class BatchCursor final : public Stage {
   /// that, so it is not done where a later stage picks batches by their numbers.
   void borrow_after_losses(std::vector<Item>& parts, Access access) {
     const auto is_gap = [](const Item& part) { return part.status == Item::Status::gap; };
-    if (std::ranges::any_of(parts, is_real) || std::ranges::none_of(parts, is_gap) || node.reread_later ||
-        !node.read_to_end || size_in(periods_.at(position())) == 1 || shifts_.has_passed(position()))
+    if (std::ranges::any_of(parts, is_real) || std::ranges::none_of(parts, is_gap) ||
+        node.demand.rereads_many() || !node.demand.read_to_end || size_in(periods_.at(position())) == 1 ||
+        shifts_.has_passed(position()))
       return;
     while (std::optional<Item> item = input.next(access)) {
       if (!is_real(*item)) continue;
@@ -124,8 +141,9 @@ class BatchCursor final : public Stage {
   }
 
   std::size_t size_in(const Period& period) const {
-    const std::size_t size = own_batch_size(node, number_in(period.settings, node, scope.world_size),
-                                            scope.rank, scope.world_size);
+    const std::uint64_t number = period.number("size");
+    const std::size_t size =
+        is_global_ ? own_part(number, node.facts.partition.streams, scope.rank, scope.world_size) : number;
     if (size == 0) fail_on_damaged_changes();
     return size;
   }
@@ -136,7 +154,7 @@ class BatchCursor final : public Stage {
     for (const Period& period : periods_.all()) {
       const std::size_t size = size_in(period);
       if (left / size < period.end - start) {
-        const bool keeps_last = node.spec.last == LastBatch::keep && left % size != 0;
+        const bool keeps_last = last_ == LastBatch::keep && left % size != 0;
         return {start + left / size + (keeps_last ? 1 : 0), true, keeps_last ? items : items - left % size};
       }
       left -= (period.end - start) * size;
@@ -145,14 +163,14 @@ class BatchCursor final : public Stage {
     return {start, true, items};
   }
 
-  unsigned own_streams() const {
-    return StreamShare(node.facts.partition.streams, scope.rank, scope.world_size).count;
+  std::size_t own_streams() const {
+    return Share(node.facts.partition.streams, scope.rank, scope.world_size).count;
   }
 
   /// To drop the last batch is to drop each stream's short part of it.
   void remove_ended_streams(std::vector<Item>& parts) const {
     const std::size_t streams = own_streams();
-    for (std::size_t i = parts.size(); node.spec.last == LastBatch::drop && i-- > streams;) {
+    for (std::size_t i = parts.size(); last_ == LastBatch::drop && i-- > streams;) {
       if (parts[i].status == Item::Status::absent) parts[i - streams].status = Item::Status::absent;
     }
     std::erase_if(parts, [](const Item& part) { return part.status == Item::Status::absent; });
@@ -163,6 +181,8 @@ class BatchCursor final : public Stage {
     return static_cast<double>(scope.world_size) / static_cast<double>(global_rows);
   }
 
+  bool is_global_;
+  LastBatch last_;
   GapFiller filler_;
   Periods periods_;
   ProgressLog progress_;
@@ -170,60 +190,104 @@ class BatchCursor final : public Stage {
   Length items_;  // Of the input, where rows may move.
 };
 
-Step batches_of(BatchSize size, LastBatch last, StageSpec collate) {
+class Batched final : public BatchingStage {
+ public:
+  Batched(BatchSize size, LastBatch last, BucketOf sort_by)
+      : BatchingStage("batched", {.count = Preserves::Count::ratio,
+                                  .order = true,
+                                  .reads_to_end = true,
+                                  .rereads = Preserves::Rereads::nothing}),
+        size_(size),
+        last_(last),
+        sort_by_(std::move(sort_by)) {}
+
+  Identity identity(const Facts& /*own*/) const override {
+    return {{"stage", kind},
+            {"size", size_.items},
+            {"global", size_.global},
+            {"drops_last", last_ == LastBatch::drop}};
+  }
+  std::set<std::string> changeable() const override { return {"size"}; }
+
+  void add_to(Chain& chain, std::span<const StagePtr> earlier) const override {
+    size_.global ? run_inside_streams(chain, earlier, size_.items, sort_by_) : chain.build(earlier);
+    chain.append(shared_from_this());
+  }
+
+  void derive(const Facts& before, Facts& facts) const override {
+    BatchingStage::derive(before, facts);
+    if (size_.global) {  // The ranks' batches differ in size, so nothing is known of their rows.
+      facts.fixed_world_size_reason = before.fixed_world_size_reason;
+      return;
+    }
+    facts.epoch_items_each = before.epoch_items_each * size_.items;
+    if (facts.steps == Steps::equal) facts.rows = Rows::equal_sizes;
+    if (last_ == LastBatch::drop || facts.endless()) facts.rows = Rows::full;
+  }
+
+  void demand(const Node& node, Demand& demand) const override {
+    BatchingStage::demand(node, demand);
+    demand.batch_size = size_.global ? own_part(size_.items, node.facts.partition.streams, demand.rank.rank,
+                                                demand.rank.world_size)
+                                     : size_.items;
+  }
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<BatchCursor>(node, scope, size_.global, last_);
+  }
+
+ private:
+  BatchSize size_;
+  LastBatch last_;
+  BucketOf sort_by_;
+};
+
+Step batches_of(BatchSize size, LastBatch last, MapStage collate, BucketOf sort_by = {}) {
   require_positive("batched", size.items);
-  const std::string name =
-      cat(size.global ? "global_" : "", last == LastBatch::keep ? "batched" : "batched_dropping_last");
-  return [=, collate = std::move(collate)](StageList& stages) {
-    stages.add({.kind = "batched",
-                .description = name,
-                .outline = name,
-                .role = Role::batch,
-                .preserves = {.count = Preserves::Count::ratio,
-                              .order = true,
-                              .reads_to_end = true,
-                              .rereads = Preserves::Rereads::nothing},
-                .output = Unit::other,
-                .open = open_with<BatchCursor>(),
-                .makes_batches = true,
-                .number = size.items,
-                .describes_number = true,
-                .global = size.global,
-                .last = last});
-    stages.add(collate);
+  return [batched = Batched(size, last, std::move(sort_by)), collate = std::move(collate)](StageList& list) {
+    list.add(batched);
+    list.add(collate);
   };
 }
 
-}  // namespace
-
-StageSpec collate_spec(Unit output, Gather gather, bool keeps_rows) {
+MapStage collate_with(Unit output, Gather gather, bool keeps_rows) {
   auto work = [output, gather = std::move(gather)](Item& item, MapContext& context) {
     gather(item.take<std::vector<Item>>(), item, context.options.batch_memory);
     set_weight(item, output);
   };
-  StageSpec spec{.kind = "collate",
-                 .preserves = Preserves::all_but_values(),
-                 .output = output,
-                 .map = Map{std::move(work)},
-                 .collates = true};
-  spec.preserves.rows = keeps_rows;
-  return spec;
+  // Only a function of the user's can fail, or lose track of the rows.
+  MapStage stage("collate", {.work = std::move(work), .can_fail = !keeps_rows, .collates = true}, output);
+  stage.preserves.rows = keeps_rows;
+  stage.settings = nullptr;
+  return stage;
 }
 
-StageSpec collate_samples_spec(Padding padding) {
+}  // namespace
+
+void BatchingStage::accept_change(const Identity& saved, const Node& node, Continuation& run) const {
+  run.keep_old_outputs(node, saved);
+  run.sentences.push_back(cat("the batch size has changed from ", saved.at("size").dump(), " to ",
+                              node.identity.at("size").dump()));
+}
+
+MapStage collate_samples(Padding padding) {
   auto gather = [padding = std::move(padding)](const std::vector<Item>& parts, Item& whole,
                                                const Allocator& allocate) {
     whole.put(collate(take_all<Sample>(parts), padding, allocate));
   };
-  return collate_spec(Unit::batch, std::move(gather), true);
+  return collate_with(Unit::batch, std::move(gather), true);
 }
 
 Step batched_step(BatchSize size, Padding padding, LastBatch last) {
-  return batches_of(size, last, collate_samples_spec(std::move(padding)));
+  return batches_of(size, last, collate_samples(std::move(padding)));
+}
+
+Step sorted_batches_step(BucketOf bucket_of, BatchSize size, Padding padding, LastBatch last) {
+  return batches_of(size, last, collate_samples(std::move(padding)), std::move(bucket_of));
 }
 
 Step group_step(BatchSize size, LastBatch last, Unit output, Gather gather, bool keeps_rows) {
-  if (keeps_rows) return batches_of(size, last, collate_spec(output, std::move(gather), true));
+  if (keeps_rows) return batches_of(size, last, collate_with(output, std::move(gather), true));
   auto collate = [gather = std::move(gather)](const std::vector<Item>& parts, Item& whole,
                                               const Allocator& allocate) {
     try {
@@ -232,9 +296,7 @@ Step group_step(BatchSize size, LastBatch last, Unit output, Gather gather, bool
       rethrow_at(cat("in the collate function, on a batch of ", parts.size()));
     }
   };
-  StageSpec spec = collate_spec(output, std::move(collate), false);
-  spec.can_fail = true;
-  return batches_of(size, last, std::move(spec));
+  return batches_of(size, last, collate_with(output, std::move(collate), false));
 }
 
 }  // namespace wds::detail

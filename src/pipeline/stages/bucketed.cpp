@@ -2,10 +2,10 @@
 #include <map>
 
 #include "core/text.hpp"
-#include "pipeline/runtime/map_context.hpp"
 #include "pipeline/runtime/padding.hpp"
 #include "pipeline/runtime/periods.hpp"
 #include "pipeline/runtime/stage_log.hpp"
+#include "pipeline/stages/batching.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
@@ -13,18 +13,18 @@ namespace {
 
 struct BucketCheckpoint {
   std::uint64_t next_input = 0;
-  /// The input number and the bucket of each held sample. Version 1 has only each bucket's first input
-  /// number.
+  /// The input number and the bucket of each held sample.
   std::vector<std::uint64_t> held{};
 
   auto members() { return std::tie(next_input, held); }
 };
 
 /// Gives a bucket's samples whenever it is full, and at the end what is left in each.
-class BucketCursor final : public Stage {
+class BucketCursor final : public UnaryCursor {
  public:
-  BucketCursor(const Node& own, const Scope& where, BucketOf bucket_of)
-      : Stage(own, where),
+  BucketCursor(const Node& own, const Scope& where, BucketOf bucket_of, LastBatch last)
+      : UnaryCursor(own, where),
+        last_(last),
         checkpoints_(node, scope),
         labels_(StageLog::of_labels(node, scope)),
         filler_(*node.inputs[0], scope),
@@ -33,7 +33,7 @@ class BucketCursor final : public Stage {
         progress_(node, scope) {}
 
   std::optional<Item> next(Access access) override {
-    const std::size_t size = number_in(periods_.at(position()).settings, node, scope.world_size);
+    const std::size_t size = periods_.at(position()).number("size");
     for (const auto& [label, items] : buckets_) {
       if (items.size() >= size) return give(label, size);  // The size has been lowered.
     }
@@ -44,20 +44,32 @@ class BucketCursor final : public Stage {
       if (label != left_out && hold(number, label, std::move(*item), is_gap) == size)
         return give(label, size);
     }
-    if (!buckets_.empty() && node.spec.last == LastBatch::keep) return give(buckets_.begin()->first, size);
+    if (!buckets_.empty() && last_ == LastBatch::keep) return give(buckets_.begin()->first, size);
     progress_.ended(position());
     return std::nullopt;
   }
 
   std::uint64_t seek(std::uint64_t target, Access access) override {
-    const auto found = checkpoints_.checkpoint_before<BucketCheckpoint>(target, access);
+    const auto found = checkpoints_.checkpoint_before<BucketCheckpoint>(target);
     if (!found || found->first <= position()) return discard(position(), target, access);
     const auto& [output, checkpoint] = *found;
-    checkpoints_.saved().migrated ? reread_buckets(checkpoint) : fetch_buckets(checkpoint);
+    fetch_buckets(checkpoint);
     input.return_to(checkpoint.next_input, access);
     record_checkpoint(output);
     progress_.sought(output, output);
     return discard(output, target, access);
+  }
+
+  // A checkpoint tells what the buckets held, but not what went into a batch that a later shuffle holds.
+  bool note_leftovers(const Selection& outputs, Leftovers& leftovers) override {
+    const std::uint64_t first = outputs.ranges().front().begin;
+    const auto [output, checkpoint] =
+        checkpoints_.checkpoint_before<BucketCheckpoint>(first).value_or(std::pair(0, BucketCheckpoint()));
+    if (outputs.ranges().size() > 1 || output != first) return false;
+    std::vector<std::uint64_t> held;
+    for (std::size_t i = 0; i < checkpoint.held.size(); i += 2) held.push_back(checkpoint.held[i]);
+    input.note_leftovers(held_and_from(std::move(held), checkpoint.next_input), leftovers);
+    return true;
   }
 
  private:
@@ -112,19 +124,7 @@ class BucketCursor final : public Stage {
     }
   }
 
-  /// A bucket holds all that came for it since its first sample.
-  void reread_buckets(const BucketCheckpoint& checkpoint) {
-    const std::vector<std::uint64_t>& firsts = checkpoint.held;
-    buckets_.clear();
-    for (std::uint64_t number = firsts.empty() ? checkpoint.next_input : std::ranges::min(firsts);
-         number < checkpoint.next_input; ++number) {
-      Item item = input.fetch(number);
-      const std::uint64_t label = label_of(item);
-      if (buckets_.contains(label) || std::ranges::count(firsts, number) > 0)
-        hold(number, label, std::move(item), false);
-    }
-  }
-
+  LastBatch last_;
   StageLog checkpoints_;
   StageLog labels_;
   GapFiller filler_;
@@ -133,6 +133,37 @@ class BucketCursor final : public Stage {
   ProgressLog progress_;
   std::map<std::uint64_t, std::map<std::uint64_t, Item>>
       buckets_;  // Each one's items, by their input numbers.
+};
+
+class Bucketed final : public BatchingStage {
+ public:
+  Bucketed(BucketOf bucket_of, std::size_t size, LastBatch last)
+      : BatchingStage("bucketed", {.reads_to_end = true}),
+        bucket_of_(std::move(bucket_of)),
+        size_(size),
+        last_(last) {}
+
+  Identity identity(const Facts& /*own*/) const override {
+    return {{"stage", kind}, {"size", size_}, {"global", false}, {"drops_last", last_ == LastBatch::drop}};
+  }
+  std::set<std::string> changeable() const override { return {"size"}; }
+
+  void derive(const Facts& before, Facts& facts) const override {
+    BatchingStage::derive(before, facts);
+    if (last_ == LastBatch::drop) return;
+    facts.warning_on_repeat =
+        "bucketed() empties its buckets at the end of each pass, which puts short batches in the middle of "
+        "an epoch; put repeat() before it, or use a global batch size";
+  }
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<BucketCursor>(node, scope, bucket_of_, last_);
+  }
+
+ private:
+  BucketOf bucket_of_;
+  std::size_t size_;
+  LastBatch last_;
 };
 
 }  // namespace
@@ -145,22 +176,11 @@ Step bucketed_step(BucketOf bucket_of, BatchSize size, Padding padding, LastBatc
         "a global batch may hold two buckets, so by_shape() would put two shapes of ", quote(shapes->field),
         " into one batch; give a batch size for each rank, or pass a Padding for that field"));
   }
-  const char* name = last == LastBatch::keep ? "bucketed" : "bucketed_dropping_last";
-  return [=, bucket_of = std::move(bucket_of), padding = std::move(padding)](StageList& stages) {
-    if (size.global) {
-      stages.add(sort_by_bucket_spec(bucket_of, size.items));
-      return batched_step(size, padding, last)(stages);
-    }
-    stages.add({.kind = "bucketed",
-                .description = cat(name, "(", size.items, ")"),
-                .outline = name,
-                .preserves = {.reads_to_end = true},
-                .output = Unit::other,
-                .open = open_with<BucketCursor>(bucket_of),
-                .makes_batches = true,
-                .number = size.items,
-                .last = last});
-    stages.add(collate_samples_spec(padding));
+  if (size.global) return sorted_batches_step(std::move(bucket_of), size, std::move(padding), last);
+  return [bucketed = Bucketed(std::move(bucket_of), size.items, last),
+          padding = std::move(padding)](StageList& list) {
+    list.add(bucketed);
+    list.add(collate_samples(padding));
   };
 }
 

@@ -1,3 +1,4 @@
+#include "pipeline/plan/chain.hpp"
 #include "pipeline/runtime/resources.hpp"
 
 namespace wds::detail {
@@ -71,20 +72,52 @@ class CachedCursor final : public Cursor {
   std::size_t logged_ = 0;
 };
 
+class Cached final : public Stage {
+ public:
+  Cached(Unshare unshare, Draws draws)
+      : Stage("cached", {.count = Preserves::Count::same,
+                         .order = true,
+                         .values = true,
+                         .rows = true,
+                         .reads_to_end = true}),
+        unshare_(unshare),
+        keeps_draws_(draws == Draws::keep) {}
+
+  void add_to(Chain& chain, std::span<const StagePtr> earlier) const override {
+    Stage::add_to(chain, earlier);
+    chain.end_of_pass = chain.links.size();
+  }
+
+  void derive(const Facts& before, Facts& facts) const override {
+    before.require_end(kind);
+    if (!keeps_draws_ && !before.values_drawn_by.empty()) refuse_cached_draws(before.values_drawn_by);
+    if (!keeps_draws_) facts.cached_order_of = before.order_drawn_by;
+    facts.order_drawn_by.clear();
+    facts.values_drawn_by.clear();
+    facts.is_whole_pass = false;
+    facts.seeks_by_arithmetic = false;
+    // A later with_epoch must go on through the recording instead of drawing afresh.
+    if (facts.partition.method == Partition::Method::resampled)
+      facts.partition.method = Partition::Method::other;
+  }
+
+  void demand(const Node& /*node*/, Demand& demand) const override {
+    demand.draws_are_cached = !keeps_draws_;
+    demand.only_mapped = false;
+    demand.once_per_epoch = false;
+  }
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<CachedCursor>(node, scope, unshare_);
+  }
+
+ private:
+  Unshare unshare_;
+  bool keeps_draws_;
+};
+
 }  // namespace
 
-Step cached_step(Unshare unshare, Draws draws) {
-  return step_of({.kind = "cached",
-                  .description = "cached",
-                  .role = Role::cache,
-                  .preserves = {.count = Preserves::Count::same,
-                                .order = true,
-                                .values = true,
-                                .rows = true,
-                                .reads_to_end = true},
-                  .open = open_with<CachedCursor>(unshare),
-                  .needs = StageSpec::Needs::finite_input,
-                  .keeps_draws = draws == Draws::keep});
-}
+Step cached_step(Unshare unshare, Draws draws) { return step_of(Cached(unshare, draws)); }
 
 }  // namespace wds::detail

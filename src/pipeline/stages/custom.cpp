@@ -13,10 +13,10 @@ namespace {
 /// bypass it. They keep their places, as gaps, while the stage gives one output for each input.
 ///
 /// A stage that seeks counts its input's positions, so it gets padding too, also in place of a gap.
-class CustomCursor final : public Stage {
+class CustomCursor final : public UnaryCursor {
  public:
   CustomCursor(const Node& own, const Scope& where, const OpenCustom& open, StageOptions options)
-      : Stage(own, where),
+      : UnaryCursor(own, where),
         log_(StageLog::of_labels(node, scope)),
         filler_(*node.inputs[0], scope),
         keeps_count_(options.keeps_count),
@@ -85,7 +85,7 @@ class CustomCursor final : public Stage {
     if (!keeps_count_ && (taken_ != given_ || !keeps_places())) bypassed_.clear();
     // A stage that seeks in its input may have its own way to know what it holds.
     if (keeps_count_ && !has_sought_ && has_ended_ != waiting_.empty()) {
-      throw UsageError(cat("the ", node.spec.kind, " has keeps_count, but gave ",
+      throw UsageError(cat("the ", node.stage->kind, " has keeps_count, but gave ",
                            has_ended_ ? "fewer" : "more",
                            " items than it took; give one for each, or leave keeps_count out"));
     }
@@ -175,18 +175,48 @@ class CustomCursor final : public Stage {
   Custom custom_;
 };
 
+class UsersStage final : public Stage {
+ public:
+  UsersStage(const std::string& own_name, Unit output, StageOptions options, OpenCustom open_stage,
+             bool draws)
+      : Stage("stage " + printable(own_name),
+              {.count = options.keeps_count ? Preserves::Count::same : Preserves::Count::unknown,
+               .reads_to_end = options.keeps_count}),
+        name_(printable(own_name)),
+        output_(output),
+        options_(options),
+        open_(std::move(open_stage)),
+        draws_(draws) {}
+
+  Identity identity(const Facts& /*own*/) const override { return {{"stage", "stage"}, {"name", name_}}; }
+
+  void derive(const Facts& /*before*/, Facts& facts) const override {
+    facts.become(output_, options_.keeps_count);
+    if (output_ != Unit::shard) facts.seeks_by_arithmetic = false;
+    if (draws_) facts.values_drawn_by = name(facts);
+  }
+
+  void configure(Node& node) const override {
+    node.runs_functions = true;
+    node.timed_as = name_;
+  }
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<CustomCursor>(node, scope, open_, options_);
+  }
+
+ private:
+  std::string name_;
+  Unit output_;
+  StageOptions options_;
+  OpenCustom open_;
+  bool draws_;
+};
+
 }  // namespace
 
-Step custom_step(const std::string& name, Unit output, StageOptions options, OpenCustom open) {
-  return step_of(
-      {.kind = "stage " + printable(name),
-       .description = cat("stage(", printable(name), ")"),
-       .preserves = {.count = options.keeps_count ? Preserves::Count::same : Preserves::Count::unknown,
-                     .reads_to_end = options.keeps_count},
-       .output = output,
-       .open = open_with<CustomCursor>(std::move(open), options),
-       .runs_functions = true,
-       .timed_as = printable(name)});
+Step custom_step(const std::string& name, Unit output, StageOptions options, OpenCustom open, bool draws) {
+  return step_of(UsersStage(name, output, options, std::move(open), draws));
 }
 
 }  // namespace wds::detail

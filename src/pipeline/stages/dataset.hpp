@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/plan/stage_spec.hpp"
+#include "pipeline/plan/stage.hpp"
 #include "wds/pipeline/sources.hpp"
 
 /// The choices that `dataset` makes, for those who explain them.

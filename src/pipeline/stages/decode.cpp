@@ -1,6 +1,5 @@
 #include "core/text.hpp"
-#include "pipeline/plan/check.hpp"
-#include "pipeline/runtime/map_context.hpp"
+#include "pipeline/stages/map_stage.hpp"
 
 namespace wds::detail {
 namespace {
@@ -34,11 +33,10 @@ Step decode_step(const std::vector<Decoder>& decoders) {
     decode(item.as<Sample>(), context.draws_are_cached ? before_cache : decoders,
            {context.random, context.options.io.limits, allocate, context.stop});
   };
-  return step_of({.kind = "decode",
-                  .description = cat("decode(", join(names), ")"),
-                  .preserves = Preserves::all_but_fields(),
-                  .map = Map{std::move(work)},
-                  .can_fail = true});
+  MapStage stage("decode", {.work = std::move(work), .can_fail = true});
+  stage.preserves.keys = true;
+  stage.settings["names"] = join(names);
+  return step_of(std::move(stage));
 }
 
 }  // namespace wds::detail

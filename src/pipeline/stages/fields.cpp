@@ -5,8 +5,8 @@
 #include "core/field_names.hpp"
 #include "format/tar/sample_parser.hpp"
 #include "io/url.hpp"
-#include "pipeline/runtime/map_context.hpp"
 #include "pipeline/runtime/skip_policy.hpp"
+#include "pipeline/stages/map_stage.hpp"
 
 namespace wds::detail {
 namespace {
@@ -80,12 +80,11 @@ Step fields_step(std::vector<std::string> fields) {
   auto work = [choices = choices_of(fields)](Item& item, MapContext& context) {
     keep_fields(item.as<Sample>(), choices, context.options);
   };
-  std::string description = cat("fields(", printable(join(fields)), ")");
-  return step_of({.kind = "fields",
-                  .description = std::move(description),
-                  .preserves = Preserves::all_but_fields(),
-                  .map = Map{.work = std::move(work), .light = true, .wanted_fields = std::move(fields)},
-                  .can_fail = true});
+  MapStage stage("fields", {.work = std::move(work), .can_fail = true, .light = true});
+  stage.preserves.keys = true;
+  stage.settings["names"] = printable(join(fields));
+  stage.work.wanted_fields = std::move(fields);
+  return step_of(std::move(stage));
 }
 
 }  // namespace wds::detail

@@ -1,11 +1,11 @@
 // Follows each reader and each run of maps, and decides what becomes of the items that they have marked.
 
 #include "core/text.hpp"
-#include "pipeline/runtime/fold_members.hpp"
-#include "pipeline/runtime/map_context.hpp"
 #include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/skip_policy.hpp"
 #include "pipeline/runtime/stage_log.hpp"
+#include "pipeline/stages/implied.hpp"
+#include "pipeline/stages/map_stage.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
@@ -13,10 +13,10 @@ namespace {
 
 /// Removes rejected items. A failed item is removed too, unless other items already depend on its position:
 /// because a step count was promised, or because the saved run had passed it. Then it leaves a gap.
-class FilterCursor final : public Stage {
+class FilterCursor final : public UnaryCursor {
  public:
   FilterCursor(const Node& own, const Scope& where, bool rejects)
-      : Stage(own, where, with_passed_outputs(own, where)),
+      : UnaryCursor(own, where, with_passed_outputs(own, where)),
         log_(node, scope),
         rejects_(rejects),
         removes_(rejects || (may_skip(scope.resources->options) && !node.facts.pads_gaps)) {}
@@ -42,15 +42,30 @@ class FilterCursor final : public Stage {
   }
 
   Length length() override {
-    // A skipped sample's key is not looked at, so a fold's length is only a guide.
-    if (rejects_)
-      return {node.members && scope.is_probe() ? node.members->count_before(node, scope) : std::nullopt};
+    if (rejects_ && scope.counted_folds == nullptr) return {members_of_folds()};
     Length length = input.length();
     length.exact = length.exact && !removes_;
     return length;
   }
 
+  bool note_leftovers(const Selection& outputs, Leftovers& leftovers) override {
+    return note_by_seeking(outputs, {&input}, leftovers);
+  }
+
  private:
+  /// How many samples pass, if only folds reject any and the index has the keys. It is only a guide, since a
+  /// skipped sample's key is not looked at.
+  std::optional<std::uint64_t> members_of_folds() const try {
+    if (!scope.is_probe() || node.facts.origin == Origin::unknown || node.facts.endless())
+      return std::nullopt;
+    Scope counting = scope;
+    counting.counted_folds = node.facts.folds.get();
+    return Input(*node.inputs[0], counting).length().count;
+  } catch (
+      const IoError&) {  // Reading the samples needs no offsets, so asking for the length must not either.
+    return std::nullopt;
+  }
+
   static Scope with_passed_outputs(const Node& own, Scope where) {
     where.passed_outputs = StageLog(own, where).saved().passed();
     return where;
@@ -121,13 +136,29 @@ class FilterCursor final : public Stage {
   bool removes_;
 };
 
+class Filter final : public Stage {
+ public:
+  explicit Filter(const Marks& marks)
+      : Stage("drop",
+              Preserves::handing_on(marks.rejections ? Preserves::Count::unknown : Preserves::Count::same)),
+        marks_(marks) {}
+
+  // States number the logs of one kind, so these kinds must stay as they are.
+  void configure(Node& node) const override {
+    if (!marks_.rejections && node.facts.pads_gaps) node.log_kind = "gaps";
+    if (!marks_.rejections && marks_.collation_fails_last) node.log_kind = "collated";
+  }
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<FilterCursor>(node, scope, marks_.rejections);
+  }
+
+ private:
+  Marks marks_;
+};
+
 }  // namespace
 
-StageSpec filter_spec(bool rejects) {
-  StageSpec spec{
-      .kind = "drop", .preserves = Preserves::everything(), .open = open_with<FilterCursor>(rejects)};
-  if (rejects) spec.preserves.count = Preserves::Count::unknown;
-  return spec;
-}
+StagePtr filter_stage(const Marks& marks) { return std::make_shared<Filter>(marks); }
 
 }  // namespace wds::detail

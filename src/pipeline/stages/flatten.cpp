@@ -9,23 +9,26 @@ namespace wds::detail {
 namespace {
 
 /// Gives out the parts of each item.
-class FlattenCursor final : public Stage {
+class FlattenCursor final : public UnaryCursor {
  public:
-  FlattenCursor(const Node& own, const Scope& where, Scatter scatter)
-      : Stage(own, where), log_(node, scope), filler_(*node.inputs[0], scope), scatter_(std::move(scatter)) {}
+  FlattenCursor(const Node& own, const Scope& where, Scatter scatter, std::optional<std::uint64_t> ratio)
+      : UnaryCursor(own, where),
+        log_(node, scope),
+        filler_(*node.inputs[0], scope),
+        scatter_(std::move(scatter)),
+        ratio_(ratio) {}
 
   std::optional<Item> next(Access access) override {
     while (used_ == parts_.size()) {
       std::optional<Item> whole = input.next(access);
       if (!whole) return std::nullopt;
-      node.spec.number ? take_apart(*whole, *node.spec.number) : take_apart(input.position() - 1, *whole);
+      ratio_ ? take_apart(*whole, *ratio_) : take_apart(input.position() - 1, *whole);
     }
     return std::move(parts_[used_++]);
   }
 
   std::uint64_t seek(std::uint64_t target, Access access) override {
-    if (const std::uint64_t ratio = node.spec.number.value_or(0);
-        ratio > 0 && target / ratio > input.position()) {
+    if (const std::uint64_t ratio = ratio_.value_or(0); ratio > 0 && target / ratio > input.position()) {
       used_ = parts_.size();
       return discard(input.seek(target / ratio, access) * ratio, target, access);
     }
@@ -36,9 +39,9 @@ class FlattenCursor final : public Stage {
 
   Length length() override {
     const Length wholes = input.length();
-    if (!node.spec.number) return {wholes.rows, wholes.exact};
+    if (!ratio_) return {wholes.rows, wholes.exact};
     if (!wholes.count) return {};
-    const std::uint64_t ratio = *node.spec.number;
+    const std::uint64_t ratio = *ratio_;
     Length parts{*wholes.count * ratio, wholes.exact};
     for (const PaddingPlace& place : wholes.padding) {
       for (std::uint64_t i = 0; i < ratio; ++i)
@@ -105,55 +108,84 @@ class FlattenCursor final : public Stage {
   StageLog log_;
   GapFiller filler_;
   Scatter scatter_;
+  std::optional<std::uint64_t> ratio_;
   std::vector<Item> parts_;
   std::size_t used_ = 0;
 };
 
-StageSpec flatten_spec(const std::string& name, Unit output, Scatter scatter) {
-  // Whether the ratio is really known depends on the rows, which the checker's rule looks at.
-  return {.kind = name,
-          .description = name,
-          .role = Role::unbatch,
-          .preserves = {.count = Preserves::Count::ratio,
-                        .order = true,
-                        .reads_to_end = true,
-                        .rereads = Preserves::Rereads::last_item},
-          .output = output,
-          .open = open_with<FlattenCursor>(std::move(scatter)),
-          .log_kind = "flatten"};
-}
+class Flatten final : public Stage {
+ public:
+  /// With `reads_mask`, `scatter` marks each part as its row of the batch was marked.
+  Flatten(const std::string& own_kind, Identity own, Unit output, Scatter scatter,
+          std::optional<std::uint64_t> ratio = {}, bool reads_mask = false)
+      : Stage(own_kind, {.count = Preserves::Count::ratio,
+                         .order = true,
+                         .reads_to_end = true,
+                         .rereads = Preserves::Rereads::last_item}),
+        identity_(std::move(own)),
+        output_(output),
+        scatter_(std::move(scatter)),
+        ratio_(ratio),
+        reads_mask_(reads_mask) {}
+
+  Identity identity(const Facts& /*own*/) const override { return identity_; }
+
+  // With no ratio, the count follows only where the rows of the batches are known.
+  void derive(const Facts& before, Facts& facts) const override {
+    facts.become(output_);
+    if (facts.steps == Steps::nearly_equal || (!ratio_ && before.rows < Rows::equal_total))
+      facts.lose_count(name(facts));
+    if (!ratio_ && output_ != Unit::shard) facts.seeks_by_arithmetic = false;
+  }
+
+  void configure(Node& node) const override { node.log_kind = "flatten"; }
+
+  void demand(const Node& node, Demand& demand) const override {
+    if (!node.input_facts().batched) return;
+    const bool has_marked_rows = node.input_facts().rows != Rows::unknown && output_ != Unit::other;
+    demand.partings.push_back(reads_mask_ || has_marked_rows ? Parting::with_mask : Parting::unmarked);
+  }
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<FlattenCursor>(node, scope, scatter_, ratio_);
+  }
+
+ private:
+  Identity identity_;
+  Unit output_;
+  Scatter scatter_;
+  std::optional<std::uint64_t> ratio_;
+  bool reads_mask_;
+};
 
 }  // namespace
 
 Step flatten_step(const std::string& name, Unit output, Scatter scatter) {
-  return step_of(flatten_spec(name, output, std::move(scatter)));
+  return step_of(Flatten(name, {{"stage", name}, {"ratio", nullptr}}, output, std::move(scatter)));
 }
 
 Step fixed_ratio_step(Unit output, Scatter scatter, std::size_t ratio) {
   require_positive("flat_map with the ratio ", ratio);
-  StageSpec spec = flatten_spec(cat("flat_map(", ratio, ")"), output, std::move(scatter));
-  spec.role = Role::multiply;
-  spec.number = ratio;
-  return step_of(std::move(spec));
+  return step_of(Flatten(cat("flat_map(", ratio, ")"), {{"stage", "flat_map"}, {"ratio", ratio}}, output,
+                         std::move(scatter), ratio));
 }
 
 Step repeat_each_step(std::size_t times) {
   require_positive("repeat_each", times);
-  StageSpec spec = flatten_spec(cat("repeat_each(", times, ")"), Unit::sample, [times](const Item& whole) {
+  const auto scatter = [times](const Item& whole) {
     std::vector<Item> copies(times);
     for (Item& copy : copies) {
       copy.put(Sample(whole.as<Sample>()));
       copy.wraps_other = whole.wraps_other;
     }
     return copies;
-  });
-  spec.role = Role::multiply;
-  spec.number = times;
-  return step_of(std::move(spec));
+  };
+  return step_of(Flatten(cat("repeat_each(", times, ")"), {{"stage", "repeat_each"}, {"times", times}},
+                         Unit::sample, scatter, times));
 }
 
 Step unbatched_step() {
-  StageSpec spec = flatten_spec("unbatched", Unit::sample, [](const Item& whole) {
+  const auto scatter = [](const Item& whole) {
     const Batch& batch = whole.as<Batch>();
     std::vector<Item> parts(batch.size());
     for (std::size_t i = 0; i < parts.size(); ++i) {
@@ -161,9 +193,8 @@ Step unbatched_step() {
       parts[i].wraps_other = whole.wraps_other;
     }
     return parts;
-  });
-  spec.reads_mask = true;
-  return step_of(std::move(spec));
+  };
+  return step_of(Flatten("unbatched", {{"stage", "unbatched"}}, Unit::sample, scatter, {}, true));
 }
 
 }  // namespace wds::detail

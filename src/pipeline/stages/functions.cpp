@@ -3,8 +3,9 @@
 #include "core/errors.hpp"
 #include "core/text.hpp"
 #include "format/index/key_hash.hpp"
-#include "pipeline/runtime/map_context.hpp"
+#include "pipeline/plan/chain.hpp"
 #include "pipeline/runtime/padding.hpp"
+#include "pipeline/stages/map_stage.hpp"
 
 namespace wds::detail {
 namespace {
@@ -13,23 +14,62 @@ void require_share(const char* stage, double share) {
   if (!(share >= 0 && share <= 1)) throw UsageError(cat(stage, "(", share, ") is no share; pass 0 to 1"));
 }
 
-StageSpec user_function_spec(const std::string& name, std::optional<Unit> output, Work work) {
-  return function_spec(name, output, [work = std::move(work)](Item& item, MapContext& context) {
+MapStage user_function_stage(const std::string& name, std::optional<Unit> output, Work work) {
+  return function_stage(name, output, [work = std::move(work)](Item& item, MapContext& context) {
     work(item, context.random);
   });
 }
 
-StageSpec select_spec(const std::string& name, Work work) {
-  StageSpec spec = user_function_spec(name, std::nullopt, std::move(work));
-  spec.preserves.count = Preserves::Count::unknown;
-  spec.preserves.rows = true;
-  spec.can_reject = true;
-  return spec;
+MapStage select_stage(const std::string& name, Work work) {
+  MapStage stage = user_function_stage(name, std::nullopt, std::move(work));
+  stage.preserves.count = Preserves::Count::unknown;
+  stage.preserves.rows = true;
+  stage.work.can_reject = true;
+  return stage;
 }
+
+/// A filter by the hashes of the keys. An index holds those for the salt 0, so that they can be known unread.
+class HeldOut final : public MapStage {
+ public:
+  HeldOut(Fold fold, std::uint64_t salt)
+      : MapStage(select_stage(cat(fold.held ? "" : "not_", "held_out(", fold.share, ", ", salt, ")"),
+                              [=](Item& item, Random&) {
+                                if (!fold.keeps(hash_of_key(item.as<Sample>().key, salt)))
+                                  item.status = Item::Status::rejected;
+                              })),
+        fold_(fold),
+        salt_(salt) {
+    settings = {{"stage", fold.held ? "held_out" : "not_held_out"}, {"share", fold.share}, {"salt", salt}};
+  }
+
+  void add_to(Chain& chain, std::span<const StagePtr> earlier) const override {
+    chain.build(earlier);
+    const Facts& facts = chain.facts();
+    if (!chain.setup.splits_folds || !facts.can_split_folds || !is_in_index(facts))
+      return chain.append(shared_from_this());
+    const auto folds = std::make_shared<Folds>(facts.sources.at(0)->folds.get(), fold_);
+    for (const auto& source : facts.sources) {
+      source->folds = folds;
+      source->options.need = Need::offsets;
+    }
+  }
+
+  void derive(const Facts& before, Facts& facts) const override {
+    if (!is_in_index(before)) return;
+    facts.origin = Origin::each_key;
+    facts.folds = std::make_shared<Folds>(before.folds.get(), fold_);
+  }
+
+ private:
+  bool is_in_index(const Facts& before) const { return salt_ == 0 && before.origin == Origin::each_key; }
+
+  Fold fold_;
+  std::uint64_t salt_;
+};
 
 }  // namespace
 
-StageSpec function_spec(const std::string& name, std::optional<Unit> output,
+MapStage function_stage(const std::string& name, std::optional<Unit> output,
                         std::function<void(Item&, MapContext&)> function) {
   auto work = [name, output, function = std::move(function)](Item& item, MapContext& context) {
     const bool of_sample = context.input == Unit::sample;
@@ -51,36 +91,27 @@ StageSpec function_spec(const std::string& name, std::optional<Unit> output,
     }
     reconcile_padding(item, unit);
   };
-  return {.kind = name,
-          .description = name,
-          .preserves = Preserves::all_but_values(),
-          .output = output,
-          .map = Map{std::move(work)},
-          .can_fail = true};
+  return {name, {.work = std::move(work), .can_fail = true}, output};
 }
 
 Step map_step(const std::string& name, Unit output, Work work) {
-  return step_of(user_function_spec(name, output, std::move(work)));
+  return step_of(user_function_stage(name, output, std::move(work)));
 }
 
-Step select_step(const std::string& name, Work work) { return step_of(select_spec(name, std::move(work))); }
+Step select_step(const std::string& name, Work work) { return step_of(select_stage(name, std::move(work))); }
 
 Step rsample_step(double probability) {
   require_share("rsample", probability);
-  return select_step(cat("rsample(", probability, ")"), [probability](Item& item, Random& random) {
+  MapStage stage = select_stage(cat("rsample(", probability, ")"), [probability](Item& item, Random& random) {
     if (!random.chance(probability)) item.status = Item::Status::rejected;
   });
+  stage.settings = {{"stage", "rsample"}, {"probability", probability}};
+  return step_of(std::move(stage));
 }
 
 Step held_out_step(double share, std::uint64_t salt, bool held) {
   require_share("held_out", share);
-  const Fold fold{share, held};
-  StageSpec spec =
-      select_spec(cat(held ? "" : "not_", "held_out(", share, ", ", salt, ")"), [=](Item& item, Random&) {
-        if (!fold.keeps(hash_of_key(item.as<Sample>().key, salt))) item.status = Item::Status::rejected;
-      });
-  if (salt == 0) spec.fold = fold;  // An index holds only these hashes.
-  return step_of(std::move(spec));
+  return step_of(HeldOut({share, held}, salt));
 }
 
 }  // namespace wds::detail

@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "pipeline/runtime/map_context.hpp"
 #include "pipeline/runtime/prefetcher.hpp"
+#include "pipeline/stages/implied.hpp"
+#include "pipeline/stages/map_stage.hpp"
 
 namespace wds::detail {
 namespace {
@@ -12,15 +13,16 @@ namespace {
 class MapsCursor final : public Cursor {
  public:
   MapsCursor(const Node& node, const Scope& scope)
-      : node_(node), scope_(scope), memory_(node.batch_size, scope.resources->options.batch_memory) {
-    if (!node.spec.prefetches) {
+      : node_(node), scope_(scope), memory_(node.demand.batch_size, scope.resources->options.batch_memory) {
+    if (!node.prefetches) {
       direct_.emplace(*node.inputs.at(0), scope);
       return;
     }
-    const StageSpec& first = node.maps.front().spec;
-    Pool& pool = first.map.value().waits ? scope.resources->waiting_pool : scope.resources->pool;
-    const bool only_collates = std::ranges::none_of(
-        node.maps, [](const FusedMap& map) { return map.spec.can_fail && !map.spec.collates; });
+    Pool& pool =
+        node.maps.front().stage->map()->waits ? scope.resources->waiting_pool : scope.resources->pool;
+    const bool only_collates = std::ranges::none_of(node.maps, [](const FusedMap& map) {
+      return map.stage->map()->can_fail && !map.stage->map()->collates;
+    });
     const auto task = [this](std::span<Item* const> items, std::uint64_t number) { work_on(items, number); };
     scope_.stop = stop_.get_token();
     link_.emplace(scope.stop, stop_);
@@ -42,6 +44,11 @@ class MapsCursor final : public Cursor {
   }
   Length length() override { return ahead_ ? ahead_->length() : direct_->length(); }
 
+  bool note_leftovers(const Selection& outputs, Leftovers& leftovers) override {
+    (ahead_ ? ahead_->input() : *direct_).note_leftovers(outputs, leftovers);
+    return true;
+  }
+
  private:
   void work_on(std::span<Item* const> items, std::uint64_t first) noexcept {
     std::vector<std::size_t> columns(items.size());
@@ -52,14 +59,15 @@ class MapsCursor final : public Cursor {
         Item& item = *items[i];
         if (item.status != Item::Status::present) continue;
         const Random random(Random::key(item.seed, map.salt));
-        MapContext context{random,     scope_.resources->options, scope_.stop, map.input, memory_, first + i,
-                           columns[i], node_.draws_are_cached};
+        MapContext context{
+            random,     scope_.resources->options,    scope_.stop, map.input, memory_, first + i,
+            columns[i], node_.demand.draws_are_cached};
         try {
-          map.spec.map.value().work(item, context);
-          if (context.draws_are_cached && context.random != random) refuse_cached_draws(map.spec.description);
+          map.stage->map()->work(item, context);
+          if (context.draws_are_cached && context.random != random) refuse_cached_draws(map.stage->name({}));
           if (item.status == Item::Status::rejected) item.put(rejection_of(item, map));
         } catch (...) {  // A failure that names no stage cannot be skipped.
-          item.put(Failure{std::current_exception(), map.spec.can_fail ? map.spec.kind : ""});
+          item.put(Failure{std::current_exception(), map.stage->map()->can_fail ? map.stage->kind : ""});
           item.status = Item::Status::failed;
         }
         meter.count();
@@ -68,10 +76,10 @@ class MapsCursor final : public Cursor {
   }
 
   static Rejection rejection_of(const Item& item, const FusedMap& map) {
-    if (map.input != Unit::sample) return {&map.spec.kind};
+    if (map.input != Unit::sample) return {&map.stage->kind};
     auto sample = item.take<Sample>();
     for (Field& field : sample.fields) field.value = {};
-    return {&map.spec.kind, std::move(sample)};
+    return {&map.stage->kind, std::move(sample)};
   }
 
   const Node& node_;
@@ -83,6 +91,29 @@ class MapsCursor final : public Cursor {
   std::optional<Prefetcher> ahead_;
 };
 
+class FusedMaps final : public Stage {
+ public:
+  FusedMaps() : Stage("maps", MapStage("", {}).preserves) {}
+
+  void configure(Node& node) const override { node.runs_functions = true; }
+  void demand(const Node& node, Demand& demand) const override {
+    demand.wanted_fields = node.maps.front().stage->map()->wanted_fields;
+  }
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<MapsCursor>(node, scope);
+  }
+};
+
+class Prefetch final : public Stage {
+ public:
+  Prefetch() : Stage("prefetch", Preserves::handing_on(Preserves::Count::same)) {}
+
+  void configure(Node& node) const override { node.prefetches = true; }
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<Prefetcher>(node, scope);
+  }
+};
+
 }  // namespace
 
 std::string Rejection::describe() const {
@@ -91,18 +122,8 @@ std::string Rejection::describe() const {
              ")");
 }
 
-StageSpec maps_spec() {
-  return {.kind = "maps",
-          .preserves = Preserves::all_but_values(),
-          .open = open_with<MapsCursor>(),
-          .runs_functions = true};
-}
+StagePtr fused_maps_stage() { return std::make_shared<FusedMaps>(); }
 
-StageSpec prefetch_spec() {
-  return {.kind = "prefetch",
-          .preserves = Preserves::everything(),
-          .open = open_with<Prefetcher>(),
-          .prefetches = true};
-}
+StagePtr prefetch_stage() { return std::make_shared<Prefetch>(); }
 
 }  // namespace wds::detail

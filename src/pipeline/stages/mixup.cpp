@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
-#include "pipeline/runtime/map_context.hpp"
+#include "pipeline/stages/map_stage.hpp"
 
 namespace wds::detail {
 namespace {
@@ -148,17 +148,20 @@ Step mixup_step(std::string pictures, std::string labels, std::size_t classes, c
   if (!(options.mixup_alpha >= 0 && options.cutmix_alpha >= 0 && alphas > 0 && std::isfinite(alphas)))
     throw UsageError(
         "mixup() needs one alpha above 0, and no negative one; to mix nothing, give the probability 0");
-  const std::string description =
-      cat("mixup(", printable(pictures), ", ", printable(labels), ", ", classes, ", ", options.mixup_alpha,
-          ", ", options.cutmix_alpha, ", ", join(shares), ")");
-  StageSpec spec = function_spec(
+  const Identity settings{{"stage", "mixup"},
+                          {"pictures", printable(pictures)},
+                          {"labels", printable(labels)},
+                          {"classes", classes},
+                          {"alphas", {options.mixup_alpha, options.cutmix_alpha}},
+                          {"shares", shares}};
+  MapStage stage = function_stage(
       "mixup", Unit::batch,
       [=, pictures = std::move(pictures), labels = std::move(labels)](Item& item, MapContext& context) {
         mix(item.as<Batch>(), pictures, labels, classes, options, context.random);
       });
-  spec.description = description;
-  spec.preserves.rows = true;
-  return step_of(std::move(spec));
+  stage.settings = settings;
+  stage.preserves.rows = true;
+  return step_of(std::move(stage));
 }
 
 }  // namespace wds::detail

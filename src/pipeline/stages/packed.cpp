@@ -3,10 +3,10 @@
 
 #include "core/elements.hpp"
 #include "core/text.hpp"
-#include "pipeline/runtime/map_context.hpp"
 #include "pipeline/runtime/padding.hpp"
 #include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/stage_log.hpp"
+#include "pipeline/stages/map_stage.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
@@ -14,15 +14,17 @@ namespace {
 
 /// Lays documents end to end and cuts rows. Its log counts the tokens of each document, so the tokens of one
 /// that is lost during a resume keep their places, which hold filling.
-class PackCursor final : public Stage {
+class PackCursor final : public UnaryCursor {
  public:
   /// The first of `fields` holds the tokens.
-  PackCursor(const Node& own, const Scope& where, std::vector<AlignedField> fields, std::size_t length)
-      : Stage(own, where),
+  PackCursor(const Node& own, const Scope& where, std::vector<AlignedField> fields, std::size_t length,
+             LastBatch last)
+      : UnaryCursor(own, where),
         log_(node, scope),
         fields_(std::move(fields)),
         segments_(fields_[0].name + ".segment"),
-        length_(length) {}
+        length_(length),
+        last_(last) {}
 
   std::optional<Item> next(Access access) override {
     Item item{.seed = Random::key(scope.key, position())};
@@ -58,7 +60,7 @@ class PackCursor final : public Stage {
 
  private:
   std::uint64_t rows_in(std::uint64_t tokens) const {
-    return (tokens + (node.spec.last == LastBatch::keep ? length_ - 1 : 0)) / length_;
+    return (tokens + (last_ == LastBatch::keep ? length_ - 1 : 0)) / length_;
   }
 
   const Array& tokens() const { return document_.as<Sample>()[fields_[0].name].array(); }
@@ -130,6 +132,7 @@ class PackCursor final : public Stage {
   std::vector<AlignedField> fields_;
   std::string segments_;
   std::size_t length_;
+  LastBatch last_;
   std::set<std::string> warned_of_;
   PaddingRun padding_run_;
   Item document_;
@@ -163,6 +166,36 @@ void prepare_document(Sample& sample, const std::vector<AlignedField>& fields, L
   }
 }
 
+class Packed final : public Stage {
+ public:
+  Packed(std::vector<AlignedField> fields, std::size_t length, LastBatch last)
+      : Stage("packed", {.order = true, .reads_to_end = true, .rereads = Preserves::Rereads::last_item}),
+        fields_(std::move(fields)),
+        length_(length),
+        last_(last) {}
+
+  Identity identity(const Facts& /*own*/) const override {
+    std::vector<std::string> aligned;
+    for (std::size_t i = 1; i < fields_.size(); ++i) aligned.push_back(printable(fields_[i].name));
+    return {{"stage", kind},
+            {"length", length_},
+            {"aligned", join(aligned)},
+            {"separator", or_null(fields_[0].separator)},
+            {"drops_last", last_ == LastBatch::drop}};
+  }
+
+  void configure(Node& node) const override { node.timed_as = kind; }
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<PackCursor>(node, scope, fields_, length_, last_);
+  }
+
+ private:
+  std::vector<AlignedField> fields_;
+  std::size_t length_;
+  LastBatch last_;
+};
+
 }  // namespace
 
 Step packed_step(std::string field, std::size_t length, PackOptions options) {
@@ -173,22 +206,11 @@ Step packed_step(std::string field, std::size_t length, PackOptions options) {
       throw UsageError(cat("packed() is given the field ", quote(aligned.name), " twice; name it once"));
     fields.push_back(std::move(aligned));
   }
-  std::string aligned;
-  for (std::size_t i = 1; i < fields.size(); ++i) aligned += ", with " + printable(fields[i].name);
-  const std::string description =
-      cat("packed(", length, aligned, options.separator ? cat(", separator ", *options.separator) : "",
-          options.last == LastBatch::drop ? ", dropping the last)" : ")");
-  return [=, last = options.last](StageList& stages) {
-    stages.add(function_spec("documents", Unit::sample, [fields, last](Item& item, MapContext&) {
+  return [=, last = options.last](StageList& list) {
+    list.add(function_stage("documents", Unit::sample, [fields, last](Item& item, MapContext&) {
       prepare_document(item.as<Sample>(), fields, last);
     }));
-    stages.add({.kind = "packed",
-                .description = description,
-                .preserves = {.order = true, .reads_to_end = true, .rereads = Preserves::Rereads::last_item},
-                .open = open_with<PackCursor>(fields, length),
-                .timed_as = "packed",
-                .number = length,
-                .last = last});
+    list.add(Packed(fields, length, last));
   };
 }
 

@@ -5,10 +5,12 @@
 #include "core/field_names.hpp"
 #include "format/joined_reader.hpp"
 #include "io/url.hpp"
+#include "pipeline/runtime/leftovers.hpp"
 #include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/skip_policy.hpp"
 #include "pipeline/runtime/stage_log.hpp"
-#include "pipeline/runtime/unnumbered.hpp"
+#include "pipeline/stages/implied.hpp"
+#include "pipeline/stages/unnumbered.hpp"
 
 namespace wds::detail {
 namespace {
@@ -77,15 +79,16 @@ struct OpenShard {
   const Shard& shard() const { return item.as<Shard>(); }
 };
 
-class ReadCursor final : public Stage {
+class ReadCursor final : public UnaryCursor {
  public:
-  ReadCursor(const Node& own, const Scope& where)
-      : Stage(own, where),
+  ReadCursor(const Node& own, const Scope& where, const ReadOptions& options)
+      : UnaryCursor(own, where),
         log_(node, scope),
-        options_(node.spec.read),
+        options_(options),
+        names_fields_(!options.fields.empty()),
         opener_(scope.resources->options.io, scope.stop) {
     for (const std::string& entry : options_.fields) unmatched_.push_back(field_alternatives({entry}));
-    if (options_.fields.empty()) options_.fields = node.wanted_fields;
+    if (options_.fields.empty()) options_.fields = node.demand.wanted_fields;
   }
 
   std::optional<Item> next(Access access) override {
@@ -96,10 +99,9 @@ class ReadCursor final : public Stage {
 
   std::uint64_t seek(std::uint64_t target, Access access) override {
     std::uint64_t at = position();
-    if (const auto boundary =
-            log_.shortcut(target, current_ ? current_->number : next_shard_number(), access))
+    if (const auto boundary = log_.shortcut(target, current_ ? current_->number : next_shard_number()))
       at = go_to_shard(*boundary);
-    const auto found = log_.checkpoint_before<ReadCheckpoint>(target, access);
+    const auto found = log_.checkpoint_before<ReadCheckpoint>(target);
     while (at < target && (current_ || take_shard(at))) {
       OpenShard& open = *current_;
       if (found && found->second.shard == open.number && found->second.sample_in_shard >= open.index) {
@@ -120,6 +122,10 @@ class ReadCursor final : public Stage {
       }
     }
     return at;
+  }
+
+  bool note_leftovers(const Selection& outputs, Leftovers& leftovers) override {
+    return leftovers.note_samples(node, scope, outputs);
   }
 
   Length length() override {
@@ -154,7 +160,8 @@ class ReadCursor final : public Stage {
     }
     if (open.reader && open.reader->first().has_unnumbered()) {
       const auto unnumbered = open.reader->first().take_unnumbered(!item.value && !error);
-      if (!open.shard().padding) report_unnumbered(node, scope, open.number, unnumbered);
+      if (!open.shard().padding)
+        report_unnumbered(node, scope, options_.warn_of_lone_links, open.number, unnumbered);
     }
     if (shard_error) lose_rest(open, shard_error);
     if (item.value) {
@@ -250,8 +257,8 @@ class ReadCursor final : public Stage {
 
   JoinedReader& reader_of(OpenShard& open) {
     if (!open.reader) {
-      open.reader = std::make_unique<JoinedReader>(
-          opener_, open.shard(), options_, node.spec.read.fields.empty(), may_skip(scope.resources->options));
+      open.reader = std::make_unique<JoinedReader>(opener_, open.shard(), options_, !names_fields_,
+                                                   may_skip(scope.resources->options));
     }
     if (open.known) open.reader->first().remember(*std::exchange(open.known, std::nullopt));
     return *open.reader;
@@ -333,6 +340,7 @@ class ReadCursor final : public Stage {
 
   StageLog log_;
   ReadOptions options_;
+  bool names_fields_;
   Opener opener_;
   std::optional<OpenShard> current_;
   std::optional<OpenShard> upcoming_;
@@ -346,23 +354,62 @@ class ReadCursor final : public Stage {
   unsigned samples_checked_ = 0;
 };
 
+class ReadSamples final : public Stage {
+ public:
+  explicit ReadSamples(ReadOptions options)
+      : Stage("read_samples", {.count = Preserves::Count::ratio,
+                               .order = true,
+                               .reads_to_end = true,
+                               .rereads = Preserves::Rereads::last_item}),
+        options_(std::move(options)) {}
+
+  Identity identity(const Facts& own) const override {
+    Identity folds = Identity::array();
+    if (const auto& selected = own.sources.at(0)->folds) {
+      for (const Fold& fold : selected->all()) folds.push_back({fold.share, fold.held});
+    }
+    return {{"stage", "read_samples"},
+            {"renamed", options_.rename != nullptr},
+            {"fields", printable(join(options_.fields))},
+            {"folds", folds}};
+  }
+
+  void add_to(Chain& chain, std::span<const StagePtr> earlier) const override {
+    chain.build(earlier);
+    const Division& division = chain.setup.division;
+    if (division.way != Division::Way::shards) return chain.append(shared_from_this());
+    chain.append(shards_of_process_stage(division.process));
+    const auto own = std::make_shared<ReadSamples>(*this);
+    own->kind += cat(" in process ", division.process.index);  // The kind seeds the samples' random numbers.
+    chain.append(own);
+  }
+
+  void derive(const Facts& before, Facts& facts) const override {
+    facts.become(Unit::sample);
+    facts.origin = Origin::each_key;
+    facts.can_split_folds = before.origin == Origin::each_key;
+    facts.pads_gaps = facts.partition.method == Partition::Method::even;
+    facts.has_failures = true;
+    for (const auto& source : facts.sources) source->options.read = options_;
+  }
+
+  void configure(Node& node) const override {
+    node.log_kind = node.timed_as = "read_samples";
+    node.counts.counts_shards = true;
+  }
+
+  void demand(const Node& node, Demand& demand) const override { demand.reader = &node; }
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<ReadCursor>(node, scope, options_);
+  }
+
+ private:
+  ReadOptions options_;
+};
+
 }  // namespace
 
-Step read_samples_step(ReadOptions options) {
-  return step_of(
-      {.kind = "read_samples",
-       .description = cat("read_samples", options.rename ? "(renamed)" : "",
-                          options.fields.empty() ? "" : cat("(", printable(join(options.fields)), ")")),
-       .role = Role::read,
-       .preserves = {.count = Preserves::Count::ratio,
-                     .order = true,
-                     .reads_to_end = true,
-                     .rereads = Preserves::Rereads::last_item},
-       .output = Unit::sample,
-       .open = open_with<ReadCursor>(),
-       .can_fail = true,
-       .timed_as = "read_samples",
-       .read = std::move(options)});
-}
+Step read_samples_step(ReadOptions options) { return step_of(ReadSamples(std::move(options))); }
 
 }  // namespace wds::detail

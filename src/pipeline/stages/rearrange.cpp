@@ -4,7 +4,7 @@
 
 #include "core/field_names.hpp"
 #include "core/text.hpp"
-#include "pipeline/runtime/map_context.hpp"
+#include "pipeline/stages/map_stage.hpp"
 #include "wds/core/error.hpp"
 #include "wds/format/indexed_dataset.hpp"
 #include "wds/pipeline/tuples.hpp"
@@ -20,12 +20,12 @@ const Value& first_present(const Fields& fields, const std::string& names) {
 Value list_of(const std::vector<std::string>& texts) { return Value::List(texts.begin(), texts.end()); }
 
 Step fields_map_step(const std::string& name, Unit unit, std::function<void(Fields&)> change) {
-  StageSpec spec = function_spec(name, unit, [unit, change = std::move(change)](Item& item, MapContext&) {
+  MapStage stage = function_stage(name, unit, [unit, change = std::move(change)](Item& item, MapContext&) {
     change(unit == Unit::sample ? item.as<Sample>().fields : item.as<Batch>().fields);
   });
-  spec.preserves.rows = true;
-  spec.preserves.keys = true;
-  return step_of(std::move(spec));
+  stage.preserves.rows = true;
+  stage.preserves.keys = true;
+  return step_of(std::move(stage));
 }
 
 }  // namespace
@@ -75,15 +75,16 @@ Step map_dict_step(Unit unit, std::vector<FieldMap> maps) {
 }
 
 Step associate_step(Lookup lookup, bool waits) {
-  StageSpec spec =
-      function_spec("associate", Unit::sample, [lookup = std::move(lookup)](Item& item, MapContext& context) {
-        auto& sample = item.as<Sample>();
-        Fields found = lookup(sample.key, context.stop);
-        found.unshare();  // Later maps may write into what the look-up keeps.
-        for (Field& field : found) sample.fields.set(std::move(field.name), std::move(field.value));
-      });
-  spec.map.value().waits = waits;
-  return step_of(std::move(spec));
+  MapStage stage = function_stage("associate", Unit::sample,
+                                  [lookup = std::move(lookup)](Item& item, MapContext& context) {
+                                    auto& sample = item.as<Sample>();
+                                    Fields found = lookup(sample.key, context.stop);
+                                    found.unshare();  // Later maps may write into what the look-up keeps.
+                                    for (Field& field : found)
+                                      sample.fields.set(std::move(field.name), std::move(field.value));
+                                  });
+  stage.work.waits = waits;
+  return step_of(std::move(stage));
 }
 
 Step associate_step(const IndexedDataset& others) {

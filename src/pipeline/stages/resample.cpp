@@ -3,6 +3,7 @@
 
 #include "core/text.hpp"
 #include "io/url.hpp"
+#include "pipeline/resume/continuation.hpp"
 #include "pipeline/runtime/periods.hpp"
 #include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/shard_items.hpp"
@@ -85,15 +86,43 @@ class ResampleCursor final : public Cursor {
   std::shared_ptr<const WeightedShards> all_;
 };
 
+class Resample final : public Stage {
+ public:
+  explicit Resample(ShardWeight weight) : Stage("resample", {}), weight_(std::move(weight)) {}
+
+  Identity identity(const Facts& /*own*/) const override {
+    return {{"stage", kind}, {"weighted", weight_ != nullptr}};
+  }
+
+  void derive(const Facts& before, Facts& facts) const override {
+    before.require_end(kind);
+    facts.partition = {.ranks = Partition::Ranks::split,
+                       .workers = Partition::Workers::split,
+                       .method = Partition::Method::resampled};
+    facts.steps = Steps::endless;
+    facts.repeats = 0;
+    facts.is_whole_pass = false;
+    facts.values_drawn_by = name(facts);
+    for (const auto& source : facts.sources) source->is_resampled = true;
+  }
+
+  void demand(const Node& node, Demand& demand) const override { demand.takes_new_shards = &node; }
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<ResampleCursor>(node, scope, weight_);
+  }
+
+  std::optional<std::uint64_t> accept_shards(const Node& node, Continuation& run) const override {
+    run.keep_old_outputs(node, node.identity);
+    return std::nullopt;
+  }
+
+ private:
+  ShardWeight weight_;
+};
+
 }  // namespace
 
-Step resample_step(ShardWeight weight) {
-  const char* description = weight ? "resample(weighted)" : "resample";
-  return step_of({.kind = "resample",
-                  .description = description,
-                  .role = Role::resample,
-                  .open = open_with<ResampleCursor>(std::move(weight)),
-                  .needs = StageSpec::Needs::finite_input});
-}
+Step resample_step(ShardWeight weight) { return step_of(Resample(std::move(weight))); }
 
 }  // namespace wds::detail

@@ -49,41 +49,54 @@ std::vector<Item> draw_shards(const std::shared_ptr<const ShardList>& list, Rand
   return items;
 }
 
-std::unique_ptr<Cursor> open_shard_list(const Node& node, const Scope& scope) {
-  const std::shared_ptr<const ShardList> list = shards_in(node, scope);
-  if (!node.spec.source->draws) return std::make_unique<ShardListCursor>(list, scope.key);
-  return std::make_unique<ListCursor>(scope.resources->shared(
-      node, scope, [&](const Scope& own) { return draw_shards(list, Random(own.key)); }));
-}
+class ListShards final : public Stage {
+ public:
+  explicit ListShards(Source source)
+      : Stage("shard_list", {}), source_(std::make_shared<Source>(std::move(source))) {}
 
-std::unique_ptr<Cursor> open_shuffled_shards(const Node& node, const Scope& scope) {
-  return std::make_unique<ListCursor>(scope.resources->shared(node, scope, [&](const Scope& own) {
-    std::vector<Item> items = collect_shards(node, own);
-    Random(own.key).shuffle(items);
-    return items;
-  }));
-}
+  void derive(const Facts& /*before*/, Facts& facts) const override { facts.sources = {source_}; }
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    const std::shared_ptr<const ShardList> list = shards_in(*source_, scope);
+    if (!source_->draws) return std::make_unique<ShardListCursor>(list, scope.key);
+    return std::make_unique<ListCursor>(scope.resources->shared(
+        node, scope, [&](const Scope& own) { return draw_shards(list, Random(own.key)); }));
+  }
+
+ private:
+  std::shared_ptr<Source> source_;
+};
+
+class ShuffleShards final : public Stage {
+ public:
+  ShuffleShards()
+      : Stage("shuffle_shards",
+              {.count = Preserves::Count::same, .identity = true, .values = true, .reads_to_end = true}) {}
+
+  Identity identity(const Facts& /*own*/) const override {
+    return {{"stage", "shuffle"}, {"buffer", nullptr}};
+  }
+
+  void derive(const Facts& before, Facts& facts) const override {
+    before.require_end(name(facts));
+    facts.shuffle(name(facts));
+  }
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<ListCursor>(scope.resources->shared(node, scope, [&](const Scope& own) {
+      std::vector<Item> items = collect_shards(node, own);
+      Random(own.key).shuffle(items);
+      return items;
+    }));
+  }
+};
 
 }  // namespace
 
 Step shard_list_step(Shards shards) {
-  return [shards = std::move(shards)](StageList& stages) {
-    stages.add({.kind = "shard_list",
-                .description = "shard_list",
-                .role = Role::source,
-                .open = open_shard_list,
-                .source = std::make_shared<Source>(Source{shards})});
-  };
+  return [shards = std::move(shards)](StageList& list) { list.add(ListShards({shards})); };
 }
 
-Step shuffle_shards_step() {
-  return step_of(
-      {.kind = "shuffle_shards",
-       .description = "shuffle",
-       .preserves = {.count = Preserves::Count::same, .identity = true, .values = true, .reads_to_end = true},
-       .open = open_shuffled_shards,
-       .needs = StageSpec::Needs::finite_input,
-       .shuffles = true});
-}
+Step shuffle_shards_step() { return step_of(ShuffleShards()); }
 
 }  // namespace wds::detail

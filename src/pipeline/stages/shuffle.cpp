@@ -8,13 +8,14 @@ namespace {
 
 /// Output t takes the item in a slot that depends only on t, and input `capacity + t` takes its place.
 /// So what the buffer holds at any time follows from the generator, without reading anything.
-class ShuffleCursor final : public Stage {
+class ShuffleCursor final : public UnaryCursor {
  public:
   ShuffleCursor(const Node& own, const Scope& where, std::size_t capacity)
-      : Stage(own, where), capacity_(capacity) {}
+      : UnaryCursor(own, where), capacity_(std::min<std::uint64_t>(capacity, never / 2)) {}
 
   std::optional<Item> next(Access access) override {
     access = std::min(access, Access::in_order);  // The buffer takes neighbouring items.
+    if (std::exchange(is_unfetched_, false) && !fetch_missing()) fail_on_second_reading();
     while (!draining_ && input.position() < capacity_) {
       if (std::optional<Held> held = pull(access)) buffer_.push_back(std::move(*held));
       if (buffer_.size() == items_to_measure) foresee_memory();
@@ -31,15 +32,38 @@ class ShuffleCursor final : public Stage {
     return item;
   }
 
-  std::uint64_t seek(std::uint64_t target, Access /*access*/) override {
+  std::uint64_t seek(std::uint64_t target, Access access) override {
     if (!total_) total_ = input.length().known();
-    if (!total_ && input.position() == 0 && capacity_ > target) measure_short_input();
-    if (rebuild(position(), target)) return std::min(target, total_.value_or(target));
+    // Looking for the end also keeps a capacity far beyond the input from being allocated.
+    constexpr std::size_t harmless = std::size_t{1} << 20U;
+    is_unfetched_ = access == Access::locate;
+    if (is_unfetched_ || (!total_ && input.position() == 0 && capacity_ > std::max(target, harmless)))
+      look_for_end(target);
+    rebuild(position(), target);
+    if (is_unfetched_ || fetch_missing()) return std::min(target, total_.value_or(target));
     // The input ended early, which changes what the buffer held. Now that its length is known, start over.
     total_ = input.position();
     buffer_.clear();
     rebuild(0, target);
+    fetch_missing();
     return std::min(target, *total_);
+  }
+
+  bool note_leftovers(const Selection& outputs, Leftovers& leftovers) override {
+    const std::uint64_t untouched = outputs.ranges().back().begin;
+    if (untouched > 0) look_for_end(untouched);
+    std::vector<std::uint64_t> held;
+    std::uint64_t at = 0;
+    for (const auto& [begin, end] : outputs.ranges()) {
+      for (std::uint64_t output = begin; output < std::min(end, untouched); at = output++) {
+        rebuild(at, output);
+        if (!buffer_.empty()) held.push_back(buffer_[slot_at(output, buffer_.size())].number);
+      }
+    }
+    if (untouched > 0) rebuild(at, untouched);
+    for (const Held& slot : buffer_) held.push_back(slot.number);
+    input.note_leftovers(held_and_from(std::move(held), input.position()), leftovers);
+    return true;
   }
 
   Length length() override {
@@ -104,20 +128,17 @@ class ShuffleCursor final : public Stage {
     return std::nullopt;
   }
 
-  /// Keeps a capacity far beyond the input, which asks for a full shuffle, from being allocated.
-  void measure_short_input() {
-    constexpr std::size_t harmless = std::size_t{1} << 20U;
-    if (capacity_ > harmless && input.seek(capacity_, Access::in_order) < capacity_)
-      total_ = input.position();
+  /// Moves the input to where it stands before that output, which shows its length if it ends sooner.
+  void look_for_end(std::uint64_t output) {
+    if (input.seek(capacity_ + output, Access::locate) < capacity_ + output) total_ = input.position();
   }
 
-  /// Takes the buffer from what it is before output `from` to what it is before output `to`. False if the
-  /// input proves too short for that.
-  bool rebuild(std::uint64_t from, std::uint64_t to) {
+  /// Works out which inputs the buffer holds before output `to`, from what it holds before output `from`.
+  void rebuild(std::uint64_t from, std::uint64_t to) {
     if (total_ && to >= *total_) {
       buffer_.clear();
       draining_ = true;
-      return true;
+      return;
     }
     if (from == 0) {
       buffer_.resize(std::min<std::uint64_t>(capacity_, total_.value_or(capacity_)));
@@ -139,9 +160,9 @@ class ShuffleCursor final : public Stage {
     for (std::uint64_t output = std::max(from, steady_end); output < to; ++output)
       remove(buffer_[slot_at(output, buffer_.size())]);
     draining_ = total_ && capacity_ + to >= *total_;
-    return fetch_missing();
   }
 
+  /// False if the input proves too short.
   bool fetch_missing() {
     std::vector<Held*> missing;
     for (Held& held : buffer_) {
@@ -162,22 +183,36 @@ class ShuffleCursor final : public Stage {
   std::vector<Held> buffer_;
   std::optional<std::uint64_t> total_;  // The length of the input, once it is known.
   bool draining_ = false;
+  bool is_unfetched_ = false;  // A seek has only located what the buffer holds.
+};
+
+class Shuffle final : public Stage {
+ public:
+  explicit Shuffle(std::size_t buffer)
+      : Stage("shuffle", {.count = Preserves::Count::same,
+                          .identity = true,
+                          .values = true,
+                          .rows = true,
+                          .reads_to_end = true}),
+        buffer_(buffer) {}
+
+  Identity identity(const Facts& /*own*/) const override { return {{"stage", kind}, {"buffer", buffer_}}; }
+  void derive(const Facts& /*before*/, Facts& facts) const override { facts.shuffle(name(facts)); }
+  void configure(Node& node) const override { node.timed_as = kind; }
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<ShuffleCursor>(node, scope, buffer_);
+  }
+
+ private:
+  std::size_t buffer_;
 };
 
 }  // namespace
 
 Step shuffle_step(std::size_t buffer) {
   if (buffer <= 1) return [](StageList&) {};
-  return step_of({.kind = "shuffle",
-                  .description = cat("shuffle(", buffer, ")"),
-                  .preserves = {.count = Preserves::Count::same,
-                                .identity = true,
-                                .values = true,
-                                .rows = true,
-                                .reads_to_end = true},
-                  .open = open_with<ShuffleCursor>(buffer),
-                  .shuffles = true,
-                  .timed_as = "shuffle"});
+  return step_of(Shuffle(buffer));
 }
 
 }  // namespace wds::detail

@@ -1,11 +1,11 @@
-#include "core/text.hpp"
+#include "pipeline/plan/chain.hpp"
 #include "pipeline/runtime/cursor.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
 namespace {
 
-struct Slice {
+struct Positions {
   std::uint64_t start;
   std::optional<std::uint64_t> stop;
   std::uint64_t step;
@@ -17,10 +17,12 @@ struct Slice {
   }
 };
 
-class SliceCursor final : public Stage {
+class SliceCursor final : public UnaryCursor {
  public:
-  SliceCursor(const Node& own, const Scope& where, Slice slice)
-      : Stage(own, where), slice_(slice), most_(slice.share_of(std::numeric_limits<std::int64_t>::max())) {}
+  SliceCursor(const Node& own, const Scope& where, Positions slice)
+      : UnaryCursor(own, where),
+        slice_(slice),
+        most_(slice.share_of(std::numeric_limits<std::int64_t>::max())) {}
 
   std::optional<Item> next(Access access) override {
     if (position() >= most_) return std::nullopt;
@@ -41,22 +43,49 @@ class SliceCursor final : public Stage {
   }
 
  private:
-  Slice slice_;
+  Positions slice_;
   std::uint64_t most_;
+};
+
+class Slice final : public Stage {
+ public:
+  explicit Slice(Positions slice)
+      : Stage("slice", Preserves::handing_on(Preserves::Count::ratio)), slice_(slice) {
+    preserves.reads_to_end = !slice.stop;
+  }
+
+  Identity identity(const Facts& /*own*/) const override {
+    return {{"stage", kind}, {"start", slice_.start}, {"stop", or_null(slice_.stop)}, {"step", slice_.step}};
+  }
+
+  void add_to(Chain& chain, std::span<const StagePtr> earlier) const override {
+    Stage::add_to(chain, earlier);
+    if (chain.stream_totals != nullptr && chain.has_lost_merge)
+      throw UsageError("slice() before a global batch would count for each stream; put it after the batch");
+    chain.end_of_pass = chain.links.size();
+  }
+
+  void derive(const Facts& /*before*/, Facts& facts) const override {
+    facts.take_part();
+    if (facts.unit == Unit::shard) facts.lose_count("slice on shards");
+    if (slice_.stop && facts.endless()) facts.end_after_a_count(kind);
+    facts.is_whole_pass = false;
+    facts.needs_all_shards = true;
+  }
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<SliceCursor>(node, scope, slice_);
+  }
+
+ private:
+  Positions slice_;
 };
 
 }  // namespace
 
 Step slice_step(std::uint64_t start, std::optional<std::uint64_t> stop, std::uint64_t step) {
   if (step == 0) throw UsageError("slice() cannot take steps of 0; pass 1 or more");
-  StageSpec spec{.kind = "slice",
-                 .description = cat("slice(", start, ":", stop ? cat(*stop) : "", ":", step, ")"),
-                 .role = Role::slice,
-                 .preserves = Preserves::all_but_count(),
-                 .open = open_with<SliceCursor>(Slice{start, stop, step}),
-                 .number = stop};
-  spec.preserves.reads_to_end = !stop;
-  return step_of(std::move(spec));
+  return step_of(Slice({start, stop, step}));
 }
 
 }  // namespace wds::detail

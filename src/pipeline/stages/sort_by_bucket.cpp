@@ -3,17 +3,21 @@
 #include <algorithm>
 #include <numeric>
 
+#include "pipeline/resume/continuation.hpp"
 #include "pipeline/runtime/periods.hpp"
+#include "pipeline/stages/batching.hpp"
 
 namespace wds::detail {
 namespace {
 
+constexpr std::size_t sorted_steps = 64;
+
 /// Sorts a window of samples by bucket, and cuts it into one group for each step. All streams shuffle their
 /// groups alike, so a step gets samples from about the same bucket from each, though they share no data.
-class SortCursor final : public Stage {
+class SortCursor final : public UnaryCursor {
  public:
   SortCursor(const Node& own, const Scope& where, BucketOf bucket_of)
-      : Stage(own, where),
+      : UnaryCursor(own, where),
         labels_(StageLog::of_labels(node, scope)),
         periods_(node, scope),
         progress_(node, scope),
@@ -55,7 +59,7 @@ class SortCursor final : public Stage {
     std::uint64_t period_start = 0;
     std::uint64_t unsorted_from = 0;
     for (const Period& period : periods_.all()) {
-      const std::uint64_t group = std::max<std::uint64_t>(1, period.settings.number / scope.world_size);
+      const std::uint64_t group = std::max<std::uint64_t>(1, period.number("size") / scope.world_size);
       const std::uint64_t size = group * sorted_steps;
       const std::uint64_t first = unsorted_from + (group - (unsorted_from - period_start) % group) % group;
       if (output < first && output < period.end) return {output};
@@ -100,16 +104,36 @@ class SortCursor final : public Stage {
   std::uint64_t first_ = 0;  // The position of the first of them.
 };
 
+class SortByBucket final : public Stage {
+ public:
+  SortByBucket(BucketOf bucket_of, std::size_t global_size, unsigned streams)
+      : Stage("sort_by_bucket", {.count = Preserves::Count::same, .identity = true, .reads_to_end = true}),
+        bucket_of_(std::move(bucket_of)),
+        global_size_(global_size),
+        streams_(streams) {}
+
+  Identity identity(const Facts& /*own*/) const override { return {{"stage", kind}, {"size", global_size_}}; }
+  void configure(Node& node) const override { node.exact_labels = sorted_steps * (global_size_ / streams_); }
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<SortCursor>(node, scope, bucket_of_);
+  }
+
+  std::set<std::string> changeable() const override { return {"size"}; }
+  void accept_change(const Identity& saved, const Node& node, Continuation& run) const override {
+    run.keep_old_outputs(node, saved);
+  }
+
+ private:
+  BucketOf bucket_of_;
+  std::size_t global_size_;
+  unsigned streams_;
+};
+
 }  // namespace
 
-StageSpec sort_by_bucket_spec(BucketOf bucket_of, std::size_t global_size) {
-  return {.kind = "sort_by_bucket",
-          .description = "sort_by_bucket",
-          .outline = "sort_by_bucket",
-          .preserves = {.count = Preserves::Count::same, .identity = true, .reads_to_end = true},
-          .open = open_with<SortCursor>(std::move(bucket_of)),
-          .number = global_size,
-          .global = true};
+StagePtr sort_by_bucket_stage(BucketOf bucket_of, std::size_t global_size, unsigned streams) {
+  return std::make_shared<SortByBucket>(std::move(bucket_of), global_size, streams);
 }
 
 }  // namespace wds::detail

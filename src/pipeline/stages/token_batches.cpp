@@ -1,9 +1,10 @@
 #include <algorithm>
+#include <numeric>
 
 #include "core/text.hpp"
-#include "pipeline/runtime/map_context.hpp"
 #include "pipeline/runtime/padding.hpp"
 #include "pipeline/runtime/stage_log.hpp"
+#include "pipeline/stages/batching.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
@@ -41,12 +42,21 @@ struct TokenBudget {
   }
 };
 
+/// With the lengths in the log, this tells which samples went into which batch of a window.
+struct WindowCheckpoint {
+  std::uint64_t first_input = 0;
+  std::uint64_t inputs = 0;
+  std::uint64_t seed = 0;
+
+  auto members() { return std::tie(first_input, inputs, seed); }
+};
+
 /// Sorts a window of samples by length, cuts it into batches that fit the budget, and shuffles those. One log
 /// counts the batches of each window, and the other holds the samples' lengths.
-class TokenBatchCursor final : public Stage {
+class TokenBatchCursor final : public UnaryCursor {
  public:
   TokenBatchCursor(const Node& own, const Scope& where, TokenBudget budget)
-      : Stage(own, where),
+      : UnaryCursor(own, where),
         windows_(node, scope),
         lengths_(StageLog::of_labels(node, scope)),
         filler_(*node.inputs[0], scope),
@@ -60,7 +70,7 @@ class TokenBatchCursor final : public Stage {
   }
 
   std::uint64_t seek(std::uint64_t target, Access access) override {
-    const std::optional<Boundary> shortcut = windows_.shortcut(target, window_, access);
+    const std::optional<Boundary> shortcut = windows_.shortcut(target, window_);
     if (!shortcut) return discard(position(), target, access);
     used_ = batches_.size();
     window_ = shortcut->input;
@@ -69,11 +79,44 @@ class TokenBatchCursor final : public Stage {
     return discard(shortcut->output, target, access);
   }
 
+  bool note_leftovers(const Selection& outputs, Leftovers& leftovers) override {
+    const std::uint64_t first = outputs.ranges().front().begin;
+    const auto [output, window] =
+        windows_.checkpoint_before<WindowCheckpoint>(first).value_or(std::pair(0, WindowCheckpoint()));
+    std::vector<std::size_t> labels;
+    for (std::uint64_t i = 0; i < window.inputs; ++i) {
+      const std::optional<std::uint64_t> label = lengths_.saved().count_of(window.first_input + i);
+      if (!label) return false;
+      labels.push_back(*label);
+    }
+    const auto batches = rows_of_batches(labels, window.seed);
+    if (outputs.ranges().size() > 1 || first > output + batches.size()) return false;
+    std::vector<std::uint64_t> held;
+    for (std::size_t i = first - output; i < batches.size(); ++i) {
+      for (const std::size_t row : batches[i]) held.push_back(window.first_input + row);
+    }
+    input.note_leftovers(held_and_from(std::move(held), window.first_input + window.inputs), leftovers);
+    return true;
+  }
+
  private:
-  struct Measured {
-    std::size_t length = 0;
-    Item item;
-  };
+  /// For each batch, in its shuffled order, the places of its samples in a window with those labels.
+  std::vector<std::vector<std::size_t>> rows_of_batches(const std::vector<std::size_t>& labels,
+                                                        std::uint64_t seed) const {
+    std::vector<std::size_t> places(labels.size());
+    std::iota(places.begin(), places.end(), 0);
+    std::erase_if(places, [&](std::size_t place) { return labels[place] == 0; });
+    std::ranges::stable_sort(places, std::greater(), [&](std::size_t place) { return labels[place]; });
+    std::vector<std::vector<std::size_t>> batches;
+    for (const std::size_t place : places) {
+      if (batches.empty() ||
+          batches.back().size() >= budget_.tokens / budget_.padded(labels[batches.back()[0]] - 1))
+        batches.emplace_back();
+      batches.back().push_back(place);
+    }
+    Random(seed).shuffle(batches);
+    return batches;
+  }
 
   bool cut_window(Access access) {
     std::vector<Item> window;
@@ -84,35 +127,32 @@ class TokenBatchCursor final : public Stage {
     }
     if (window.empty()) return false;
     const std::uint64_t seed = Random::key(window.front().seed, window.size());
-    std::vector<Measured> samples = measure(std::move(window));
-    std::ranges::stable_sort(samples, std::greater(), &Measured::length);
-
     batches_.clear();
     used_ = 0;
-    for (std::size_t next = 0; next < samples.size();) {
-      const std::size_t rows =
-          std::max<std::size_t>(1, budget_.tokens / budget_.padded(samples[next].length));
+    for (const std::vector<std::size_t>& rows : rows_of_batches(measure(window), seed)) {
       std::vector<Item> parts;
-      for (; next < samples.size() && parts.size() < rows; ++next)
-        parts.push_back(std::move(samples[next].item));
+      parts.reserve(rows.size());
+      for (const std::size_t row : rows) parts.push_back(std::move(window[row]));
       batches_.push_back(filler_.group(std::move(parts), node));
+      batches_.back().seed = Random::key(seed, batches_.size() - 1);
     }
-    Random(seed).shuffle(batches_);
-    for (std::size_t i = 0; i < batches_.size(); ++i) batches_[i].seed = Random::key(seed, i);
+    if (!batches_.empty())
+      windows_.record_checkpoint(position(),
+                                 WindowCheckpoint{input.position() - window.size(), window.size(), seed});
     windows_.record(window_++, batches_.size());
     return true;
   }
 
   /// A label is a length plus one, or 0 for a gap that is left out. A saved label stands, since which axis is
   /// measured may depend on samples that have been lost since.
-  std::vector<Measured> measure(std::vector<Item> window) {
+  std::vector<std::size_t> measure(std::vector<Item>& window) {
     std::vector<bool> gaps;
     gaps.reserve(window.size());
     const std::uint64_t first = input.position() - window.size();
     for (const Item& item : window) gaps.push_back(lengths_.is_lost(first + gaps.size(), item));
     filler_.fill_all(window);
     const std::optional<std::size_t> axis = budget_.axis_of(window);
-    std::vector<Measured> samples;
+    std::vector<std::size_t> labels;
     for (std::size_t i = 0; i < window.size(); ++i) {
       Item& item = window[i];
       const std::uint64_t number = first + i;
@@ -122,9 +162,9 @@ class TokenBatchCursor final : public Stage {
           lengths_.settle(number, gaps[i], lengths_.saved().count_of(number).value_or(own));
       if (gaps[i] && label != own)
         item.status = Item::Status::gap;  // A neighbour in its batch will fit better.
-      if (label > 0) samples.push_back({label - 1, std::move(item)});
+      labels.push_back(label);
     }
-    return samples;
+    return labels;
   }
 
   StageLog windows_;
@@ -136,33 +176,45 @@ class TokenBatchCursor final : public Stage {
   std::size_t used_ = 0;
 };
 
+class BatchedByTokens final : public BatchingStage {
+ public:
+  explicit BatchedByTokens(TokenBudget budget)
+      : BatchingStage("batched_by_tokens", {.reads_to_end = true}), budget_(std::move(budget)) {}
+
+  Identity identity(const Facts& /*own*/) const override {
+    return {{"stage", kind},
+            {"tokens", budget_.tokens},
+            {"axis", or_null(budget_.options.axis)},
+            {"window", budget_.options.window}};
+  }
+
+  void configure(Node& node) const override {
+    node.log_kind = "flatten";
+    node.exact_labels = budget_.options.window;
+  }
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<TokenBatchCursor>(node, scope, budget_);
+  }
+
+ private:
+  TokenBudget budget_;
+};
+
 }  // namespace
 
 Step token_batches_step(std::string field, std::size_t tokens, TokenBatchOptions options) {
   require_positive("batched_by_tokens", std::min(tokens, options.window));
   if (std::ranges::count(options.padding.fields, field) == 0) options.padding.fields.push_back(field);
-  return [budget = TokenBudget{std::move(field), tokens, std::move(options)}](StageList& stages) {
-    stages.add(function_spec("token budget", Unit::sample, [budget](Item& item, MapContext&) {
+  return [budget = TokenBudget{std::move(field), tokens, std::move(options)}](StageList& list) {
+    list.add(function_stage("token budget", Unit::sample, [budget](Item& item, MapContext&) {
       const std::size_t length = budget.padded(budget.length(item.as<Sample>(), budget.options.axis));
       if (length > budget.tokens)
         throw DataError(
             cat("it alone takes ", length, " of ", budget.tokens, " tokens; shorten it in a map"));
     }));
-    stages.add(
-        {.description = cat("batched_by_tokens(", budget.tokens,
-                            budget.options.axis ? cat(", axis ", *budget.options.axis) : "", ") window"),
-         .preserves = Preserves::everything(),
-         .number = budget.options.window,
-         .describes_number = true});
-    stages.add({.kind = "batched_by_tokens",
-                .description = "batched_by_tokens",
-                .preserves = {.reads_to_end = true},
-                .output = Unit::other,
-                .open = open_with<TokenBatchCursor>(budget),
-                .makes_batches = true,
-                .log_kind = "flatten",
-                .exact_labels = budget.options.window});
-    stages.add(collate_samples_spec(budget.options.padding));
+    list.add(BatchedByTokens(budget));
+    list.add(collate_samples(budget.options.padding));
   };
 }
 

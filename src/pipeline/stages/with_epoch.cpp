@@ -1,8 +1,12 @@
 #include <algorithm>
 
 #include "core/cancel.hpp"
+#include "core/text.hpp"
+#include "pipeline/resume/continuation.hpp"
+#include "pipeline/runtime/leftovers.hpp"
 #include "pipeline/runtime/periods.hpp"
 #include "pipeline/runtime/resources.hpp"
+#include "pipeline/stages/implied.hpp"
 
 namespace wds::detail {
 namespace {
@@ -33,19 +37,28 @@ struct EpochRange {
 };
 
 /// A new length holds from the epoch in which it was set. That epoch keeps the items that it had given, and
-/// stays as it was if it had ended.
+/// stays as it was if it had ended. After a restart, the input begins with the rest of that epoch.
 EpochRange range_of_epoch(const Node& node, const Scope& scope, std::uint64_t epoch) {
-  std::uint64_t current = 0;
+  Scope restarted = scope;
+  restarted.epoch = scope.restart() != nullptr ? scope.restart()->epoch : 0;
+  const Tally* earlier = restarted.tally_of(node);
+  std::uint64_t current = earlier != nullptr ? restarted.epoch : 0;
   std::uint64_t first = 0;  // These two and the next are of the current epoch.
   std::uint64_t given = 0;
   bool has_ended = false;
-  const auto move_to = [&](std::uint64_t later, const Settings& settings) {
-    const std::uint64_t size = items_per_worker(number_in(settings, node, scope.world_size), node, scope);
+  const auto move_to = [&](std::uint64_t later, const Identity& settings) {
+    // With more processes than steps, some really have an epoch of no items.
+    const std::uint64_t whole = Period{.settings = &settings}.number("size", 0);
+    const auto size = [&] {
+      const std::uint64_t before = earlier != nullptr && current == restarted.epoch ? earlier->most : 0;
+      return has_ended ? given
+                       : std::max(given, items_per_worker(whole - std::min(whole, before), node, scope));
+    };
     if (later > current) {
-      first += (has_ended ? given : std::max(size, given)) + (later - current - 1) * size;
+      first += size() + (later - current - 1) * items_per_worker(whole, node, scope);
       std::tie(current, given, has_ended) = std::tuple(later, 0, false);
     }
-    return has_ended ? given : std::max(size, given);
+    return size();
   };
   for (std::size_t number = 0; scope.changes && number < scope.changes->list.size(); ++number) {
     const Change& change = scope.changes->list[number];
@@ -57,7 +70,7 @@ EpochRange range_of_epoch(const Node& node, const Scope& scope, std::uint64_t ep
     has_ended = has_ended || point->second.position == never;
     given = has_ended ? old_size : point->second.position;
   }
-  const std::uint64_t size = move_to(epoch, settings_of(node, scope.world_size));
+  const std::uint64_t size = move_to(epoch, node.identity);
   return {first, size};
 }
 
@@ -79,7 +92,7 @@ class EpochCursor final : public Cursor {
 
   std::optional<Item> next(Access access) override {
     if (position() == size_) {
-      if (!node_.is_only_mapped)
+      if (!node_.demand.only_mapped)
         progress_.ended(size_);  // Otherwise a change can still make the epoch longer.
       return std::nullopt;
     }
@@ -93,12 +106,28 @@ class EpochCursor final : public Cursor {
 
   std::uint64_t seek(std::uint64_t target, Access access) override {
     finished_a_shard_ = true;  // It is unknown, so nothing is said.
-    if (target < size_) input_at(target, access);
+    if (target < size_ || access == Access::locate) input_at(std::min(target, size_), access);
     forward_entries();
-    return progress_.sought(node_.is_only_mapped ? 0 : target, std::min(target, size_));
+    return progress_.sought(node_.demand.only_mapped ? 0 : target, std::min(target, size_));
   }
 
   Length length() override { return Length::exactly(size_); }
+
+  bool note_leftovers(const Selection& outputs, Leftovers& leftovers) override {
+    if (!node_.demand.once_per_epoch || node_.demand.workers > 1 || scope_.workers > 1) return false;
+    const std::uint64_t untouched = std::min(size_, outputs.ranges().back().begin);
+    Selection inputs = outputs.moved(0, untouched, first_);
+    const std::uint64_t given = untouched - inputs.size();
+    const std::uint64_t before = scope_.tally_of(node_) != nullptr ? scope_.tally_of(node_)->most : 0;
+    // An epoch that had ended before it was made longer stays ended.
+    const bool has_ended = given == size_ && before + given < node_.identity.at("size").get<std::uint64_t>();
+    leftovers.note_tally(node_, scope_, {.most = has_ended ? never : before + given});
+    inputs.add(first_ + untouched, never);
+    Scope scope = scope_;
+    scope.epoch = pass_;
+    Input(*node_.inputs.at(0), scope).note_leftovers(inputs, leftovers);
+    return true;
+  }
 
  private:
   Input& input_at(std::uint64_t at, Access access) {
@@ -122,7 +151,7 @@ class EpochCursor final : public Cursor {
   /// Where a later stage stopped early, what the input logged for its last items never reached the loader.
   bool can_go_on(std::uint64_t at) const {
     return input_ && input_->pass == pass_ && input_->items.position() == first_ + at &&
-           !input_->stop.stop_requested() && (node_.read_to_end || input_->last_user == scope_.saved);
+           !input_->stop.stop_requested() && (node_.demand.read_to_end || input_->last_user == scope_.saved);
   }
 
   void forward_entries() {
@@ -161,19 +190,64 @@ class EpochCursor final : public Cursor {
   bool finished_a_shard_ = false;
 };
 
+class WithEpoch final : public Stage {
+ public:
+  explicit WithEpoch(std::uint64_t items)
+      : Stage("with_epoch", Preserves::handing_on(Preserves::Count::ratio)), items_(items) {}
+
+  Identity identity(const Facts& /*own*/) const override { return {{"stage", kind}, {"size", items_}}; }
+
+  void add_to(Chain& chain, std::span<const StagePtr> earlier) const override {
+    if (chain.stream_totals != nullptr)
+      throw UsageError("with_epoch() before a global batch has no clear size; put it after, to count steps");
+    chain.is_read_without_end = true;
+    chain.build(earlier);
+    make_endless(chain);
+    const auto& [way, process, step] = chain.setup.division;
+    if (way != Division::Way::draws) return chain.append(shared_from_this());
+    const Share steps((items_ + step - 1) / step, process.index, process.count);
+    chain.append(std::make_shared<WithEpoch>(std::min(items_, (steps.first + steps.count) * step) -
+                                             std::min(items_, steps.first * step)));
+  }
+
+  void derive(const Facts& before, Facts& facts) const override {
+    facts.take_part();
+    facts.end_after_a_count(kind);
+    facts.fixed_world_size_reason = before.fixed_world_size_reason;
+    facts.lacks_rule.clear();
+    facts.repeats = 0;
+    ++facts.epoch_lengths;
+    facts.epoch_items_each = 1;
+    facts.epochs_continue = facts.epochs_continue || facts.partition.method != Partition::Method::resampled;
+    facts.is_whole_pass = false;
+    facts.needs_all_shards = true;
+  }
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<EpochCursor>(node, scope);
+  }
+
+  std::set<std::string> changeable() const override { return {"size"}; }
+
+  void accept_change(const Identity& saved, const Node& node, Continuation& run) const override {
+    if (!node.demand.once_per_epoch)
+      refuse_state(
+          "only the last with_epoch of a pipeline may change its length; give the others their old ones");
+    run.keep_old_outputs(node, saved);
+    run.lengthens_epoch = run.lengthens_epoch || (node.demand.only_mapped && saved.at("size") < items_);
+    run.sentences.push_back(
+        cat("the epoch's length has changed from ", saved.at("size").dump(), " to ", items_));
+  }
+
+ private:
+  std::uint64_t items_;
+};
+
 }  // namespace
 
 Step with_epoch_step(std::uint64_t items) {
   require_positive("with_epoch", items);
-  return step_of({.kind = "with_epoch",
-                  .description = "with_epoch",
-                  .outline = "with_epoch",
-                  .role = Role::with_epoch,
-                  .preserves = Preserves::all_but_count(),
-                  .open = open_with<EpochCursor>(),
-                  .needs = StageSpec::Needs::endless_input,
-                  .number = items,
-                  .describes_number = true});
+  return step_of(WithEpoch(items));
 }
 
 }  // namespace wds::detail

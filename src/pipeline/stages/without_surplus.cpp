@@ -2,16 +2,15 @@
 // long.
 
 #include "pipeline/runtime/cursor.hpp"
+#include "pipeline/stages/implied.hpp"
 
 namespace wds::detail {
 namespace {
 
-class SurplusCursor final : public Stage {
+class SurplusCursor final : public UnaryCursor {
  public:
-  SurplusCursor(const Node& own, const Scope& where) : Stage(own, where) {
-    Scope probe = scope;  // Only a probe works out a length whatever that costs.
-    probe.journal = nullptr;
-    length_ = Input(*node.inputs[0], probe).length();
+  SurplusCursor(const Node& own, const Scope& where) : UnaryCursor(own, where) {
+    length_ = Input(*node.inputs[0], scope.probe()).length();
     for (const PaddingPlace& place : std::exchange(length_.padding, {})) {
       if (place.is_surplus && scope.rows_move) surplus_.push_back(place.position);
     }
@@ -32,16 +31,26 @@ class SurplusCursor final : public Stage {
 
   Length length() override { return length_; }
 
+  bool note_leftovers(const Selection& outputs, Leftovers& leftovers) override {
+    return note_by_seeking(outputs, {&input}, leftovers);
+  }
+
  private:
   Length length_;
   std::vector<std::uint64_t> surplus_;  // Positions in the input.
 };
 
+class WithoutSurplus final : public Stage {
+ public:
+  WithoutSurplus() : Stage("without_surplus", Preserves::handing_on(Preserves::Count::ratio)) {}
+
+  std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
+    return std::make_unique<SurplusCursor>(node, scope);
+  }
+};
+
 }  // namespace
 
-StageSpec without_surplus_spec() {
-  return {
-      .kind = "without_surplus", .preserves = Preserves::all_but_count(), .open = open_with<SurplusCursor>()};
-}
+StagePtr without_surplus_stage() { return std::make_shared<WithoutSurplus>(); }
 
 }  // namespace wds::detail

@@ -1,0 +1,78 @@
+// Going to a step without the steps before it, and weights that change with the steps.
+
+#include <atomic>
+
+#include "support/testing.hpp"
+
+namespace steps {
+
+TEST_CASE("skip passes steps without running their maps, before a loop and inside one") {
+  const Dataset data({90, 83});
+  std::atomic<int> mapped = 0;
+  const auto batches = dataset(data.paths, {.shuffle = 10}).map([&](Sample&) { ++mapped; }).batched(4);
+  const Keys all = labels(batches, as_rank(1, 2));
+  mapped = 0;
+  Loader loader(batches, as_rank(1, 2));
+  CHECK(loader.skip(14) == 14);
+  CHECK(mapped == 0);
+  CHECK(loader.position() == 14);
+  Epoch<Batch> epoch = loader.epoch(loader.next_epoch());
+  CHECK(label_of(epoch.next().value()) == all[14]);
+  CHECK(loader.skip(2) == 2);
+  CHECK(label_of(epoch.next().value()) == all[17]);
+
+  Loader resumed(batches, as_rank(1, 2));
+  resumed.resume(loader.state());
+  CHECK(labels(resumed.epoch(0)) == Keys(all.begin() + 18, all.end()));
+  Warnings warnings;
+  CHECK(loader.skip(100) == all.size() - 18);
+  CHECK(warnings.text() == Mentions("epoch 0 ends there"));
+  CHECK(!epoch.next());
+}
+
+TEST_CASE("peek gives any rank's step of any epoch, and the loader does not move") {
+  const Dataset data({50, 43});
+  const auto batches = dataset(data.paths, {.shuffle = 10}).rsample(0.8).batched(4).with_epoch(9);
+  Loader loader(batches, as_rank(0, 2));
+  Epoch<Batch> epoch = loader.epoch(0);
+  const Keys first{label_of(epoch.next().value()), label_of(epoch.next().value())};
+  const nlohmann::json before = loader.state();
+  CHECK(label_of(loader.peek(7, {.epoch = 2, .rank = 1})) == labels(batches, as_rank(1, 2), 2)[7]);
+  CHECK(label_of(loader.peek(0)) == first[0]);
+  CHECK(error_of([&] { loader.peek(9); }) == Mentions("has only 9 steps"));
+  CHECK(error_of([&] { loader.peek(0, {.rank = 2}); }) == Mentions("no rank 2"));
+  CHECK(loader.state() == before);
+  CHECK(first + labels(std::move(epoch)) == labels(batches, as_rank(0, 2)));
+}
+
+TEST_CASE("a schedule counts the whole job's items, also across epochs and a change of the size") {
+  const Dataset data({40, 40});
+  const Schedule schedule{{0, {1, 0}}, {48, {0, 1}}};
+  const std::vector sources{dataset(data.paths[0]), dataset(data.paths[1])};
+  const auto samples = mix(sources, schedule, WhenExhausted::repeat).with_epoch(10);
+  const auto sources_in = [](const Keys& keys) {
+    std::string digits;
+    for (const std::string& key : keys) digits += key[0];
+    return digits;
+  };
+  CHECK(sources_in(labels(samples, as_rank(1, 2), 2)) == "0000111111");
+  CHECK(sources_in(labels(samples, as_rank(1, 4), 1)) == "0011111111");
+
+  nlohmann::json states;
+  for (unsigned rank = 0; rank < 4; ++rank) {
+    Loader loader(samples, as_rank(rank, 4));
+    labels(loader.epoch(0));
+    states.push_back(loader.state());
+  }
+  Loader resized(samples, as_rank(0, 2));
+  resized.continue_from(states);
+  CHECK(sources_in(labels(resized.epoch(1))) == "0000111111");
+
+  const auto by_amount = mix_by_amount(
+      sources, schedule, [](const Sample&) { return 16U; }, WhenExhausted::repeat);
+  CHECK(sources_in(labels(by_amount.with_epoch(5))) == "00011");
+  CHECK(error_of([&] { labels(mix(sources, schedule, WhenExhausted::drop)); }) == Mentions("rule repeat"));
+  CHECK(error_of([&] { mix(sources, Schedule{{5, {1, 0}}, {9, {0, 1}}}); }) == Mentions("start at 0"));
+}
+
+}  // namespace steps
