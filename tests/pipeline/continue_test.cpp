@@ -61,12 +61,12 @@ TEST_CASE("continue_from refuses what it cannot make exact") {
   CHECK(refusal(dataset(two, {.shuffle = 5}).batched(3), {.seed = 1}) == Mentions("another seed"));
   CHECK(refusal(dataset(Keys{two[0], data.paths[2]}, {.shuffle = 5}).batched(4)) ==
         Mentions("may only be added"));
-  CHECK(refusal(dataset(two, {.shuffle = 5}).batched(4), as_rank(0, 2)) == Mentions("global_batch(n)"));
+  CHECK(refusal(dataset(two, {.shuffle = 6}).batched(4), as_rank(0, 2)) == Mentions("shuffle(6)"));
   data.folder.write("s1.tar", numbered_tar("1", 40));
   CHECK(refusal(dataset(data.paths, {.shuffle = 5}).batched(4)) == Mentions("rewritten"));
   CHECK(refusal(dataset(two, {.shuffle = 5}).batched(3)) == Mentions("rewritten"));
   CHECK(error_of([&] {
-          labels(mix({dataset(two).named("a"), dataset(two).named("a")}));
+          labels(mix({dataset(two).named("a"), dataset(two).named("a")}, {}, WhenExhausted::drop));
         }) == Mentions("two sources"));
 }
 
@@ -265,11 +265,7 @@ TEST_CASE("a run that has lost a source under uneven_steps resumes at any step w
     const Warnings quiet;
     run({source(0), source(1)}, 2, 12);
     run({source(0)}, 2, steps);
-    const std::string error = error_of([&] { run({source(0)}, last_world_size, SIZE_MAX); });
-    const bool can_move = global || last_world_size == 2;
-    CHECK(error ==
-          (can_move ? Mentions("(nothing was thrown)") : Mentions("size 2", "a source was removed")));
-    if (error != "(nothing was thrown)") continue;
+    run({source(0)}, last_world_size, SIZE_MAX);
     seen = without_padding(seen);
     std::erase_if(seen, [](const std::string& key) { return !key.starts_with("0-"); });
     CHECK(seen.size() == 48);

@@ -161,13 +161,10 @@ TEST_CASE("states that cannot be of one checkpoint or one dataset are refused") 
   const nlohmann::json apart{Leg(even, as_rank(0, 2), {}, 10).state, Leg(even, as_rank(1, 2), {}, 30).state};
   CHECK(error_of([&] { Leg(even, as_rank(0, 2), apart); }) == Mentions("different steps", "10", "30"));
 
-  const auto selected =
-      shard_list(data.paths).split_evenly(Remainder::keep).read_samples().rsample(0.5).streams(2);
-  CHECK(error_of([&] { Leg(selected, as_rank(0, 2), Leg(selected, {}, {}, 4).state); }) ==
-        Mentions("end at different times"));
+  CHECK(error_of([&] { Loader(even, as_rank(0, 3)).continue_from(apart); }) == Mentions("different steps"));
   const auto cached = dataset(data.paths, {.streams = 2}).cached();
-  CHECK(error_of([&] { Leg(cached, as_rank(0, 2), Leg(cached, {}, {}, 4).state); }) ==
-        Mentions("cached comes after"));
+  CHECK(error_of([&] { Loader(cached, as_rank(0, 2)).continue_from(Leg(cached, {}, {}, 4).state); }) ==
+        Mentions("cached cannot tell"));
 }
 
 TEST_CASE("remote shards of the same names but other content are told apart") {

@@ -26,7 +26,7 @@ nlohmann::json states_on(const Pipeline<T>& items, unsigned ranks, std::size_t s
   nlohmann::json states;
   for (unsigned rank = 0; rank < ranks; ++rank) {
     Loader loader(items, as_rank(rank, ranks));
-    if (!from.is_null()) loader.resume(from);
+    if (!from.is_null()) loader.continue_from(from);
     Epoch<T> epoch = loader.epoch(0);
     std::optional<T> item;
     for (std::size_t step = 0; step < steps && (item = epoch.next()); ++step)
@@ -79,7 +79,7 @@ TEST_CASE("a global batch that cannot work is refused, and a pipeline that canno
   refusal(samples.batched(global_batch(8)).with_epoch(3), 3);
   CHECK(warnings.text().empty());
   refusal(samples.batched(global_batch(8)).shuffle(3), 3);
-  CHECK(warnings.text() == Mentions("only at world size 3, because shuffle comes after"));
+  CHECK(warnings.text() == Mentions("only at world size 3, because shuffle(3) comes after"));
 }
 
 TEST_CASE("a mixture that is packed or bucketed resumes at any world size, in its obvious spelling") {
@@ -102,7 +102,8 @@ TEST_CASE("a mixture that is packed or bucketed resumes at any world size, in it
   const auto by_rank = [&](unsigned ranks) {
     return documents.packed("t", 50).batched(24 / ranks).with_epoch(9);
   };
-  const std::string refusal = error_of([&] { steps_on(by_rank(3), 3, states_on(by_rank(4), 4, 2, seen)); });
+  const std::string refusal =
+      error_of([&] { Loader(by_rank(3), as_rank(0, 3)).continue_from(states_on(by_rank(4), 4, 2, seen)); });
   CHECK(refusal == Mentions("global_batch(n)"));
   CHECK(refusal != Mentions("shard_list"));
 }
@@ -150,11 +151,10 @@ TEST_CASE("endless packed streams resume at another world size") {
                         .repeat()
                         .packed("t", 50)
                         .streams(12);
-  const auto batches = [&](unsigned ranks) { return rows.batched(24 / ranks).with_epoch(9); };
-  const std::vector<Keys> whole = steps_on(batches(4), 4);
+  const auto batches = rows.batched(global_batch(24)).with_epoch(9);
+  const std::vector<Keys> whole = steps_on(batches, 4);
   Keys seen;
-  CHECK(steps_on(batches(3), 3, states_on(batches(4), 4, 5, seen)) ==
-        std::vector(whole.begin() + 5, whole.end()));
+  CHECK(steps_on(batches, 3, states_on(batches, 4, 5, seen)) == std::vector(whole.begin() + 5, whole.end()));
 }
 
 TEST_CASE("the world size can change in the middle of a round of streams, and again in the same round") {

@@ -222,7 +222,8 @@ TEST_CASE("a stream of nothing but padding is an error where a stage would wait 
     sample.fields = {{"t", Array::of(std::vector<int>(9))}};
   });
   CHECK(error_of([&] { labels(tokens.packed("t", 5).batched(global_batch(6)).with_epoch(10)); }) ==
-        Mentions("a stream gives packed(5) nothing but padding, since its source has fewer samples than"));
+        Mentions(
+            "a stream gives packed(length=5) nothing but padding, since its source has fewer samples than"));
 }
 
 TEST_CASE("an error met while making padding is reported as itself") {

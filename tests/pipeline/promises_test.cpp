@@ -324,19 +324,17 @@ TEST_CASE("an idle loader has no threads") {
 TEST_CASE("the manual's filtered pipeline gives the same global batches at another world size") {
   const Dataset data({30, 7, 19, 12});
   const auto is_even = [](const Sample& sample) { return sample.key.back() % 2 == 0; };
-  const auto at_size = [&](unsigned ranks) {
-    const auto samples =
-        shard_list(data.paths).resample().read_samples().select(is_even).shuffle(10).streams(4);
-    return samples.decode().batched(8 / ranks).with_epoch(10);
-  };
-  Loader alone(at_size(1));
+  const auto samples =
+      shard_list(data.paths).resample().read_samples().select(is_even).shuffle(10).streams(4);
+  const auto batches = samples.decode().batched(global_batch(8)).with_epoch(10);
+  Loader alone(batches);
   Epoch<Batch> whole = alone.epoch(0);
   for (int step = 0; step < 3; ++step) whole.next();
   const nlohmann::json state = alone.state();
   const Keys expected = whole.next().value().keys;
   Keys found;
   for (const unsigned rank : {0, 1}) {
-    Loader loader(at_size(2), as_rank(rank, 2));
+    Loader loader(batches, as_rank(rank, 2));
     loader.resume(state);
     found = found + loader.epoch(0).next().value().keys;
   }

@@ -220,30 +220,27 @@ TEST_CASE("with streams, the global batches are the same at every world size, al
     const Dataset data({20 + random.below(60), random.below(60), 30});
     const bool resamples = seed % 4 == 3;
     const auto remainder = static_cast<Remainder>(seed % 3);
-    const auto pipeline = [&](unsigned world) {
-      const auto batches =
-          dataset(data.paths, {.shuffle = 6,
-                               .split = resamples ? Split::resample : Split::even,
-                               .remainder = remainder,
-                               .streams = 6})
-              .map([](Sample& sample, Random& own) { sample.key += cat("/", own.below(100)); })
-              .batched(12 / world);
-      return resamples ? batches.with_epoch(9) : batches;
-    };
+    const auto batches = dataset(data.paths, {.shuffle = 6,
+                                              .split = resamples ? Split::resample : Split::even,
+                                              .remainder = remainder,
+                                              .streams = 6})
+                             .map([](Sample& sample, Random& own) { sample.key += cat("/", own.below(100)); })
+                             .batched(global_batch(12));
+    const auto pipeline = resamples ? batches.with_epoch(9) : batches;
     const std::array<unsigned, 4> worlds{1, 2, 3, 6};
     const unsigned before = worlds.at(random.below(4));
     const unsigned after = worlds.at(random.below(4));
     const std::size_t stop = random.below(4);
     CAPTURE(seed, before, after, stop);
 
-    const std::vector<Keys> whole = global_batches({labels(pipeline(1), as_rank(0, 1, seed), 1)});
+    const std::vector<Keys> whole = global_batches({labels(pipeline, as_rank(0, 1, seed), 1)});
     nlohmann::json states;
     for (unsigned rank = 0; rank < before; ++rank)
-      states.push_back(state_after(pipeline(before), as_rank(rank, before, seed), stop, 1));
+      states.push_back(state_after(pipeline, as_rank(rank, before, seed), stop, 1));
     if (seed % 2 == 1 && (resamples || remainder != Remainder::keep)) states = states.back();
     std::vector<Keys> rests;
     for (unsigned rank = 0; rank < after; ++rank)
-      rests.push_back(rest_after(states, pipeline(after), as_rank(rank, after, seed)));
+      rests.push_back(rest_after(states, pipeline, as_rank(rank, after, seed)));
     CHECK(global_batches(rests) == std::vector<Keys>(whole.begin() + static_cast<long>(stop), whole.end()));
   }
 }
@@ -274,7 +271,7 @@ TEST_CASE("a state from another job is refused, naming what differs") {
   CHECK(refusal(state, dataset(data.paths[0], {.shuffle = 3}).batched(2)) ==
         Mentions("list of shards", "'s1.tar'"));
   CHECK(refusal(state, dataset(other.paths, {.shuffle = 3}).batched(2)) == Mentions("size of the shards"));
-  CHECK(refusal(state, pipeline, as_rank(0, 2)) == Mentions("world size 1", "streams"));
+  CHECK(refusal(state, pipeline, as_rank(0, 2)) == Mentions("world size 1", "continue_from"));
   CHECK(refusal(state_after(pipeline, {.on_error = OnError::skip}, 2), pipeline) == Mentions("skips errors"));
   CHECK(refusal({{"epoch", 1}}, pipeline) == Mentions("not a loader state"));
   CHECK(refusal({{"wds_state_version", 4}}, pipeline) == Mentions("version 4", "upgrade"));
@@ -283,8 +280,9 @@ TEST_CASE("a state from another job is refused, naming what differs") {
   const auto uneven = dataset(data.paths, {.split = Split::shards});
   CHECK(refusal(state_after(uneven, as_rank(0, 2), 1), uneven, as_rank(1, 2)) ==
         Mentions("each rank its own"));
-  const auto mixed = dataset(data.paths, {.streams = 2}).shuffle(3);
-  CHECK(refusal(state_after(mixed, as_rank(0, 2), 1), mixed) == Mentions("shuffle comes after"));
+  const auto mixed = dataset(data.paths, {.streams = 2}).batched(global_batch(2)).shuffle(3);
+  const Warnings quiet;
+  CHECK(refusal(state_after(mixed, as_rank(0, 2), 1), mixed) == Mentions("shuffle(3) comes after"));
 }
 
 TEST_CASE("shards may move to another host, and are not read again from their start") {

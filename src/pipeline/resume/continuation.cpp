@@ -99,7 +99,8 @@ Continuation::Continuation(const std::vector<State>& saved_states, const JobIden
   const bool ends_a_mixture = std::ranges::any_of(
       changed_, [](const Node* node) { return node->inputs.size() > 1 && !node->facts.endless(); });
   const bool changes_settings = !changed_.empty();
-  for (std::size_t i = 0; i < lists.size() && old.shards.names != job.shards.names; ++i) {
+  for (std::size_t i = 0; i < lists.size() && (changes_settings || old.shards.names != job.shards.names);
+       ++i) {
     const Source& source = *program.facts().sources[i];
     if (retired_.sources.contains(source.name))
       compare_shards(source, retired_.sources[source.name], *lists[i]);
