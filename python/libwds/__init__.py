@@ -15,6 +15,7 @@ import typing as _typing
 
 from . import _core, audio, augment, image, video
 from ._codecs import Decoder, collate, decode, decoder, tensors
+from ._epochs import Epoch
 from ._errors import (
     DataError,
     Error,
@@ -30,7 +31,7 @@ from ._functions import Context
 from ._groups import Group, RankInfo, discover_rank
 from ._indexes import IndexedDataset, WrittenIndex, write_index
 from ._join import Join, JoinStep, check_agreement, gather_states, sum_metrics
-from ._loader import Epoch, Loader
+from ._loader import Loader
 from ._options import (
     AlignedField,
     Buckets,

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, SupportsFloat
 
 from . import _core
+from ._epochs import Steps, _Offer
 from ._errors import UsageError
 from ._groups import job_group
-from ._loader import Loader, Steps, _Offer
+from ._loader import Loader
 
 
 def check_agreement(loader: Loader, epoch: int, group: Any = None) -> None:

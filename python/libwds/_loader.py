@@ -1,11 +1,11 @@
 """Runs pipelines."""
 
 import json
-import operator
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _core, _exit
+from ._epochs import Epoch, Steps, _count, _epoch_number, _known, _Offer
 from ._errors import ProcessError, ResourceError, UsageError
 from ._groups import Group, RankInfo, as_group, rank_of, replicas_of
 from ._native import Binder
@@ -20,9 +20,6 @@ if TYPE_CHECKING:
 
 OnError = Literal["fail", "skip"]
 State = Mapping[str, Any]
-
-_Offer = tuple[_core.Loader | None, int, Any]
-"""An item that is ready, with the engine and the ticket that will count it once it is handed over."""
 
 _END = object()
 _NEVER_SKIPPED = (UsageError, ResourceError, ProcessError, MemoryError)
@@ -161,7 +158,7 @@ class Loader:
 
     # Running.
 
-    def epoch(self, number: int) -> "Epoch":
+    def epoch(self, number: int) -> Epoch:
         """The items of that epoch, or what is left of it after `load_state_dict`. It ends any epoch that is running."""
         return Epoch(self, number)
 
@@ -382,69 +379,5 @@ class Loader:
         return f"{type(self).__name__}({self.pipeline!r}, seed={self._options['seed']})"
 
 
-class Steps(map):  # type: ignore[type-arg]
-    """An iterator that counts each item at the moment at which its caller gets it.
-
-    It is a `map` over a native function, so no Python code runs in between, where Ctrl-C could lose the item.
-    """
-
-    _offers: Generator[_Offer, None, None]
-
-    def __new__(cls, offers: Generator[_Offer, None, None]) -> Self:
-        steps = super().__new__(cls, _core.hand_over, offers)
-        steps._offers = offers
-        return steps
-
-    def close(self) -> None:
-        """Stops reading."""
-        self._offers.close()
-
-
-class Epoch(Steps):
-    """An iterator over the items of one epoch. It stops reading when it is closed or dropped."""
-
-    number: int
-    _loader: Loader
-
-    def __new__(cls, loader: Loader, number: int) -> Self:
-        epoch = super().__new__(cls, loader._offers(_epoch_number(number)))
-        epoch._loader, epoch.number = loader, _epoch_number(number)
-        return epoch
-
-    def __len__(self) -> int:
-        return _known(self._loader.length(self.number))
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-
 def _as_json(state: State | Sequence[State]) -> bytes:
     return json.dumps(state.get("ranks", state) if isinstance(state, Mapping) else state).encode()
-
-
-def _epoch_number(number: int) -> int:
-    if not 0 <= number < 1 << 63:
-        raise UsageError(f"there is no epoch {number}; they count from 0")
-    return number.__index__()
-
-
-def _count(name: str, number: int) -> int:
-    if not 0 <= operator.index(number) < 1 << (32 if name == "rank" else 63):
-        raise UsageError(f"{name} cannot be {number}; pass 0 or more")
-    return operator.index(number)
-
-
-def _known(length: int | None) -> int:
-    if length is None:
-        raise TypeError(
-            "the length is unknown, since the shards have no counts or a stage makes it depend on the data; "
-            "run wds.write_index(shards), or add with_epoch(n) or with_length(n). If remote shards have an index, "
-            "name that in their place"
-        )
-    return length

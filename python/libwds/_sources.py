@@ -90,7 +90,9 @@ def global_shuffle(
     return _start(global_shuffle, locals() | {"shards": Shards(shards), "rename": plain(rename)})
 
 
-def mix(branches: Branches, weights: Weights | Schedule | None = None, *, rule: WhenExhausted | None = None) -> Pipeline:
+def mix(
+    branches: Branches, weights: Weights | Schedule | None = None, *, rule: WhenExhausted | None = None
+) -> Pipeline:
     """Takes each item from a random branch, in proportion to `weights`, or equally if there are none.
 
     A dict of branches gives them names, as `Pipeline.named` does, and then the weights may be a dict too. A

@@ -27,7 +27,9 @@ def test_the_default_pipeline_goes_on_at_any_world_size(folder):
     seen, states = [], None
     for world_size, steps in (2, 3), (3, 2), (1, 4), (4, None):
         loaders = [
-            wds.Loader(wds.dataset(folder, shuffle=10).decode().batched(12 // world_size), rank=r, world_size=world_size)
+            wds.Loader(
+                wds.dataset(folder, shuffle=10).decode().batched(12 // world_size), rank=r, world_size=world_size
+            )
             for r in range(world_size)
         ]
         for loader in loaders:

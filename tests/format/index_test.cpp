@@ -251,3 +251,16 @@ TEST_CASE("a state of version 2 from a run that was changed still resumes, in th
   CHECK(labels(loader.epoch(0)) ==
         Keys{"w00 w07 w09 w12", "w10 w15 w17 w22", "w11 w14 w08 w13", "w01 w08 w16 w23"});
 }
+
+TEST_CASE("states of version 2 that changed their world size in the middle of a round still resume") {
+  const std::string folder = WDS_SOURCE_DIR "/testdata/";
+  // The release that saved them went on with these samples.
+  const Keys expected{"w20 w19 w22 w17 w23", "w01 w02 w07 w03 w06", "w13 w11 w14 w09 w15"};
+  for (unsigned rank = 0; rank < 3; ++rank) {
+    Loader loader(dataset(folder + "v1/words-{0..2}.tar", {.shuffle = 3, .streams = 6}), as_rank(rank, 3, 7));
+    loader.resume_from({folder + "v2/states-in-a-partial-round.json"});
+    const Keys rest = labels(loader.epoch(0));
+    CHECK(join(without_padding(rest), " ") == expected[rank]);
+    CHECK(rest.size() == 6);
+  }
+}

@@ -11,8 +11,8 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from .. import _exit
 from .._dev_shm import dev_shm_fault
+from .._epochs import Steps, _epoch_number, _known, _Offer
 from .._errors import UsageError
-from .._loader import Steps, _epoch_number, _known, _Offer
 from .._pipeline import Pipeline
 from .._shared_tensors import bypass_dev_shm
 from .._stores import store_of

@@ -9,9 +9,9 @@ import torch
 import torch.distributed as dist
 
 from .. import _join
+from .._epochs import _Offer
 from .._errors import UsageError
 from .._groups import TorchGroup
-from .._loader import _Offer
 from ._tensors import map_leaves
 
 
