@@ -28,25 +28,27 @@ JoinedReader::JoinedReader(Opener& opener, const Shard& shard, const ReadOptions
     companions_.emplace_back(opener, companion, options, name_unread);
 }
 
-std::optional<Sample> JoinedReader::read(std::uint64_t index, ShardReader::Access access, bool with_data) {
-  std::optional<Sample> sample = first_.read(index, access, with_data);
+std::optional<Sample> JoinedReader::read(std::uint64_t index, ShardReader::Access access, bool with_data,
+                                         std::uint64_t run_end) {
+  std::optional<Sample> sample = first_.read(index, access, with_data, run_end);
   for (Companion& companion : companions_) {
     if (!sample) {
       check_ends(companion, index);
       continue;
     }
-    Sample other = read_partner(companion, *sample, index, access, with_data);
+    Sample other = read_partner(companion, *sample, index, access, with_data, run_end);
     if (with_data) add_fields(*sample, std::move(other));
   }
   return sample;
 }
 
 Sample JoinedReader::read_partner(Companion& companion, const Sample& sample, std::uint64_t index,
-                                  ShardReader::Access access, bool with_data) {
+                                  ShardReader::Access access, bool with_data, std::uint64_t run_end) {
   ShardReader& reader = companion.reader;
   std::optional<Sample> other;
   if (!companion.numbers) {
-    if (index < reader.shard().count.value_or(index + 1)) other = reader.read(index, access, with_data);
+    if (index < reader.shard().count.value_or(index + 1))
+      other = reader.read(index, access, with_data, run_end);
     if (other && other->key == sample.key) return std::move(*other);
     const std::string message =
         mismatch(companion, other ? cat("has the key ", quote(other->key), " in place of ", quote(sample.key))

@@ -16,7 +16,8 @@ class JoinedReader {
                bool tolerant = false);
 
   /// These are as in `ShardReader`.
-  std::optional<Sample> read(std::uint64_t index, ShardReader::Access access, bool with_data = true);
+  std::optional<Sample> read(std::uint64_t index, ShardReader::Access access, bool with_data = true,
+                             std::uint64_t run_end = 0);
   void check_nothing_follows();
   void prepare();
 
@@ -33,7 +34,7 @@ class JoinedReader {
   };
 
   Sample read_partner(Companion& companion, const Sample& sample, std::uint64_t index,
-                      ShardReader::Access access, bool with_data);
+                      ShardReader::Access access, bool with_data, std::uint64_t run_end);
   void check_ends(Companion& companion, std::uint64_t count);
   std::string mismatch(const Companion& companion, const std::string& finding) const;
 

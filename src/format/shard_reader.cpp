@@ -1,13 +1,16 @@
 #include "format/shard_reader.hpp"
 
+#include <algorithm>
+
 #include "format/shard_relations.hpp"
+#include "io/local/file_source.hpp"
 #include "io/url.hpp"
 
 namespace wds {
 namespace {
 
-bool key_fits(const std::string& key, std::uint64_t hash) {
-  return hash == 0 || static_cast<std::uint32_t>(hash_of_key(key)) == static_cast<std::uint32_t>(hash);
+bool hash_fits(std::uint64_t found, std::uint64_t expected) {
+  return expected == 0 || static_cast<std::uint32_t>(found) == static_cast<std::uint32_t>(expected);
 }
 
 }  // namespace
@@ -22,33 +25,53 @@ OffsetTable& ShardReader::offsets() {
   return *offsets_;
 }
 
-std::optional<Sample> ShardReader::read(std::uint64_t index, Access access, bool with_data) {
-  const bool by_extent = access != Access::sequential && has_offsets(shard_);
-  if (!size_checked_) check_size(index == 0 && !by_extent);
-  if (by_extent) return read_extent(index, access);
+void ShardReader::remember(const Known& known) {
+  known_ = known;
+  if (known.index == next_ && !has_offsets(shard_)) jumped_hash_ = known.start.key_hash;
+}
 
-  if (index != next_ || in_extent_) approach(index);
+bool ShardReader::move_on_to(const Shard& piece) {
+  const auto file = [](const Shard& of) { return std::tie(of.url, of.count, of.bytes, of.sidecar, of.ties); };
+  if (file(piece) != file(shard_) || piece.begin < shard_.end.value_or(UINT64_MAX)) return false;
+  shard_ = piece;
+  parser_.take_unnumbered();
+  range_end_ = UINT64_MAX;
+  return true;
+}
+
+std::optional<Sample> ShardReader::read(std::uint64_t index, Access access, bool with_data,
+                                        std::uint64_t run_end) {
+  if (access != Access::sequential) run_end = index + 1;
+  const bool by_extent = run_end != 0 && has_offsets(shard_);
+  if (!size_checked_) check_size(index == 0 && !by_extent);
+  if (by_extent) return read_extent(index, std::min(run_end, shard_.count.value_or(run_end)), access);
+
+  if (index != next_ || extent_end_ != 0) approach(index);
   while (next_ < index) {
     if (!parse_next(false)) return std::nullopt;
   }
   return parse_next(with_data);
 }
 
-std::optional<Sample> ShardReader::read_extent(std::uint64_t index, Access access) {
-  const auto [start, end] = offsets().extent(index, access == Access::random);
-  // A server is not told where a sparse read ends, so that one request serves samples that lie close.
-  parser_.tar().input().keep_going(access == Access::sparse);
-  parser_.jump(index == 0 ? 0 : start.offset, end);  // Unnumbered samples may come before the first.
-  in_extent_ = true;
-  next_ = index;
-  jumped_hash_ = start.key_hash;
+std::optional<Sample> ShardReader::read_extent(std::uint64_t index, std::uint64_t end, Access access) {
+  if (index != next_ || index >= extent_end_) {
+    auto [start, until] = offsets().extent(index, access == Access::random);
+    if (end > index + 1) until = offsets().extent(end - 1, false).end;
+    // A server is not told where a sparse read ends, so that one request serves samples that lie close.
+    parser_.tar().input().keep_going(access != Access::random);
+    parser_.jump(index == 0 ? 0 : start.offset, until);  // Unnumbered samples may come before the first.
+    extent_end_ = end;
+    next_ = index;
+    jumped_hash_ = start.key_hash;
+  }
   std::optional<Sample> sample = parse_next(true);
-  if (parser_.next(false)) fail_stale(cat("holds more than one sample where sample ", index, " should be"));
+  if (next_ == extent_end_ && parser_.next(false))
+    fail_stale(cat("holds more than one sample where sample ", index, " should be"));
   return sample;
 }
 
 void ShardReader::approach(std::uint64_t index) {
-  const bool can_walk = !in_extent_ && next_ <= index;
+  const bool can_walk = extent_end_ == 0 && next_ <= index;
   std::optional<Known> from;
   if (has_offsets(shard_)) {
     from = Known{index, offsets().extent(index, false).start};
@@ -59,7 +82,7 @@ void ShardReader::approach(std::uint64_t index) {
   }
   if (!from) return;
   parser_.jump(from->start.offset);
-  in_extent_ = false;
+  extent_end_ = 0;
   next_ = from->index;
   jumped_hash_ = from->start.key_hash;
 }
@@ -80,7 +103,7 @@ std::optional<Sample> ShardReader::parse_next(bool with_data) {
   };
   std::optional<Sample> sample = parse();
   if (sample) note_range_border(index);
-  if (hash && (!sample || !key_fits(sample->key, *hash)))
+  if (hash && (!sample || !hash_fits(hash_of_key(sample->key), *hash)))
     fail_stale(cat("has another sample where sample ", index, " should be"));
   if (!sample && shard_.count) fail_stale(cat("ends after ", index, " samples, not ", *shard_.count));
   return sample;
@@ -92,9 +115,13 @@ void ShardReader::note_range_border(std::uint64_t index) {
 }
 
 void ShardReader::pass_end_of_range() try {
-  if (in_extent_ || next_ != shard_.end) return;
-  if (parser_.next(false)) note_range_border(next_);
-  ++next_;
+  if (extent_end_ != 0 || next_ != shard_.end) return;
+  const std::uint64_t index =
+      std::exchange(next_, UINT64_MAX);  // After a fault, the parser's place is unknown.
+  if (!parser_.next(false)) return;
+  note_range_border(index);
+  known_ = {index, {parser_.sample_offset()}};  // The next piece may begin with this sample.
+  next_ = index + 1;
 } catch (const DataError&) {  // Whoever reads the next range reports these faults.
 } catch (const IoError&) {
 }
@@ -108,9 +135,9 @@ std::vector<UnnumberedSample> ShardReader::take_unnumbered(bool all) {
 void ShardReader::check_nothing_follows() {
   if (!size_checked_) check_size(true);
   if (next_ != shard_.count) return;
-  if (in_extent_) {
+  if (extent_end_ != 0) {
     parser_.jump(offsets().extent(next_ - 1, false).end);
-    in_extent_ = false;
+    extent_end_ = 0;
   }
   if (parser_.next(false)) fail_stale(cat("holds more than ", next_, " samples"));
 }
@@ -164,6 +191,30 @@ Scan scan_shard(Opener& opener, const std::string& url, const ReadOptions& optio
   }
   scan.starts.push_back({.offset = end});
   return scan;
+}
+
+void refuse_if_rewritten(Opener& opener, const std::string& url, const ReadOptions& options,
+                         const ShardReader::Known& known) {
+  if (!can_reopen(url)) return;
+  try {
+    ShardReader reader(opener, {.url = url}, options);
+    reader.remember(known);
+    reader.read(known.index, ShardReader::Access::sequential, false);
+    return;
+  } catch (const IoError&) {
+    return;
+  } catch (const DataError&) {  // Only a scan can tell other samples from damaged or moved ones.
+  }
+  Scan scan = scan_shard(opener, url, options);
+  scan.starts.pop_back();
+  const auto fits = [&](const SampleStart& start) { return hash_fits(start.key_hash, known.start.key_hash); };
+  if (known.index >= scan.starts.size() || fits(scan.starts[known.index])) return;
+  // Mending may take samples out, which moves the later ones and changes the size.
+  if (scan.bytes != known.shard_bytes && std::ranges::any_of(scan.starts, fits)) return;
+  throw DataError(
+      cat(shown(url), ": sample ", known.index,
+          " has another key than when the loader's state was saved, so the shard holds other data "
+          "now; restore the data that the state was saved with, or start without the state"));
 }
 
 }  // namespace wds

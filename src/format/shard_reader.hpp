@@ -27,8 +27,13 @@ class ShardReader {
 
   ShardReader(Opener& opener, Shard shard, const ReadOptions& options, bool name_unread = false);
 
-  /// The sample with that number, or nothing if the shard, whose count is unknown, ends before it.
-  std::optional<Sample> read(std::uint64_t index, Access access = Access::sequential, bool with_data = true);
+  /// The sample with that number, or nothing if the shard, whose count is unknown, ends before it. A
+  /// `run_end` other than 0 is the next sample that is not wanted, so nothing is read ahead from there on.
+  std::optional<Sample> read(std::uint64_t index, Access access = Access::sequential, bool with_data = true,
+                             std::uint64_t run_end = 0);
+
+  /// Goes on to another piece of the same file, if that lies after the present one. Says whether it does.
+  bool move_on_to(const Shard& piece);
 
   /// Throws if samples follow the last one that was counted, just after that one was read.
   void check_nothing_follows();
@@ -42,12 +47,12 @@ class ShardReader {
   bool has_unnumbered() const { return parser_.has_unnumbered(); }
 
   /// Offers a shortcut for later reads.
-  void remember(const Known& known) { known_ = known; }
+  void remember(const Known& known);
 
   void prepare() { parser_.tar().input().prepare(); }
   /// Whether the sample at `offset` is within the last few megabytes, as far as can be told.
   bool nears_end(std::uint64_t offset);
-  bool at_end() const { return !in_extent_ && parser_.at_end(); }
+  bool at_end() const { return extent_end_ == 0 && parser_.at_end(); }
   /// The size of the file, after a read.
   std::optional<std::uint64_t> stored_size() { return parser_.tar().input().stored_size(true); }
   const std::vector<std::string>& unread_fields() const { return parser_.unread_fields(); }
@@ -58,7 +63,7 @@ class ShardReader {
   [[noreturn]] void fail_stale(const std::string& finding) const;
 
  private:
-  std::optional<Sample> read_extent(std::uint64_t index, Access access);
+  std::optional<Sample> read_extent(std::uint64_t index, std::uint64_t end, Access access);
   void approach(std::uint64_t index);
   std::optional<Sample> parse_next(bool with_data);
   void note_range_border(std::uint64_t index);
@@ -71,7 +76,7 @@ class ShardReader {
   std::optional<Known> known_;
   std::uint64_t next_ = 0;                    // the number of the sample that the parser gives next
   std::optional<std::uint64_t> jumped_hash_;  // what that sample's key must hash to, after a jump
-  bool in_extent_ = false;                    // the parser was told to end after one sample
+  std::uint64_t extent_end_ = 0;              // the sample at which the parser was told to end, or 0
   bool size_checked_ = false;
   std::uint64_t range_start_ = 0;  // the offsets of the samples `begin` and `end`, once they have been met
   std::uint64_t range_end_ = UINT64_MAX;
@@ -85,5 +90,10 @@ struct Scan {
 };
 
 Scan scan_shard(Opener& opener, const std::string& url, const ReadOptions& options);
+
+/// Throws if the shard now holds other samples than when a saved run saw `known`. One that is only damaged,
+/// missing, mended or recompressed passes.
+void refuse_if_rewritten(Opener& opener, const std::string& url, const ReadOptions& options,
+                         const ShardReader::Known& known);
 
 }  // namespace wds

@@ -4,6 +4,7 @@
 #include "core/errors.hpp"
 #include "core/field_names.hpp"
 #include "format/joined_reader.hpp"
+#include "format/selection.hpp"
 #include "io/url.hpp"
 #include "pipeline/runtime/leftovers.hpp"
 #include "pipeline/runtime/resources.hpp"
@@ -24,6 +25,7 @@ struct ReadCheckpoint {
   std::uint64_t shard_bytes = 0;  ///< Zero if unknown.
 
   auto members() { return std::tie(shard, sample_in_shard, offset, key_hash, shard_bytes); }
+  ShardReader::Known known() const { return {sample_in_shard, {offset, key_hash}, shard_bytes}; }
 };
 
 using ReadClock = std::chrono::steady_clock;
@@ -61,7 +63,8 @@ class ShardTimer {
 };
 
 /// A shard's samples take neighbouring positions: also bad ones, and lost ones that were counted or that the
-/// saved run had passed. Indexes are numbers of samples in the whole file.
+/// saved run had passed. Indexes count from the shard's `begin`, and leave out the samples that are not
+/// selected.
 struct OpenShard {
   Item item;
   std::uint64_t number = 0;
@@ -70,13 +73,28 @@ struct OpenShard {
   std::uint64_t known_end = 0;               ///< Its positions reach at least this far.
   std::optional<std::uint64_t> lost_from{};  ///< Samples from here on are not read.
   std::unique_ptr<JoinedReader> reader{};
-  std::optional<ShardReader::Known> known{};
+  std::optional<ShardReader::Known> known{};  ///< The latest place in it that the saved run has noted.
+  bool is_known_new = false;                  ///< The reader has not been told of that place yet.
+  bool is_compared = false;                   ///< With what the saved run has noted.
+  bool follows_piece = false;                 ///< Its reader comes from an earlier piece of the same file.
   bool logged = false;
   bool nears_end = false;
   bool was_asked_early = false;
   std::optional<bool> is_remote{};  ///< Known once a sample has been read.
 
   const Shard& shard() const { return item.as<Shard>(); }
+
+  /// The number in the whole file of the next sample, which must exist.
+  std::uint64_t sample_in_file() const {
+    return shard().selected ? shard().selected->numbers.at(index - shard().begin) : index;
+  }
+
+  /// The next sample in the file that is not wanted, or 0 where reading ahead wastes little.
+  std::uint64_t run_end() const {
+    if (!shard().selected) return follows_piece ? shard().end.value_or(0) : 0;
+    const auto& runs = shard().selected->numbers.ranges();
+    return std::ranges::upper_bound(runs, sample_in_file(), {}, &Selection::Range::end)->end;
+  }
 };
 
 class ReadCursor final : public UnaryCursor {
@@ -105,10 +123,9 @@ class ReadCursor final : public UnaryCursor {
     while (at < target && (current_ || take_shard(at))) {
       OpenShard& open = *current_;
       if (found && found->second.shard == open.number && found->second.sample_in_shard >= open.index) {
-        const ReadCheckpoint& checkpoint = found->second;
-        open.known = {
-            checkpoint.sample_in_shard, {checkpoint.offset, checkpoint.key_hash}, checkpoint.shard_bytes};
-        open.known_end = std::max(open.known_end, checkpoint.sample_in_shard);
+        open.known = found->second.known();
+        open.is_known_new = true;
+        if (!open.shard().selected) open.known_end = std::max(open.known_end, open.known->index);
       }
       const std::uint64_t step = std::min(target - at, open.known_end - std::min(open.known_end, open.index));
       open.index += step;
@@ -135,9 +152,9 @@ class ReadCursor final : public UnaryCursor {
     std::vector<PaddingPlace> padding;
     while (const std::optional<Item> item = shards.next(Access::in_order)) {
       const Shard& shard = item->as<Shard>();
-      if (!shard.count) return {};
+      if (!shard.count && !shard.selected) return {};
       if (shard.padding && node.facts.pads_gaps) padding.push_back({total, item->is_surplus});
-      total += shard.end.value_or(*shard.count) - shard.begin;
+      total += samples_in(shard).value_or(0);
     }
     return {total, true, {}, std::move(padding)};
   }
@@ -148,7 +165,12 @@ class ReadCursor final : public UnaryCursor {
     OpenShard& open = *current_;
     std::optional<Item> result(std::in_place);  // It is built where it is returned, which saves a move.
     Item& item = *result;
-    item.seed = Random::key(scope.key, at);
+    const SelectedSamples* selected = open.shard().selected.get();
+    const std::uint64_t skipped = selected != nullptr && open.index < open.known_end
+                                      ? selected->skipped_before + open.sample_in_file() - open.index
+                                      : 0;
+    item.seed = Random::key(scope.key, at + skipped);
+    if (!open.is_compared) compare_with_saved_run(open, at, access);
     std::exception_ptr error;
     std::exception_ptr shard_error;
     try {
@@ -182,7 +204,7 @@ class ReadCursor final : public UnaryCursor {
   /// Puts the sample into `item`, unless the shard ends before it.
   void read_sample(OpenShard& open, Access access, bool with_data, Item& item) {
     if (open.end && open.index >= *open.end) {
-      if (open.end == open.shard().count) {
+      if ((open.shard().selected ? open.shard().end : open.end) == open.shard().count) {
         reader_of(open).check_nothing_follows();
       } else if (open.reader) {
         open.reader->first().pass_end_of_range();
@@ -192,9 +214,10 @@ class ReadCursor final : public UnaryCursor {
     using Reading = ShardReader::Access;
     const ReadClock::time_point asked = open.is_remote ? ReadClock::time_point() : ReadClock::now();
     std::optional<Sample> sample = reader_of(open).read(
-        open.index, access == Access::sparse ? Reading::sparse : Reading::sequential, with_data);
+        open.sample_in_file(), access == Access::sparse ? Reading::sparse : Reading::sequential, with_data,
+        open.run_end());
     if (!sample && open.index < open.known_end)
-      open.reader->first().fail_stale(cat("ends before sample ", open.index));
+      open.reader->first().fail_stale(cat("ends before sample ", open.sample_in_file()));
     if (!sample) return;
     if (!open.is_remote) {
       open.is_remote = opener_.is_on_server(open.shard().url);
@@ -205,7 +228,30 @@ class ReadCursor final : public UnaryCursor {
     item.value = std::make_shared<Sample>(std::move(*sample));
   }
 
+  /// Before a shard's first sample is read, looks for the key that the saved run noted last. That one lies in
+  /// an earlier shard if the run had stopped between two.
+  void compare_with_saved_run(OpenShard& open, std::uint64_t at, Access access) {
+    if (open.index >= open.lost_from.value_or(open.end.value_or(UINT64_MAX))) return;
+    open.is_compared = true;
+    const auto found = log_.checkpoint_before<ReadCheckpoint>(at);
+    if (!found) return;
+    const ReadCheckpoint& noted = found->second;
+    if (noted.shard == open.number) {
+      has_compared_ = true;
+      // Without offsets the reader starts from that sample, and fails if it is another.
+      if (!open.known || has_offsets(open.shard()))
+        refuse_if_rewritten(opener_, open.shard().url, options_, noted.known());
+    } else if (access != Access::sparse && !std::exchange(has_compared_, true) &&
+               log_.saved().loss_at(noted.shard) == nullptr) {
+      Scope probe = scope;
+      probe.journal = nullptr;
+      const Item earlier = Input(*node.inputs[0], probe).fetch(noted.shard);
+      refuse_if_rewritten(opener_, earlier.as<Shard>().url, options_, noted.known());
+    }
+  }
+
   void lose_rest(OpenShard& open, const std::exception_ptr& error) {
+    if (open.known) refuse_if_rewritten(opener_, open.shard().url, options_, *open.known);
     rethrow_unless_skippable(error, scope.resources->options);
     if (!open.end && log_.has_passed(open.number)) log_.refuse_to_guess();
     open.reader.reset();
@@ -220,9 +266,10 @@ class ReadCursor final : public UnaryCursor {
     constexpr std::uint64_t samples_apart = 64;
     constexpr std::uint64_t bytes_apart = std::uint64_t{4} << 20U;
     ShardReader& reader = open.reader->first();
-    if (!last_ || open.number != last_->shard || open.index >= last_->sample_in_shard + samples_apart ||
+    const std::uint64_t in_file = open.sample_in_file();
+    if (!last_ || open.number != last_->shard || in_file >= last_->sample_in_shard + samples_apart ||
         sample.offset >= last_->offset + bytes_apart) {
-      last_ = {open.number, open.index, sample.offset, hash_of_key(sample.key) & 0xffffffffU,
+      last_ = {open.number, in_file, sample.offset, hash_of_key(sample.key) & 0xffffffffU,
                reader.stored_size().value_or(0)};
       // An index knows every offset, so there the checkpoints would only make the state larger.
       if (open.shard().offsets_id == 0 || !open.shard().bytes) log_.record_checkpoint(at, *last_);
@@ -260,7 +307,7 @@ class ReadCursor final : public UnaryCursor {
       open.reader = std::make_unique<JoinedReader>(opener_, open.shard(), options_, !names_fields_,
                                                    may_skip(scope.resources->options));
     }
-    if (open.known) open.reader->first().remember(*std::exchange(open.known, std::nullopt));
+    if (open.known && std::exchange(open.is_known_new, false)) open.reader->first().remember(*open.known);
     return *open.reader;
   }
 
@@ -290,7 +337,9 @@ class ReadCursor final : public UnaryCursor {
     std::optional<Item> item = input.next(Access::in_order);
     if (!item) return std::nullopt;
     const Shard& shard = item->as<Shard>();
-    return OpenShard{*item, number, shard.begin, shard.end ? shard.end : shard.count};
+    const std::optional<std::uint64_t> samples = samples_in(shard);
+    return OpenShard{*item, number, shard.begin,
+                     samples ? std::optional(shard.begin + *samples) : std::nullopt};
   }
 
   std::uint64_t next_shard_number() const { return upcoming_ ? upcoming_->number : input.position(); }
@@ -304,8 +353,11 @@ class ReadCursor final : public UnaryCursor {
       throw DataError(cat("an endless stream has had no sample from ", hopeless,
                           " shards in a row; check that they are not empty"));
     }
+    std::unique_ptr<JoinedReader> earlier = std::move(earlier_reader_);
     if (!current_) return false;
     OpenShard& open = *current_;
+    open.follows_piece = earlier && earlier->first().move_on_to(open.shard());
+    if (open.follows_piece) open.reader = std::move(earlier);
     if (const auto count = log_.saved().count_of(open.number); count && !open.end)
       open.end = open.index + *count;
     if (const Loss* loss = log_.saved().loss_at(open.number)) {
@@ -335,6 +387,7 @@ class ReadCursor final : public UnaryCursor {
 
   void close_shard() {
     log_count(*current_);
+    if (current_->shard().end) earlier_reader_ = std::move(current_->reader);
     current_.reset();
   }
 
@@ -345,7 +398,9 @@ class ReadCursor final : public UnaryCursor {
   std::optional<OpenShard> current_;
   std::optional<OpenShard> upcoming_;
   std::exception_ptr upcoming_failure_;
+  std::unique_ptr<JoinedReader> earlier_reader_;  // Kept for a later piece of the same file.
   bool looked_ahead_ = false;
+  bool has_compared_ = false;
   ShardTimer timer_;
   ReadClock::time_point last_advance_;
   std::optional<ReadCheckpoint> last_;
