@@ -77,6 +77,7 @@ if(NOT CMAKE_CROSSCOMPILING)
            COMMAND ${CMAKE_COMMAND} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/dependencies_test
                    -P ${CMAKE_CURRENT_SOURCE_DIR}/cmake/dependencies_test.cmake)
 endif()
+target_sources(pipeline_tests PRIVATE pipeline/keyed_pipelines.cpp pipeline/random_pipelines.cpp)
 set_tests_properties(pipeline/model_test pipeline/resume_test PROPERTIES COST 100)  # the longest start first
 add_dependencies(io_tests wds_tool)
 add_dependencies(pipeline_tests wds_tool)

@@ -3,7 +3,7 @@
 // A plain, slow statement of what each rank must get. It runs on one thread, reads nothing ahead, never seeks
 // and is never interrupted: where the loader is saved and resumed, the model just goes on.
 
-#include <deque>
+#include <cmath>
 #include <set>
 
 #include "support/testing.hpp"
@@ -12,6 +12,9 @@ namespace model {
 
 /// Thrown where the model does not say what must happen, so that the case proves nothing.
 struct Undetermined {};
+
+/// Thrown where the loader must report that a stream has nothing to read, and so cannot repeat it.
+struct NothingToRead {};
 
 /// The shards as they are at the moment, and what has been lost of them.
 struct World {
@@ -45,9 +48,10 @@ struct Item {
 
   bool real() const { return !gap && !padding; }
   std::string key() const {
+    if (!real()) return "*";
     std::string text;
-    for (const auto& [number, key] : keys) text += key + ",";
-    return real() ? text + stamps : "*";
+    for (const auto& [number, key] : keys) text.append(key).push_back(',');
+    return text.append(stamps);
   }
 };
 
@@ -70,6 +74,7 @@ using Stage = std::function<Next(const Place&)>;
 
 /// A resume must read again what buffers held, so a sample whose shard has vanished meanwhile is a gap.
 inline void drop_vanished(Item& item, const World& world) {
+  if (world.vanished.empty()) return;
   const auto is_gone = [&](const auto& key) { return world.vanished.contains(key.first); };
   if (std::erase_if(item.keys, is_gone) > 0 && item.keys.empty()) item.gap = true;
   for (Item& row : item.rows) drop_vanished(row, world);
@@ -97,15 +102,14 @@ inline std::vector<Item> take(const Next& next, std::size_t most = SIZE_MAX) {
 
 /// Gives what `refill` returns, one item after another, until it returns nothing.
 inline Next in_bursts(std::function<std::optional<std::vector<Item>>()> refill) {
-  return [refill = std::move(refill), ready = std::deque<Item>()]() mutable -> std::optional<Item> {
-    while (ready.empty()) {
-      const auto more = refill();
+  return [refill = std::move(refill), ready = std::vector<Item>(),
+          given = 0UL]() mutable -> std::optional<Item> {
+    for (; given == ready.size(); given = 0) {
+      auto more = refill();
       if (!more) return std::nullopt;
-      ready.assign(more->begin(), more->end());
+      ready = std::move(*more);
     }
-    const Item item = ready.front();
-    ready.pop_front();
-    return item;
+    return std::move(ready[given++]);
   };
 }
 
@@ -119,10 +123,21 @@ inline Stage expand(const Stage& input,
                     const std::function<std::vector<Item>(Item, const Place&)>& parts_of) {
   return [=](const Place& place) {
     return in_bursts([=, next = open(input, place)]() -> std::optional<std::vector<Item>> {
-      const std::optional<Item> item = next();
+      std::optional<Item> item = next();
       if (!item) return std::nullopt;
-      return parts_of(*item, place);
+      return parts_of(std::move(*item), place);
     });
+  };
+}
+
+/// Lets `keeps` change each item, and leaves out those for which it returns false.
+inline Stage each(const Stage& input, const std::function<bool(Item&, const Place&)>& keeps) {
+  return [=](const Place& place) -> Next {
+    return [=, next = open(input, place)] {
+      std::optional<Item> item = next();
+      while (item && !keeps(*item, place)) item = next();
+      return item;
+    };
   };
 }
 
@@ -196,9 +211,13 @@ inline std::vector<Item> single_samples(const Next& shards) {
   return samples;
 }
 
-inline Stage split_evenly(const Stage& input, Remainder remainder, bool shuffled, std::uint64_t salt) {
+/// Where a fold directly follows, only the samples whose keys are `in_fold` are shared out.
+inline Stage split_evenly(const Stage& input, Remainder remainder, bool shuffled, std::uint64_t salt,
+                          const std::function<bool(const std::string&)>& in_fold = {}) {
   return [=](const Place& place) {
-    const std::vector<Item> all = single_samples(open(input, place));
+    std::vector<Item> all = single_samples(open(input, place));
+    if (in_fold)
+      std::erase_if(all, [&](const Item& own) { return !in_fold(cat(own.shard, "-", own.begin)); });
     const bool rotates = remainder == Remainder::drop && shuffled && !all.empty();
     const std::size_t rotation =
         rotates ? Random(Random::key(place.seed, place.pass, salt)).below(all.size()) : 0;
@@ -279,12 +298,12 @@ inline Stage shuffle(const Stage& input, std::size_t size, std::uint64_t salt) {
     return [=, next = open(input, place), buffer = std::vector<Item>(),
             position = 0UL]() mutable -> std::optional<Item> {
       if (position == 0) buffer = take(next, size);
-      const std::optional<Item> fresh = next();
+      std::optional<Item> fresh = next();
       if (buffer.empty()) return std::nullopt;
       Item& slot = buffer[Random(Random::key(place.key(salt), position++)).below(buffer.size())];
-      const Item item = slot;
-      slot = fresh ? *fresh : Item(buffer.back());
-      if (!fresh) buffer.pop_back();
+      if (fresh) return std::exchange(slot, std::move(*fresh));
+      Item item = std::exchange(slot, Item(buffer.back()));
+      buffer.pop_back();
       return item;
     };
   };
@@ -304,34 +323,97 @@ inline Stage workers(const Stage& input, unsigned count) {
   };
 }
 
-/// With weights it draws at random. Without, it takes the branches in turn or else one after another.
-inline Stage mix(const std::vector<Stage>& inputs, const std::vector<double>& weights, bool in_turn,
-                 bool stops, bool endless, std::uint64_t salt) {
-  return [=](const Place& place) -> Next {
-    std::vector<Next> branches;
-    std::deque<std::size_t> live;
+// Mixtures.
+
+/// A sample's number of tokens, from its key.
+inline std::size_t tokens_of(const std::string& key) { return key == "*" ? 1 : 1 + hash_of(key) % 6; }
+
+/// The weights from each count of items, or each amount, over the whole job.
+using Weights = std::map<std::uint64_t, std::vector<double>>;
+
+enum class Order { at_random, in_turn, by_amount, one_after_another };
+
+/// One copy of a mixture, which chooses the branch for each item.
+class Mixture {
+ public:
+  Mixture(const std::vector<Stage>& inputs, Order order, Weights weights, bool stops, std::uint64_t key,
+          const Place& place)
+      : order_(order),
+        weights_(std::move(weights)),
+        stops_(stops),
+        key_(key),
+        copies_(std::uint64_t{place.ranks} * place.workers),
+        amounts_(inputs.size()) {
     for (const Stage& input : inputs) {
-      live.push_back(branches.size());
-      branches.push_back(open(input, place));
+      live_.push_back(branches_.size());
+      branches_.push_back(open(input, place));
     }
+  }
+
+  std::optional<Item> operator()() {
+    while (weights_.size() > 1 && std::next(weights_.begin())->first <= count_ * copies_) {
+      weights_.erase(weights_.begin());
+      std::ranges::fill(amounts_, 0);  // New weights do not make up for the past.
+    }
+    const std::uint64_t key = Random::key(key_, position_++);
+    for (Random random(key); !live_.empty();) {
+      const std::size_t branch = order_ == Order::at_random   ? drawn(random)
+                                 : order_ == Order::by_amount ? furthest_behind(Random(key))
+                                                              : live_.front();
+      std::optional<Item> item = branches_[branch]();
+      if (item) count(branch, *item);
+      if (item || stops_) return item;
+      std::erase(live_, branch);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  double weight(std::size_t branch) const { return weights_.begin()->second[branch]; }
+
+  std::size_t drawn(Random& random) const {
+    double left = 0;
+    for (const std::size_t branch : live_) left += weight(branch);
+    auto chosen = live_.begin();
+    for (left *= random.uniform(); chosen + 1 != live_.end() && left >= weight(*chosen); ++chosen)
+      left -= weight(*chosen);
+    return *chosen;
+  }
+
+  /// A tie goes to the first one after a random branch.
+  std::size_t furthest_behind(Random random) const {
+    const std::size_t first = random.below(branches_.size());
+    return std::ranges::min(live_, {}, [&](std::size_t branch) {
+      return std::pair(
+          weight(branch) == 0 ? HUGE_VAL : static_cast<double>(amounts_[branch]) / weight(branch),
+          (branch + branches_.size() - first) % branches_.size());
+    });
+  }
+
+  void count(std::size_t branch, const Item& item) {
+    const std::size_t amount = order_ != Order::by_amount ? 1 : item.real() ? tokens_of(item.key()) : 0;
+    count_ += amount;
+    amounts_[branch] += std::max<std::size_t>(1, amount);
+    if (order_ == Order::in_turn) std::rotate(live_.begin(), live_.begin() + 1, live_.end());
+  }
+
+  Order order_;
+  Weights weights_;  // The first ones hold now.
+  bool stops_;
+  std::uint64_t key_;
+  std::uint64_t copies_;
+  std::vector<std::uint64_t> amounts_;
+  std::vector<Next> branches_;
+  std::vector<std::size_t> live_;
+  std::uint64_t position_ = 0;
+  std::uint64_t count_ = 0;
+};
+
+inline Stage mix(const std::vector<Stage>& inputs, Order order, const Weights& weights, bool stops,
+                 bool endless, std::uint64_t salt) {
+  return [=](const Place& place) -> Next {
     const std::uint64_t key = stops && !endless ? Random::key(place.seed, place.pass, salt) : place.key(salt);
-    return [=, position = 0UL]() mutable -> std::optional<Item> {
-      Random random(Random::key(key, position++));
-      while (!live.empty()) {
-        auto chosen = live.begin();
-        if (!weights.empty()) {
-          double left = 0;
-          for (const std::size_t branch : live) left += weights[branch];
-          for (left *= random.uniform(); chosen + 1 != live.end() && left >= weights[*chosen]; ++chosen)
-            left -= weights[*chosen];
-        }
-        std::optional<Item> item = branches[*chosen]();
-        if (item && in_turn) std::rotate(live.begin(), live.begin() + 1, live.end());
-        if (item || stops) return item;
-        live.erase(chosen);
-      }
-      return std::nullopt;
-    };
+    return Mixture(inputs, order, weights, stops, key, place);
   };
 }
 
@@ -346,7 +428,7 @@ inline Stage repeat(const Stage& input, std::optional<std::uint64_t> times) {
         const bool is_new = !next;
         if (is_new) next = open(input, own);
         if (std::optional<Item> item = next()) return item;
-        if (is_new && !times) throw Undetermined();  // The loader refuses to repeat nothing.
+        if (is_new && !times) throw NothingToRead();
         next = nullptr;
         place.world->most_passes = std::max(place.world->most_passes, pass);
       }
@@ -395,9 +477,6 @@ inline Stage cached(const Stage& input, std::uint64_t salt) {
 
 // Batches.
 
-/// A sample's number of tokens, from its key.
-inline std::size_t tokens_of(const std::string& key) { return key == "*" ? 1 : 1 + hash_of(key) % 6; }
-
 inline void pad(Item& item) {
   item.padding = item.padding || item.gap;
   item.gap = false;
@@ -411,15 +490,15 @@ inline void require_known_status(const Item& item) {
 
 inline Item batch_of(std::vector<Item> rows, bool pads) {
   if (pads) std::ranges::for_each(rows, pad);
-  return {.seed = Random::key(rows[0].seed, rows.size()), .rows = rows};
+  return {.seed = Random::key(rows[0].seed, rows.size()), .rows = std::move(rows)};
 }
 
 inline Stage batched(const Stage& input, std::size_t size, LastBatch last, bool pads) {
   return [=](const Place& place) -> Next {
     return [=, next = open(input, place)]() -> std::optional<Item> {
-      const std::vector<Item> rows = take(next, size);
+      std::vector<Item> rows = take(next, size);
       if (rows.size() < (last == LastBatch::drop ? size : 1)) return std::nullopt;
-      return batch_of(rows, pads);
+      return batch_of(std::move(rows), pads);
     };
   };
 }

@@ -113,6 +113,8 @@ void RunningEpoch::accept_losses() {
   for (JournalEntry& entry : journal_.entries) {
     const LossReport* report = entry.loss();
     if (report == nullptr) {
+      // If a loss opened a later pass first, this one would count as forgotten.
+      if (entry.log.stage->rereads_old_passes) progress_.logs.open(entry.log);
       pending_.push_back(std::move(entry));
     } else if (CheckpointLog& log = progress_.logs.open(entry.log);
                log.is_news(report->input, report->loss)) {

@@ -70,6 +70,9 @@ class CheckpointLog {
   /// How many inputs the stage has passed.
   std::uint64_t passed() const { return end_.input; }
 
+  /// Whether the stage is known to have made that output. A forgotten log knows of none.
+  bool has_output(std::uint64_t output) const { return output < end_.output && end_.output != INT64_MAX; }
+
   /// The outputs that an input gave, if that is still known.
   std::optional<std::uint64_t> count_of(std::uint64_t input) const;
 

@@ -35,6 +35,13 @@ std::uint64_t Cursor::discard(std::uint64_t from, std::uint64_t target, Access a
   return position_;
 }
 
+std::uint64_t Cursor::replay(std::uint64_t from, std::uint64_t target, Access access,
+                             const CheckpointLog& saved) {
+  if (access == Access::locate || !saved.has_output(target)) return discard(from, target, access);
+  unread_ = target - from;
+  return target;
+}
+
 bool Cursor::note_by_seeking(const Selection& outputs, const std::vector<Input*>& inputs,
                              Leftovers& leftovers) {
   std::vector<Selection> behind(inputs.size());
@@ -85,6 +92,10 @@ std::optional<Item> Input::next(Access access) {
   throw_if_stopped(scope_.stop);
   const Meter::Timing timing(meter_);
   if (need_) need_->update();
+  if (const std::uint64_t target = position();
+      cursor_->unread_ > 0 &&
+      cursor_->discard(target - std::exchange(cursor_->unread_, 0), target, access) < target)
+    fail_on_second_reading();
   std::optional<Item> item = cursor_->next(access);
   ended_ = !item;
   if (item) {
@@ -101,6 +112,7 @@ std::uint64_t Input::seek(std::uint64_t target, Access access) {
   if (target < position()) open();
   if (target > position() && !ended_) {
     const Meter::Timing timing(meter_);
+    cursor_->position_ -= std::exchange(cursor_->unread_, 0);
     cursor_->position_ = cursor_->seek(target, access);
     ended_ = position() < target;
   }

@@ -107,9 +107,14 @@ class Cursor {
   /// For a seek that has come as far as `from`: goes on to `target` by reading.
   std::uint64_t discard(std::uint64_t from, std::uint64_t target, Access access);
 
+  /// As `discard`. But where the `saved` run had passed the target, the reading waits until an item is
+  /// wanted. A merge or a mixture seeks in steps, and the data at its first guess may be gone.
+  std::uint64_t replay(std::uint64_t from, std::uint64_t target, Access access, const CheckpointLog& saved);
+
  private:
   friend class Input;
   std::uint64_t position_ = 0;
+  std::uint64_t unread_ = 0;  // The items before that position which `replay` has put off.
 };
 
 /// An open node as the next stage sees it. It owns the cursor and keeps its position.

@@ -34,7 +34,7 @@ class FilterCursor final : public UnaryCursor {
   std::uint64_t seek(std::uint64_t target, Access access) override {
     const std::optional<Boundary> shortcut = log_.take_shortcut(input, target, access);
     const std::uint64_t from = shortcut ? shortcut->output : position();
-    if (removes_) return discard(from, target, access);
+    if (removes_) return replay(from, target, access, log_.saved());
     const std::uint64_t first = input.position();
     const std::uint64_t passed = input.seek(first + target - from, access) - first;
     log_.record(first, 1, passed);

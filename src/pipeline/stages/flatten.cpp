@@ -34,7 +34,7 @@ class FlattenCursor final : public UnaryCursor {
     }
     const std::optional<Boundary> shortcut = log_.take_shortcut(input, target, access);
     if (shortcut) used_ = parts_.size();
-    return discard(shortcut ? shortcut->output : position(), target, access);
+    return replay(shortcut ? shortcut->output : position(), target, access, log_.saved());
   }
 
   Length length() override {

@@ -1,0 +1,56 @@
+// A resume must go on without a shard that has vanished. The model has found these cases.
+
+#include "support/testing.hpp"
+
+namespace {
+
+/// Saves a run after some samples, removes a shard, and compares the rest with that of the unbroken run.
+void check_resume_without_shard(const Pipeline<Sample>& pipeline, std::uint64_t seed, std::size_t taken,
+                                const Dataset& data, std::size_t shard) {
+  const Warnings quiet;
+  LoaderOptions options = as_rank(0, 1, seed);
+  options.on_error = OnError::skip;
+  Loader saved(pipeline, options);
+  Epoch<Sample> epoch = saved.epoch(0);
+  for (std::size_t i = 0; i < taken; ++i) REQUIRE(epoch.next());
+  const nlohmann::json state = saved.state();
+  Keys expected = labels(std::move(epoch));
+  std::erase_if(expected, [&](const std::string& key) { return key.starts_with(cat(shard, "-")); });
+
+  std::filesystem::remove(data.paths[shard]);
+  Loader resumed(pipeline, options);
+  resumed.resume(state);
+  CHECK(labels(resumed.epoch(0)) == expected);
+}
+
+bool has_even_number(const Sample& sample) { return sample.key.back() % 2 == 0; }
+
+}  // namespace
+
+// The merge first takes all workers to be equally long, and so seeks the long one to a place far in its past.
+TEST_CASE("a resume needs no shard that a long worker has left behind after a short one ended") {
+  const Dataset data({100, 2, 100});
+  const auto samples = shard_list(data.paths).split_by_node().split_by_worker().read_samples();
+  const auto copies = [](const Sample& sample) {
+    return std::vector(has_even_number(sample) ? 1 : 0, sample);
+  };
+  const auto thinned = GENERATE(true, false) ? samples.select(has_even_number) : samples.flat_map(copies);
+  check_resume_without_shard(thinned.workers(2), 0, 80, data, 0);
+}
+
+TEST_CASE("a resume needs no shard that a long branch has left behind after a short one ended") {
+  const Dataset data({100, 2, 100});
+  const auto mixed = round_robin(
+      {dataset(Keys{data.paths[0], data.paths[2]}).select(has_even_number), dataset(data.paths[1])},
+      WhenExhausted::drop);
+  check_resume_without_shard(mixed, 0, GENERATE(56U, 58U, 62U), data, 0);
+}
+
+// A loss reaches its log before the counts that came ahead of it, and those may belong to an earlier pass.
+TEST_CASE("a loss in a later pass does not make the state forget an earlier one") {
+  const Dataset data({11, 2, 3});
+  std::filesystem::remove(data.paths[2]);
+  const auto samples = shard_list(data.paths).shuffle().split_by_node().split_by_worker().read_samples();
+  check_resume_without_shard(samples.workers(2).repeat(2).shuffle(50),
+                             GENERATE(0U, 1U, 2U, 3U, 4U, 5U, 6U, 7U), 1, data, 1);
+}
