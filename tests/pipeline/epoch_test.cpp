@@ -101,3 +101,12 @@ TEST_CASE("as a range, a loader runs its epochs in turn") {
     CHECK(keys == labels(pipeline, {}, epoch));
   }
 }
+
+TEST_CASE("only real buckets cause the warning about their short batches") {
+  const Dataset data({9});
+  Warnings warnings;
+  labels(dataset(data.paths).named("bucketed").batched(2).with_epoch(9));
+  CHECK(warnings.text().find("buckets") == std::string::npos);
+  labels(dataset(data.paths).bucketed([](const Sample&) { return 0; }, 2).with_epoch(9));
+  CHECK(warnings.text() == Mentions("empties its buckets"));
+}

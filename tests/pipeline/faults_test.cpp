@@ -123,6 +123,26 @@ TEST_CASE("a shard that is cut short or mended after a save does not pass for an
   CHECK(warnings.text() == Mentions("1 shards have another size"));
 }
 
+TEST_CASE("a few damaged shards among more than 1,024 do not pass for another dataset, but many do") {
+  const Dataset data(std::vector<std::size_t>(1100, 2));
+  const auto pipeline = dataset(data.paths, {.split = GENERATE(Split::shards, Split::even), .workers = 1});
+  Warnings warnings;
+  const Leg first(pipeline, skips(), {}, 15);
+  const auto cut_short = [&](std::size_t shard) { std::filesystem::resize_file(data.paths[shard], 2700); };
+  cut_short(500);
+  cut_short(1090);
+  const Leg second(pipeline, skips(), first.state);
+  Keys intact = data.keys;
+  std::erase_if(intact, [](const std::string& key) { return key == "500-1" || key == "1090-1"; });
+  Keys found = without_padding(first.keys + second.keys);
+  CHECK(std::ranges::includes(sorted(intact), sorted(found)));
+  CHECK(found.size() >= intact.size() - 2);  // The sample before the damage may be incomplete too.
+  CHECK(warnings.text() == Mentions("2 shards have another size"));
+  for (std::size_t shard = 0; shard < 700; ++shard) cut_short(shard);
+  CHECK(error_of<UsageError>([&] { Loader(pipeline, skips()).resume(first.state); }) ==
+        Mentions("saved with another"));
+}
+
 TEST_CASE("a resume repeats the losses of the saved run, and says so") {
   const Dataset data({5, 5, 5});
   std::filesystem::rename(data.paths[1], data.folder / "away");

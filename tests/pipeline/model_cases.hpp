@@ -157,9 +157,6 @@ inline void run_cases(const char* name, double least_agreeing,
       ++verdicts[Verdict::undetermined];
     } catch (const std::exception& error) {
       FAIL_CHECK(error.what());  // Catch2 would not print the seed.
-#ifdef GO_ON
-    } catch (...) {
-#endif
     }
   }
   std::cout << name << ": " << verdicts[Verdict::agrees] << " agree, " << verdicts[Verdict::fails_as_told]

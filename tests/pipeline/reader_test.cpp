@@ -80,7 +80,7 @@ TEST_CASE("selected samples take neighbouring positions, and keep their random n
   for (const std::string& name : names) {
     TarWriter writer(folder / name);
     for (int i = 0; i < 100; ++i)
-      writer.write({.key = cat("0-", i), .fields = {{name.substr(0, 1), Bytes("x")}}});
+      writer.write({.key = cat("0-", i), .fields = {{name.substr(0, 1), Bytes::copy_of("x")}}});
     writer.close();
   }
   if (is_indexed) write_index(folder.path());
@@ -186,4 +186,16 @@ TEST_CASE("a resume goes on if a finished shard was only cut short, recompressed
   }
   std::filesystem::remove(data.paths[0]);
   CHECK(resumed(pipeline, {}, state) == rest);
+}
+
+TEST_CASE("a state refuses another range of the same shard") {
+  const Dataset data({30});
+  const auto range = [&](std::uint64_t begin) {
+    return reading({{.url = data.paths[0], .count = 30, .begin = begin, .end = begin + 10}});
+  };
+  const nlohmann::json state = state_after(range(0), {}, 8);
+  CHECK(resumed(range(0), {}, state) == Keys{"0-8", "0-9"});
+  CHECK(error_of<UsageError>([&] { resumed(range(15), {}, state); }) == Mentions("another begin or end"));
+  CHECK(error_of<UsageError>([&] { Loader(range(15)).continue_from(state); }) ==
+        Mentions("another begin or end"));
 }

@@ -98,4 +98,17 @@ TEST_CASE("a stage that holds half a sample changes its size only between epochs
   CHECK(sorted(job.keys) == sorted(data.keys + data.keys + data.keys + data.keys));
 }
 
+TEST_CASE("a change of size refuses shards that hold other samples under the same names and sizes") {
+  const Dataset data({21, 21, 21});
+  const auto pipeline = dataset(data.paths, {.shuffle = 5}).batched(2);
+  const unsigned before = GENERATE(1, 2, 4);
+  Job job;
+  job.run(pipeline, before, 3);
+  for (std::size_t i = 0; i < 3; ++i) data.folder.write(cat("s", i, ".tar"), numbered_tar(cat(i + 3), 21));
+  for (unsigned rank = 0; rank < 3; ++rank) {
+    Loader loader(pipeline, as_rank(rank, 3, 7));
+    CHECK(error_of<DataError>([&] { loader.continue_from(job.states); }) == Mentions("holds other data now"));
+  }
+}
+
 }  // namespace resizing

@@ -151,8 +151,7 @@ nlohmann::json gather_states(const LoaderBase& loader, Group& group) {
   nlohmann::json own = loader.state();
   // The listing of shards is the same in every state, so one copy of a long one is enough.
   for (nlohmann::json& source : own["sources"]) {
-    if (own["rank"] != 0 && source["listing"].get_ref<const std::string&>().size() > long_listing)
-      source["listing"] = "";
+    if (own["rank"] != 0 && source.value("listing", "").size() > long_listing) source.erase("listing");
   }
   const auto ranks = gather_numbers(group, loader.rank().rank);
   const bool is_replica = std::ranges::find(ranks, ranks[group.rank()]) - ranks.begin() < group.rank();

@@ -21,10 +21,11 @@ Terms Engine::identity() {
   for (const auto& [path, identities] : program_->identities)
     std::ranges::transform(identities, std::back_inserter(stages), describe);
   return {{"seed", cat(seed_)},
-          {"shards", shards.names},
+          {"shards", shards.describe("names")},
+          {"begins and ends of the shards", shards.describe("ranges")},
           {"pipeline", join(stages, " ")},
-          {"sample counts", even ? shards.counts : ""},
-          {"order of the shards that share a file name", shards.places},
+          {"sample counts", even ? shards.describe("counts") : ""},
+          {"order of the shards that share a file name", shards.describe("places")},
           {"option pad_batches", options_.pad_batches ? "it on" : "it off"}};
 }
 
@@ -93,7 +94,7 @@ std::vector<std::string> Engine::resume(const nlohmann::json& saved, bool accept
 
   const ShardIdentity old_shards = states[0].job.shards;
   const auto current_lists = [&] {
-    const bool same_shards = !accepts_changes || identify(listed_).names == old_shards.names;
+    const bool same_shards = !accepts_changes || old_shards.agrees_on("names", identify(listed_));
     return may_skip(options_) && same_shards ? with_saved_counts(listed_, old_shards) : listed_;
   };
   ShardLists lists = current_lists();

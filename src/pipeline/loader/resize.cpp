@@ -14,12 +14,16 @@ namespace {
 Leftovers find_leftovers(const std::vector<State>& states, const Program& old, Scope scope) {
   Resources resources(scope.resources->options, 1);
   scope.resources = &resources;
+  const Share compared(states[0].job.world_size, scope.rank, scope.world_size);
   scope.world_size = states[0].job.world_size;
   Leftovers leftovers;
   leftovers.epochs_continue = old.facts().epochs_continue;
   do {
     leftovers.is_complete = true;
     for (scope.rank = 0; scope.rank < scope.world_size; ++scope.rank) {
+      // The new ranks share that work, and each takes at least one of the old ones.
+      leftovers.compares_keys =
+          compared.contains(scope.rank) || scope.rank == compared.first % scope.world_size;
       EpochProgress progress = progress_of(scope.rank, scope.world_size, states, old);
       scope.changes = progress.changes;
       scope.rows_move = progress.rows_move;

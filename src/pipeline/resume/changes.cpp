@@ -33,7 +33,6 @@ void from_json(const nlohmann::json& saved, Piece& piece) {
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Restart, number, epoch, steps, pieces, tallies)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SourceOutline, names, places, counts, sizes, contents, listing)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StageChange, before, points)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ShardChange, runs, pass_of, pass)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Change, epoch, stages, sources, fixed_world_size_reason)

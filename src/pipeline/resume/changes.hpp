@@ -8,6 +8,7 @@
 
 #include "pipeline/plan/program.hpp"
 #include "pipeline/resume/restart.hpp"
+#include "pipeline/resume/shard_identity.hpp"
 
 /// What `continue_from` has changed in a run.
 ///
@@ -18,20 +19,10 @@ namespace wds::detail {
 /// A position that is never reached. JSON tools keep a number of this size exact.
 inline constexpr std::uint64_t never = (std::uint64_t{1} << 53U) - 1;
 
-/// The shards of one source. The digests are as in `ShardIdentity`.
-struct SourceOutline {
-  std::string names;
-  std::string places;
-  std::string counts;
-  std::string sizes;
-  std::string contents;
-  std::string listing;  ///< Finds these shards in a longer list.
-};
-
 /// The stages of a pipeline and the shards of its sources, as `continue_from` compares them.
 struct Outline {
   Identities pipeline{};
-  std::map<std::string, SourceOutline> sources{};
+  std::map<std::string, ShardIdentity> sources{};
 };
 
 /// The first output of a stage in one stream that has the new settings.

@@ -36,19 +36,6 @@ std::string difference_in(const std::vector<Identity>& before, const std::vector
                      : cat("it has ", had, " where this loader has ", has);
 }
 
-SourceOutline digests_of(const std::shared_ptr<const ShardList>& list) {
-  const ShardIdentity identity = identify({list});
-  return {identity.names, identity.places, identity.counts, identity.sizes, identity.contents, ""};
-}
-
-bool may_be_same(const SourceOutline& saved, const SourceOutline& own) {
-  const auto fits = [&](std::string SourceOutline::*digest) {
-    return (saved.*digest).empty() || (own.*digest).empty() || saved.*digest == own.*digest;
-  };
-  return saved.names == own.names && fits(&SourceOutline::places) && fits(&SourceOutline::counts) &&
-         fits(&SourceOutline::sizes) && fits(&SourceOutline::contents);
-}
-
 /// The saved job's outline, with the sources that earlier changes have removed.
 Outline outline_with_retired(const std::vector<State>& states) {
   // Gathered states hold long listings only once.
@@ -70,7 +57,8 @@ Outline outline_with_retired(const std::vector<State>& states) {
 Outline outline_of(const Program& program, const ShardLists& lists) {
   Outline outline{program.identities};
   for (std::size_t i = 0; i < lists.size(); ++i) {
-    SourceOutline& source = outline.sources[program.facts().sources[i]->name] = digests_of(lists[i]);
+    ShardIdentity& source = outline.sources[program.facts().sources[i]->name] = identify({lists[i]});
+    source.each_count = source.each_size = {};  // The state has them for all sources together.
     source.listing = listing_of(*lists[i]);
   }
   return outline;
@@ -93,14 +81,14 @@ Continuation::Continuation(const std::vector<State>& saved_states, const JobIden
   change = {.epoch = states[0].progress.position.epoch,
             .fixed_world_size_reason = old.fixed_world_size_reason};
   compare_stages(retired_.pipeline);
-  if (retired_.sources.empty() && old.shards.names != job.shards.names)
+  const bool has_same_names = old.shards.agrees_on("names", job.shards);
+  if (retired_.sources.empty() && !has_same_names)
     refuse_state(
         "the state is of an older version; resume the old job from it, take a step, and save it anew");
   const bool ends_a_mixture = std::ranges::any_of(
       changed_, [](const Node* node) { return node->inputs.size() > 1 && !node->facts.endless(); });
   const bool changes_settings = !changed_.empty();
-  for (std::size_t i = 0; i < lists.size() && (changes_settings || old.shards.names != job.shards.names);
-       ++i) {
+  for (std::size_t i = 0; i < lists.size() && (changes_settings || !has_same_names); ++i) {
     const Source& source = *program.facts().sources[i];
     if (retired_.sources.contains(source.name))
       compare_shards(source, retired_.sources[source.name], *lists[i]);
@@ -130,9 +118,9 @@ void Continuation::compare_stages(const Identities& saved) {
   }
 }
 
-void Continuation::compare_shards(const Source& source, const SourceOutline& saved, const ShardList& shards) {
-  const SourceOutline& own = job_.outline.sources.at(source.name);
-  if (may_be_same(saved, own)) return;
+void Continuation::compare_shards(const Source& source, const ShardIdentity& saved, const ShardList& shards) {
+  const ShardIdentity& own = job_.outline.sources.at(source.name);
+  if (saved.agrees_with(own)) return;
   const std::size_t slash = source.name.rfind('/');  // A source's name is its path and a number.
   const std::string name = job_.outline.sources.size() == 1 ? "the dataset"
                            : slash == std::string::npos     ? "the source " + source.name
@@ -141,9 +129,9 @@ void Continuation::compare_shards(const Source& source, const SourceOutline& sav
   std::optional<ShardList> old = runs ? part_of(shards, *runs, false) : std::nullopt;
   const std::size_t added = old ? shards.size() - old->size() : 0;
   if (!runs || !old || old->empty() ||
-      !may_be_same(saved, digests_of(std::make_shared<const ShardList>(std::move(*old))))) {
+      !saved.agrees_with(identify({std::make_shared<const ShardList>(std::move(*old))}))) {
     refuse_state(cat("some shards of ", name, " have been removed, reordered or rewritten: it had ",
-                     printable(saved.names), ", and now has ", own.names,
+                     saved.describe("names"), ", and now has ", own.describe("names"),
                      "; shards may only be added; undo that change, or start afresh"));
   }
   sentences.push_back(cat(name, " has gained ", added, added == 1 ? " shard" : " shards"));
@@ -217,7 +205,7 @@ void Continuation::apply(State& state) const {
   for (const Node* node : changed_) own.stages[node->name()].points = points_of(*node, state);
   progress.changes = std::make_shared<const Changes>(std::move(changes));
   state.job.outline = job_.outline;
-  if (state.job.shards.names != job_.shards.names) state.job.shards = job_.shards;
+  if (!state.job.shards.agrees_on("names", job_.shards)) state.job.shards = job_.shards;
 }
 
 }  // namespace wds::detail

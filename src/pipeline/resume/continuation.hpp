@@ -36,7 +36,7 @@ class Continuation {
 
  private:
   void compare_stages(const Identities& saved);
-  void compare_shards(const Source& source, const SourceOutline& saved, const ShardList& shards);
+  void compare_shards(const Source& source, const ShardIdentity& saved, const ShardList& shards);
   void add_shards(const Source& source, const std::vector<std::uint64_t>& runs);
 
   const JobIdentity& job_;

@@ -10,7 +10,7 @@
 namespace wds::detail {
 namespace {
 
-/// How many shards are known to have another size than when the state was saved.
+/// How many shards at least are known to have another size than when the state was saved.
 std::size_t resized_shards(const ShardIdentity& saved, const ShardIdentity& own) {
   std::size_t resized = 0;
   for (std::size_t i = 0; i < std::min(saved.each_size.size(), own.each_size.size()); ++i) {
@@ -24,7 +24,7 @@ void require_no_changes(const std::vector<State>& states, const JobIdentity& own
                         const ShardLists& lists) {
   const JobIdentity& saved = states[0].job;
   const bool same_pipeline = difference_between(saved.outline.pipeline, own.outline.pipeline).empty();
-  if (saved.seed != own.seed || (same_pipeline && saved.shards.names == own.shards.names)) return;
+  if (saved.seed != own.seed || (same_pipeline && saved.shards.agrees_on("names", own.shards))) return;
   std::vector<std::string> changes;
   try {
     changes = Continuation(states, own, program, lists).sentences;
@@ -38,23 +38,27 @@ void require_no_changes(const std::vector<State>& states, const JobIdentity& own
 }
 
 void require_same(const JobIdentity& saved, const JobIdentity& own) {
-  const auto require = [](const char* what, const std::string& before, const std::string& now) {
-    if (before.empty() || now.empty() || before == now) return;
-    refuse_state(cat("the state was saved with another ", what, ": it has ", printable(before),
-                     ", and this loader has ", now, "; use the same, or start afresh"));
+  const auto refuse = [](const char* what, const std::string& before, const std::string& now) {
+    refuse_state(cat("the state was saved with another ", what, ": it has ", before, ", and this loader has ",
+                     now, "; use the same, or start afresh"));
   };
-  require("seed", saved.seed, own.seed);
-  require("list of shards", saved.shards.names, own.shards.names);
-  require("order of the shards that share a file name", saved.shards.places, own.shards.places);
-  require("number of samples in the shards", saved.shards.counts, own.shards.counts);
+  const auto require = [&](const char* what, const std::string& digest) {
+    if (!saved.shards.agrees_on(digest, own.shards))
+      refuse(what, saved.shards.describe(digest), own.shards.describe(digest));
+  };
+  if (saved.seed != own.seed) refuse("seed", printable(saved.seed), own.seed);
+  require("list of shards", "names");
+  require("begin or end of some shards", "ranges");
+  require("order of the shards that share a file name", "places");
+  require("number of samples in the shards", "counts");
   // A few shards of another size have been cut short or mended, which a loader that skips can deal with.
   const std::size_t resized = resized_shards(saved.shards, own.shards);
   if (!own.skips || resized == 0 || 2 * resized > own.shards.each_size.size() + 1) {
-    require("size of the shards", saved.shards.sizes, own.shards.sizes);
+    require("size of the shards", "sizes");
     if (resized > 0)
       refuse_state(cat(resized, " shards have another size now; restore them, or start afresh"));
   }
-  require("content of the shards", saved.shards.contents, own.shards.contents);
+  require("content of the shards", "contents");
   if (const std::string found = difference_between(saved.outline.pipeline, own.outline.pipeline);
       !found.empty())
     refuse_state(
@@ -163,7 +167,7 @@ EpochProgress progress_from_others(const std::vector<State>& states, const RankI
   const Share own(resized ? facts.partition.streams : 0, job.rank, job.world_size);
   for (const State& state : states) inherit_logs(state.progress.logs, progress.logs, own);
   if (states.size() < saved.world_size && !progress.position.finished &&
-      (!seeks_by_arithmetic(program, saved.skips) || saved.shards.counts.empty())) {
+      (!seeks_by_arithmetic(program, saved.skips) || !saved.shards.digests.contains("counts"))) {
     warn(cat("resuming from the states of ", states.size(), " of ", saved.world_size, " ranks, so rank ",
              job.rank, " must reread the data behind up to ", progress.position.items, " items of epoch ",
              progress.position.epoch, facts.epochs_continue ? " and the epochs before it" : "",

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <map>
+#include <nlohmann/json.hpp>
 
 #include "core/text.hpp"
 #include "format/catalog/sidecars.hpp"
@@ -15,24 +15,31 @@
 namespace wds::detail {
 namespace {
 
-/// Folds numbers into a digest, which one unknown number voids.
-class Digest {
- public:
+constexpr std::uint64_t most_entries = 1024;
+
+/// Sums up one number of each shard. One unknown number voids the digest, and its entry.
+struct Digest {
   void add(std::optional<std::uint64_t> number) {
-    known_ = known_ && number;
-    hash_ = Random::key(hash_, number.value_or(0));
-    total_ += number.value_or(0);
-  }
-  bool known() const { return known_; }
-  std::string text() const { return known_ ? hex(hash_) : ""; }
-  std::string text(const char* unit) const {
-    return known_ ? cat(total_, " ", unit, ", digest ", hex(hash_)) : "";
+    if (added < most_entries) entries.emplace_back(0);
+    std::optional<std::uint64_t>& entry = entries[added++ % most_entries];
+    entry = entry && number ? std::optional(*entry + *number) : std::nullopt;
+    is_known = is_known && number;
+    hash = Random::key(hash, number.value_or(0));
+    total += number.value_or(0);
   }
 
- private:
-  bool known_ = true;
-  std::uint64_t hash_ = 0;
-  std::uint64_t total_ = 0;
+  std::vector<std::uint64_t> known_entries() const {
+    std::vector<std::uint64_t> known;
+    known.reserve(entries.size());
+    for (const auto& entry : entries) known.push_back(entry.value_or(0));
+    return total > 0 ? known : std::vector<std::uint64_t>();
+  }
+
+  bool is_known = true;
+  std::uint64_t added = 0;
+  std::uint64_t hash = 0;
+  std::uint64_t total = 0;
+  std::vector<std::optional<std::uint64_t>> entries;
 };
 
 std::optional<std::uint64_t> size_of_file(const Shard& shard) {
@@ -43,13 +50,17 @@ std::optional<std::uint64_t> size_of_file(const Shard& shard) {
   return status.st_size;
 }
 
+std::string name_of(const Shard& shard) {
+  return has_siblings(shard.url) ? printable(file_name(shard.url)) : "";
+}
+
 std::uint64_t name_hash(const Shard& shard) {
   return has_siblings(shard.url) ? hash_of(file_name(shard.url)) : 0;
 }
 
 /// Shards with one file name differ in a folder, a query or a command. What they all share, such as a host or
 /// a token, is cut off both ends, and a query counts only where nothing else differs.
-std::string digest_of_places(const ShardLists& lists) {
+Digest digest_of_places(const ShardLists& lists) {
   std::map<std::uint64_t, std::vector<const std::string*>> by_name;
   for (const auto& list : lists) {
     for (const Shard& shard : *list) by_name[name_hash(shard)].push_back(&shard.url);
@@ -72,53 +83,82 @@ std::string digest_of_places(const ShardLists& lists) {
     for (const std::string& text : texts)
       digest.add(hash_of(text.substr(head, std::max<std::ptrdiff_t>(0, std::ssize(text) - head - tail))));
   }
-  return digest.text();
+  return digest;
 }
 
 }  // namespace
 
+bool ShardIdentity::agrees_on(const std::string& digest, const ShardIdentity& other) const {
+  return !digests.contains(digest) || !other.digests.contains(digest) ||
+         digests.at(digest) == other.digests.at(digest);
+}
+
+bool ShardIdentity::agrees_with(const ShardIdentity& other) const {
+  return std::ranges::all_of(digests, [&](const auto& digest) { return agrees_on(digest.first, other); });
+}
+
+std::string ShardIdentity::describe(const std::string& digest) const {
+  if (!digests.contains(digest)) return "";
+  const auto file = [](const std::string& name) { return name.empty() ? "a stream" : quote(name); };
+  return cat(digest == "names"    ? cat(shards, " from ", file(first), " to ", file(last), ", ")
+             : digest == "counts" ? cat(samples, " samples, ")
+             : digest == "sizes"  ? cat(bytes, " bytes, ")
+                                  : "",
+             "digest ", printable(digests.at(digest)));
+}
+
+void to_json(nlohmann::json& saved, const ShardIdentity& identity) {
+  saved = {{"digests", identity.digests}, {"shards", identity.shards},   {"first", identity.first},
+           {"last", identity.last},       {"samples", identity.samples}, {"bytes", identity.bytes}};
+  if (!identity.each_count.empty()) saved["each_count"] = identity.each_count;
+  if (!identity.each_size.empty()) saved["each_size"] = identity.each_size;
+  if (!identity.damaged.empty()) saved["damaged"] = identity.damaged;
+  if (!identity.listing.empty()) saved["listing"] = identity.listing;
+}
+
+void from_json(const nlohmann::json& saved, ShardIdentity& identity) {
+  identity = {saved.at("digests"),
+              saved.at("shards"),
+              saved.at("first"),
+              saved.at("last"),
+              saved.at("samples"),
+              saved.at("bytes"),
+              saved.value("each_count", std::vector<std::uint64_t>()),
+              saved.value("each_size", std::vector<std::uint64_t>()),
+              saved.value("damaged", std::set<std::uint64_t>()),
+              saved.value("listing", "")};
+}
+
 ShardIdentity identify(const ShardLists& lists) {
-  constexpr std::uint64_t most_listed = 1024;
-  std::uint64_t shards = 0;
-  for (const auto& list : lists) shards += list->size();
-  ShardIdentity identity;
-  Digest names;
-  Digest counts;
-  Digest sizes;
-  Digest contents;
+  ShardIdentity identity{.first = name_of(lists.front()->front()), .last = name_of(lists.back()->back())};
+  std::map<std::string, Digest> digests{{"places", digest_of_places(lists)}};
+  Digest& names = digests["names"];
+  Digest& ranges = digests["ranges"];
+  Digest& counts = digests["counts"];
+  Digest& sizes = digests["sizes"];
+  Digest& contents = digests["contents"];
   for (const auto& list : lists) {
-    Digest own_names;
     for (const Shard& shard : *list) {
-      const bool indexed =
-          shard.offsets_id != 0 && shard.bytes;  // The ids of a scan's cache name no content.
-      const auto size = sizes.known() || shards <= most_listed ? size_of_file(shard) : std::nullopt;
       names.add(name_hash(shard));
-      own_names.add(name_hash(shard));
       for (const Shard& other : companions_of(shard)) names.add(name_hash(other));
       if (const Draw* draw = draw_of(shard)) names.add(Random::key(draw->count, draw->with_replacement));
+      ranges.add(Random::key(shard.begin, shard.end.value_or(UINT64_MAX)));
       counts.add(shard.count);
-      sizes.add(size);
-      contents.add(indexed ? std::optional(shard.offsets_id) : std::nullopt);
-      if (shards > most_listed) continue;
-      if (scan_failure_of(shard)) identity.damaged.push_back(identity.each_size.size());
-      identity.each_size.push_back(size.value_or(0));
-      identity.each_count.push_back(shard.count.value_or(0));
+      sizes.add(size_of_file(shard));
+      // The ids of a scan's cache name no content.
+      contents.add(shard.offsets_id != 0 && shard.bytes ? std::optional(shard.offsets_id) : std::nullopt);
+      if (scan_failure_of(shard)) identity.damaged.insert(identity.shards);
+      ++identity.shards;
     }
-    identity.sources.push_back(cat(list->size(), " shards, digest ", own_names.text()));
   }
-  const auto is_zero = [](std::uint64_t number) { return number == 0; };
-  if (contents.known() || std::ranges::all_of(identity.each_count, is_zero)) identity.each_count.clear();
-  if (contents.known() || std::ranges::all_of(identity.each_size, is_zero)) identity.each_size.clear();
-
-  const auto name_of = [](const Shard& shard) {
-    return has_siblings(shard.url) ? quote(file_name(shard.url)) : "a stream";
-  };
-  identity.names = cat(shards, " from ", name_of(lists.front()->front()), " to ",
-                       name_of(lists.back()->back()), ", digest ", names.text());
-  identity.places = digest_of_places(lists);
-  identity.counts = counts.text("samples");
-  identity.sizes = sizes.text("bytes");
-  identity.contents = contents.text();
+  for (const auto& [name, digest] : digests) {
+    if (digest.is_known) identity.digests[name] = hex(digest.hash);
+  }
+  identity.samples = counts.total;
+  identity.bytes = sizes.total;
+  if (contents.is_known) return identity;
+  identity.each_count = counts.known_entries();
+  identity.each_size = sizes.known_entries();
   return identity;
 }
 
@@ -140,21 +180,27 @@ ShardLists with_remote_indexes(ShardLists lists, IoOptions io) {
 }
 
 ShardLists with_saved_counts(ShardLists lists, const ShardIdentity& saved) {
+  if (saved.each_count.empty() && saved.damaged.size() < saved.shards) return lists;
+  std::vector<std::int64_t> missing(saved.each_count.begin(), saved.each_count.end());
+  missing.resize(most_entries);
   std::size_t number = 0;
+  for (const auto& list : lists) {
+    for (const Shard& shard : *list)
+      missing[number++ % most_entries] -= static_cast<std::int64_t>(shard.count.value_or(0));
+  }
+  number = 0;
   for (std::shared_ptr<const ShardList>& list : lists) {
-    if (list->size() > saved.each_count.size() + saved.damaged.size()) break;
     ShardList changed = *list;
     for (Shard& shard : changed) {
-      const std::uint64_t count = number < saved.each_count.size() ? saved.each_count[number] : 0;
       std::exception_ptr damage = scan_failure_of(shard);
-      if (!damage && std::ranges::count(saved.damaged, number) > 0) {
+      if (!damage && saved.damaged.contains(number)) {
         damage = std::make_exception_ptr(
             DataError(shown(shard.url) +
                       ": the shard was damaged when the saved run counted it; it comes back with a new run"));
       }
-      ++number;
-      if (!damage || !shard.count || shard.count == count) continue;
-      shard.count = count;
+      std::int64_t& own = missing[number++ % most_entries];
+      if (!damage || !shard.count || own == 0 || own < -static_cast<std::int64_t>(*shard.count)) continue;
+      *shard.count += std::exchange(own, 0);
       shard.offsets_id = 0;
       shard.sidecar =
           std::make_shared<const Sidecar>(Sidecar{.url = "the saved run's count", .scan_failure = damage});

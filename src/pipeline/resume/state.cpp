@@ -53,16 +53,8 @@ auto reading_state(Read read) try {
 }
 
 State state_from_json(const json& saved, const Program& program) {
-  const json& shards = saved.at("shards");
-  const auto numbers = [&](const char* name) { return shards.value(name, std::vector<std::uint64_t>()); };
-  State state{{saved.at("seed"),
-               {shards.at("names"), shards.value("places", ""), shards.at("counts"), shards.at("sizes"),
-                shards.at("contents"), shards.value("sources", std::vector<std::string>()),
-                numbers("each_count"), numbers("each_size"), numbers("damaged")},
-               saved.at("rigid"),
-               saved.at("skips"),
-               whole_number(saved, "rank"),
-               std::max<std::uint64_t>(1, whole_number(saved, "world_size")),
+  State state{{saved.at("seed"), saved.at("shards"), saved.at("rigid"), saved.at("skips"),
+               whole_number(saved, "rank"), std::max<std::uint64_t>(1, whole_number(saved, "world_size")),
                saved.get<Outline>()},
               {{.epoch = whole_number(saved, "epoch"),
                 .items = whole_number(saved, "position"),
@@ -95,19 +87,9 @@ json state_to_json(const JobIdentity& job, const EpochProgress& progress) {
   }
   json logs = json::array();
   for (auto& [name, entry] : by_name) logs.push_back(std::move(entry));
-  const ShardIdentity& shards = job.shards;
   json saved{{"wds_state_version", state_version},
              {"seed", job.seed},
-             {"shards",
-              {{"names", shards.names},
-               {"places", shards.places},
-               {"counts", shards.counts},
-               {"sizes", shards.sizes},
-               {"contents", shards.contents},
-               {"sources", shards.sources},
-               {"each_count", shards.each_count},
-               {"each_size", shards.each_size},
-               {"damaged", shards.damaged}}},
+             {"shards", job.shards},
              {"rigid", job.fixed_world_size_reason},
              {"skips", job.skips},
              {"rank", job.rank},
@@ -151,7 +133,7 @@ json newest_states(const json& saved) {
 
 std::vector<State> states_from_json(const json& states, const Program& program) {
   const auto job_of = [](const State& own) {
-    return std::tie(own.job.seed, own.job.world_size, own.job.outline.pipeline, own.job.shards.names);
+    return std::tie(own.job.seed, own.job.world_size, own.job.outline.pipeline);
   };
   const auto step_of = [](const State& own) {
     return std::tie(own.progress.position.epoch, own.progress.position.items);
@@ -161,7 +143,8 @@ std::vector<State> states_from_json(const json& states, const Program& program) 
     State state = reading_state([&] { return state_from_json(saved, program); });
     const auto known = by_rank.find(state.job.rank);
     if (state.job.rank >= state.job.world_size ||
-        (!by_rank.empty() && job_of(by_rank.begin()->second) != job_of(state)) ||
+        (!by_rank.empty() && (job_of(by_rank.begin()->second) != job_of(state) ||
+                              !state.job.shards.agrees_on("names", by_rank.begin()->second.job.shards))) ||
         (known != by_rank.end() && step_of(known->second) != step_of(state)))
       refuse_state("the states are of different jobs or steps; pass those of one checkpoint");
     if (known == by_rank.end()) by_rank.emplace(state.job.rank, std::move(state));

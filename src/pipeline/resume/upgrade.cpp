@@ -103,6 +103,26 @@ json stages_from_text(const std::string& text) {
   return stages;
 }
 
+/// A digest stood at the end of a text such as "24 samples, digest 39105d93e200da81".
+json shards_from_texts(json shards) {
+  const auto text_of = [&](const char* name) { return shards.value(name, ""); };
+  const auto leading_number = [&](const char* name) {
+    return parse_number<std::uint64_t>(text_of(name).substr(0, text_of(name).find(' '))).value_or(0);
+  };
+  for (const char* name : {"names", "places", "counts", "sizes", "contents"}) {
+    if (!text_of(name).empty()) shards["digests"][name] = text_of(name).substr(text_of(name).rfind(' ') + 1);
+  }
+  const std::string names = shards.at("names");
+  std::smatch files;
+  std::regex_search(names, files, std::regex("from (?:'(.*?)'|a stream) to (?:'(.*)'|a stream), digest"));
+  shards.update({{"shards", leading_number("names")},
+                 {"first", files.str(1)},
+                 {"last", files.str(2)},
+                 {"samples", leading_number("counts")},
+                 {"bytes", leading_number("sizes")}});
+  return shards;
+}
+
 /// Under `streams`, some sizes were saved as totals over all ranks.
 class Upgrade {
  public:
@@ -213,10 +233,13 @@ json upgraded(json state) {
   const bool has_outline = state.contains("outline");
   state["pipeline"] = has_outline ? upgrade.pipeline_of(state["outline"]) : upgrade.plain_pipeline();
   state["sources"] = has_outline ? state["outline"].at("sources") : json::object();
+  state["shards"] = shards_from_texts(state.at("shards"));
+  for (json& source : state["sources"]) source = shards_from_texts(source);
   for (const char* flag : {"logs_complete", "rows_move"}) state[flag] = state.value(flag, false);
   if (state.contains("changes")) {
     json& retired = state["changes"].at("retired");
     retired["pipeline"] = upgrade.pipeline_of(retired);
+    for (json& source : retired.at("sources")) source = shards_from_texts(source);
     for (json& change : state["changes"].at("list")) {
       for (const auto& [node, stage] : change.at("stages").items())
         stage["before"] = upgrade.settings_of(node, stage.at("before"));

@@ -142,6 +142,8 @@ class ReadCursor final : public UnaryCursor {
   }
 
   bool note_leftovers(const Selection& outputs, Leftovers& leftovers) override {
+    const auto newest = log_.checkpoint_before<ReadCheckpoint>(never);
+    if (newest && leftovers.compares_keys) compare_with(newest->second);
     return leftovers.note_samples(node, scope, outputs);
   }
 
@@ -154,7 +156,11 @@ class ReadCursor final : public UnaryCursor {
       const Shard& shard = item->as<Shard>();
       if (!shard.count && !shard.selected) return {};
       if (shard.padding && node.facts.pads_gaps) padding.push_back({total, item->is_surplus});
-      total += samples_in(shard).value_or(0);
+      const auto count = scope.counted_folds == nullptr
+                             ? samples_in(shard)
+                             : scope.counted_folds->count_in(shard, scope.resources->options.io, scope.stop);
+      if (!count) return {};
+      total += *count;
     }
     return {total, true, {}, std::move(padding)};
   }
@@ -241,13 +247,15 @@ class ReadCursor final : public UnaryCursor {
       // Without offsets the reader starts from that sample, and fails if it is another.
       if (!open.known || has_offsets(open.shard()))
         refuse_if_rewritten(opener_, open.shard().url, options_, noted.known());
-    } else if (access != Access::sparse && !std::exchange(has_compared_, true) &&
-               log_.saved().loss_at(noted.shard) == nullptr) {
-      Scope probe = scope;
-      probe.journal = nullptr;
-      const Item earlier = Input(*node.inputs[0], probe).fetch(noted.shard);
-      refuse_if_rewritten(opener_, earlier.as<Shard>().url, options_, noted.known());
+    } else if (access != Access::sparse && !std::exchange(has_compared_, true)) {
+      compare_with(noted);
     }
+  }
+
+  void compare_with(const ReadCheckpoint& noted) {
+    if (log_.saved().loss_at(noted.shard) != nullptr) return;
+    const Item shard = Input(*node.inputs[0], scope.probe()).fetch(noted.shard);
+    refuse_if_rewritten(opener_, shard.as<Shard>().url, options_, noted.known());
   }
 
   void lose_rest(OpenShard& open, const std::exception_ptr& error) {
