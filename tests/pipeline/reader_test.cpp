@@ -29,7 +29,9 @@ Keys keys_at(const Selection& selection) {
 
 Pipeline<Sample> reading(std::vector<Shard> shards) { return shard_list(std::move(shards)).read_samples(); }
 
-Shard listed(const Shards& shards) { return catalog_shards(shards, {}, {}).at(0); }
+Shard listed(const Shards& shards, Need need = Need::names) {
+  return catalog_shards(shards, {need}, {}).at(0);
+}
 
 nlohmann::json state_after(const Pipeline<Sample>& pipeline, const LoaderOptions& options,
                            std::size_t samples) {
@@ -86,8 +88,9 @@ TEST_CASE("selected samples take neighbouring positions, and keep their random n
   if (is_indexed) write_index(folder.path());
   Server server(folder);
   const auto place = [&](const std::string& name) { return is_remote ? server.url(name) : folder / name; };
-  Shard shard = listed(Shards(place(names[0])).joined_with(place(names[1])));
-  REQUIRE(has_offsets(shard) == is_indexed);
+  Shard shard =
+      listed(Shards(place(names[0])).joined_with(place(names[1])), is_indexed ? Need::counts : Need::names);
+  REQUIRE(has_offsets(shard) == (is_indexed || !is_remote));  // Local shards are scanned to join them.
   shard.count = 100;
 
   const auto drawing = [](std::vector<Shard> shards) {
@@ -115,6 +118,7 @@ TEST_CASE("selected samples take neighbouring positions, and keep their random n
 }
 
 TEST_CASE("a damaged shard loses only selected samples") {
+  const Warnings quiet;
   const Dataset data({30});
   data.folder.write("s0.tar", read_file(data.paths[0]).substr(0, 10 * 2048 + 600));
   Loader loader(reading({detail::piece_of({.url = data.paths[0], .count = 30}, every(3, 30), 0)}),
@@ -143,8 +147,6 @@ TEST_CASE("a sparse selection reads at most twice the bytes that it keeps") {
         const std::uint64_t headers = has_offsets(shard) ? 0 : std::min(size, count * 4096);
         CAPTURE(filler, has_offsets(shard), step, shards.size());
         CHECK(read <= 2 * size / step + headers);
-        printf("M filler %zu idx %d step %d pieces %zu: %.2f of kept, %.2f of file\n", filler,
-               has_offsets(shard), int(step), shards.size(), double(read) * step / size, double(read) / size);
       }
     }
   }

@@ -296,7 +296,8 @@ TEST_CASE("shards may move to another host, and are not read again from their st
   CHECK(std::stoul(range.substr(6)) > 2500UL * 2048);
 
   data.folder.write("s0.tar", numbered_tar("x", 3000, 500));
-  CHECK(error_of([&] { rest_after(state, pipeline(data.paths), {}); }) == Mentions("s0.tar", "has changed"));
+  CHECK(error_of([&] { rest_after(state, pipeline(data.paths), {}); }) ==
+        Mentions("s0.tar", "holds other data now"));
 }
 
 TEST_CASE("over indexed shards, a resume reads little more than what was buffered") {

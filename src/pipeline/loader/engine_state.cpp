@@ -22,10 +22,10 @@ Terms Engine::identity() {
     std::ranges::transform(identities, std::back_inserter(stages), describe);
   return {{"seed", cat(seed_)},
           {"shards", shards.describe("names")},
-          {"begins and ends of the shards", shards.describe("ranges")},
           {"pipeline", join(stages, " ")},
           {"sample counts", even ? shards.describe("counts") : ""},
           {"order of the shards that share a file name", shards.describe("places")},
+          {"begins and ends of the shards", shards.describe("ranges")},
           {"option pad_batches", options_.pad_batches ? "it on" : "it off"}};
 }
 
