@@ -73,6 +73,7 @@ class KeyedPipeline {
     Keys keys;
     bool endless = false;
     std::size_t dropping_passes = 0;
+    bool repeats = false;
   };
 
   void lose_equal_steps() { says_.equal_steps = says_.exact_length = false; }
@@ -110,6 +111,9 @@ class KeyedPipeline {
                                 : shards.split_by_node().split_by_worker().read_samples(),
               {}};
     says_.resamples = says_.resamples && !is_late;
+    says_.shuffles_globally = says_.shuffles_globally || (is_even && kind == 0);
+    says_.pads =
+        says_.pads || (is_dataset ? says_.streams > setup_.workers : is_even && remainder == Remainder::pad);
     part.endless = says_.resamples;
     part.dropping_passes = is_even && remainder == Remainder::drop ? 1 : 0;
     says_.splits_shards = says_.splits_shards || (!is_dataset && !is_even && !says_.resamples);
@@ -127,6 +131,7 @@ class KeyedPipeline {
   }
 
   Part fold(Part part) {
+    says_.has_fold = true;
     const bool held = random_.chance(0.5);
     const double share = held ? 0.7 : 0.3;
     part.real = held ? part.real.held_out(share) : part.real.not_held_out(share);
@@ -173,6 +178,7 @@ class KeyedPipeline {
       Part branch = make_branch();
       if (obstacle_ == Obstacle::epoch_in_mixture) branch = cut(branch, 9, 1);
       branches.push_back(branch.real);
+      says_.repeats_in_mixture = says_.repeats_in_mixture || branch.repeats;
       keys = keys + branch.keys;
       dropping_passes += branch.dropping_passes;
       endless = endless || branch.endless;
@@ -210,6 +216,7 @@ class KeyedPipeline {
       part.real = part.real.repeat(2);
       part.keys = part.keys + part.keys;
       part.dropping_passes *= 2;
+      part.repeats = true;
     } else {
       part.real = part.real.shuffle(2 + random_.below(random_.chance(0.9) ? 12 : 200));
     }

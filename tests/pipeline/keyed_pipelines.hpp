@@ -26,12 +26,16 @@ struct Promises {
   bool never_ends = false;       ///< It has no `with_epoch` to cut them.
   bool has_inner_epoch = false;  ///< A `with_epoch` lies before the merge, or inside a mixture or a repeat.
   bool resamples = false;
-  bool draws_afresh = false;  ///< It resamples up to its last `with_epoch`, so it can always be resized.
+  bool draws_afresh = false;   ///< It resamples up to its last `with_epoch`, so it can always be resized.
   bool holds_samples = false;  ///< It cannot be resized in the middle of a pass, and `samples` says nothing.
   bool stops_early = false;    ///< A mixture may leave out any number of samples.
   std::size_t dropping_passes = 0;  ///< The sources' passes in an epoch that drop a remainder.
   bool drops_last_batch = false;
   bool has_buckets = false;
+  bool has_fold = false;
+  bool pads = false;
+  bool shuffles_globally = false;
+  bool repeats_in_mixture = false;
   bool splits_shards = false;  ///< Ranks take whole shards, so a rank without one has nothing to repeat.
   unsigned workers = 0;        ///< Those that the setup decides, of all sources together.
   unsigned streams = 0;        ///< Of a source that drops a remainder.

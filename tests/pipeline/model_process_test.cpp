@@ -11,8 +11,10 @@ struct Division {
   Pipeline<Batch> pipeline;
   bool resamples = false;
   bool declares_length = false;
-  bool needs_length =
-      false;  ///< Its samples depend on their positions, which only a length keeps as they were.
+  /// Its samples depend on their positions, which only a length keeps as they were.
+  bool needs_length = false;
+  /// A filter follows padding. Its length counts that padding, though a step of nothing else is left out.
+  bool filters_padding = false;
 };
 
 Keys unstamped_samples(const Keys& lines) {
@@ -58,7 +60,10 @@ Verdict compare_processes(const Division& division, LoaderOptions options, Rando
   CAPTURE(pipeline, count, options.pad_batches, options.on_error, options.world_size.value_or(0));
   const bool has_length = length && !division.declares_length;
   if (has_length) REQUIRE(found.size() == expected.size());
-  if (has_length && options.on_error == OnError::fail) REQUIRE(found.size() == length);
+  if (has_length && options.on_error == OnError::fail) {
+    REQUIRE(found.size() <= length.value_or(0));
+    if (!division.filters_padding || options.pad_batches) REQUIRE(found.size() == length.value_or(0));
+  }
   if (!division.resamples && (has_length || !division.needs_length))
     REQUIRE(unstamped_samples(found) == unstamped_samples(expected));
   return Verdict::agrees;
@@ -83,7 +88,8 @@ Verdict divide_rank(std::uint64_t seed, ShardFiles& files) {
   for (std::size_t shard = 0; shard < files.sizes.size(); ++shard) setup.shards.insert(shard);
   const Keyed keyed = keyed_pipeline(seed, files.data.paths, world, setup);
   const auto pipeline = keyed.never_ends ? keyed.real.with_epoch(9) : keyed.real;
-  return compare_processes({pipeline, keyed.resamples, keyed.declares_length, keyed.drops_last_batch},
+  return compare_processes({pipeline, keyed.resamples, keyed.declares_length, keyed.drops_last_batch,
+                            keyed.pads && keyed.has_fold},
                            options, random);
 }
 

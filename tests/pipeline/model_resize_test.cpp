@@ -45,13 +45,11 @@ class ResizedRun {
       resize();
       if (!has_finished_ && random_.chance(0.4)) change_settings();
       if (!has_finished_) require_refusal(&Rank::resume);
+      if (is_refused_for_added_shards()) return Verdict::refused;
       run_ranks(0);
     }
-    if (pipeline_->endless) {
-      complete_passes();
-    } else {
-      compare_next_epoch();
-    }
+    if (pipeline_->endless) return complete_passes();
+    compare_next_epoch();
     return Verdict::agrees;
   }
 
@@ -103,6 +101,17 @@ class ResizedRun {
     const std::string pipeline = rank.loader.identity()[2].second;
     CAPTURE(pipeline, history_);
     REQUIRE(error_of<UsageError>([&] { (rank.*load)(states_); }) == Mentions("cannot resume: "));
+  }
+
+  /// The manual names two limits of added shards. No sample names its pass, so the model cannot say when
+  /// they end.
+  bool is_refused_for_added_shards() {
+    if (setup_.shards == first_shards_ || !(pipeline_->shuffles_globally || pipeline_->repeats_in_mixture))
+      return false;
+    const std::string error = error_of<UsageError>([&] { make_rank(0).continue_from(states_); });
+    const auto says = [&](const char* words) { return error.find(words) != std::string::npos; };
+    return (pipeline_->shuffles_globally && says("but global_shuffle(")) ||
+           (pipeline_->repeats_in_mixture && says("another source's repeat"));
   }
 
   /// Up to `most` lines. Notes at which step each epoch ends, and compares that with the length.
@@ -166,7 +175,8 @@ class ResizedRun {
     if (!pipeline_->endless && !pipeline_->holds_samples) check_epoch(rests);
     if (random_.chance(0.4)) resume_ranks(rests, random_.below(6));
     // After the last step the pass is over, but only the end of the epoch says so for certain.
-    if (pipeline_->holds_samples && !pipeline_->endless && std::ranges::all_of(rests, [](const Keys& rest) { return rest.size() <= 1; }))
+    if (pipeline_->holds_samples && !pipeline_->endless &&
+        std::ranges::all_of(rests, [](const Keys& rest) { return rest.size() <= 1; }))
       resume_ranks(rests, 1);
   }
 
@@ -201,8 +211,8 @@ class ResizedRun {
     Keys missing;
     Keys surplus;
     for (const auto& [key, times] : pipeline_->samples) {
-      // An added shard misses the passes of a repeat that were over by then.
-      const std::size_t least = first_shards_.contains(std::stoul(key)) ? times : 1;
+      // An added shard misses the passes of a repeat that were over by then in any stream.
+      const std::size_t least = first_shards_.contains(std::stoul(key)) || times == 1 ? times : 0;
       for (std::size_t given = found[key]; given < least; ++given) missing.push_back(key);
       if (found[key] > times) surplus.push_back(key);
       found.erase(key);
@@ -215,12 +225,13 @@ class ResizedRun {
 
   /// No sample names its pass. But once one rank reads alone, all samples of a source must have come equally
   /// often at the end of a pass. That would never happen after one had been lost or doubled.
-  void complete_passes() {
-    if (pipeline_->resamples || pipeline_->dropping_passes > 0) return;
+  Verdict complete_passes() {
+    if (pipeline_->resamples || pipeline_->dropping_passes > 0) return Verdict::agrees;
     setup_.ranks = 1;
-    setup_.workers = setup_.workers == 1 && states_.size() == 1 ? 2 : 1;
+    setup_.workers = 1;
     setup_.batch = 16;
     build();
+    if (is_refused_for_added_shards()) return Verdict::refused;
     const std::string pipeline = make_rank(0).loader.identity()[2].second;
     CAPTURE(pipeline, history_, files_.sizes, files_.indexed, first_shards_, world_.absent,
             world_.refuses_samples);
@@ -249,10 +260,12 @@ class ResizedRun {
     }
     if (!open_groups.empty()) FAIL("no pass is ever complete: " << nlohmann::json(open_groups).dump());
     REQUIRE(delivered_.size() == pipeline_->samples.size());
+    return Verdict::agrees;
   }
 
   void compare_next_epoch() {
-    CAPTURE(history_);
+    const std::string pipeline = make_rank(0).loader.identity()[2].second;
+    CAPTURE(pipeline, history_, files_.sizes, files_.indexed, world_.absent, world_.refuses_samples);
     const unsigned number = between(random_, 0, setup_.ranks - 1);
     Rank resized = make_rank(number);
     resized.continue_from(states_);

@@ -151,8 +151,7 @@ void Continuation::add_shards(const Source& source, const std::vector<std::uint6
   if (!end.facts.is_whole_pass) {
     refuse_state(
         "shards cannot be added to a pass that has slice, cached, or another source's repeat or resample in "
-        "it; "
-        "finish the epoch with the old shards, or add a named source instead");
+        "it; finish the epoch with the old shards, or add a named source instead");
   }
   added.pass_of = end.ends_pass_of.value();
   added.pass = *pass;

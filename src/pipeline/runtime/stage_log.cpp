@@ -33,11 +33,8 @@ std::uint64_t StageLog::settle(std::uint64_t input, bool is_gap, std::uint64_t m
   const std::optional<std::uint64_t> before = saved_.count_of(input);
   if (is_gap && before) {
     measured = *before;
-  } else if (is_gap) {
-    // A later resume that replays beyond the exact history must be able to tell this gap from a new one.
-    const bool may_be_replayed = node_.demand.rereads_many() || node_.exact_labels > id_.stage->history.runs;
-    if (may_be_replayed ? !was_incomplete_before(input, {.status = Item::Status::gap}) : has_passed(input))
-      refuse_to_guess();
+  } else if (is_gap && !was_incomplete_before(input, {.status = Item::Status::gap})) {
+    refuse_to_guess();  // The gap is new, and what the input gave before is no longer known.
   }
   if (before && *before != measured) fail_on_second_reading();
   record(input, measured);

@@ -155,11 +155,11 @@ class ReadCursor final : public UnaryCursor {
     while (const std::optional<Item> item = shards.next(Access::in_order)) {
       const Shard& shard = item->as<Shard>();
       if (!shard.count && !shard.selected) return {};
-      if (shard.padding && node.facts.pads_gaps) padding.push_back({total, item->is_surplus});
       const auto count = scope.counted_folds == nullptr
                              ? samples_in(shard)
                              : scope.counted_folds->count_in(shard, scope.resources->options.io, scope.stop);
       if (!count) return {};
+      if (shard.padding && node.facts.pads_gaps && *count > 0) padding.push_back({total, item->is_surplus});
       total += *count;
     }
     return {total, true, {}, std::move(padding)};

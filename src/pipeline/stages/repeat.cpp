@@ -26,6 +26,11 @@ class RepeatCursor final : public SequenceCursor {
         times_(times),
         restarted_(restarted) {}
 
+  // The next epoch would go on in the input of an inner `with_epoch`, even where this one has ended.
+  bool note_leftovers(const Selection& outputs, Leftovers& leftovers) override {
+    return !node_.facts.epochs_continue && SequenceCursor::note_leftovers(outputs, leftovers);
+  }
+
  private:
   Input open(std::uint64_t index, Scope scope) const override {
     scope.epoch = number_of_pass(times_, scope_.epoch, index);
