@@ -33,7 +33,7 @@ class KeyedPipeline {
     if (obstacle_ == Obstacle::epoch_in_repeat) all = cut(all, 7, 2);
     all.real = with_obstacle(all.real);
     // Draws with replacement owe no sample, so a stage may drop what it holds of them.
-    says_.draws_afresh = says_.resamples && all.endless && obstacle_ != Obstacle::cached;
+    says_.draws_afresh = says_.resamples && obstacle_ != Obstacle::cached;
     if (says_.endless && !all.endless && random_.chance(0.5)) {
       all.real = all.real.repeat();
       all.endless = true;
@@ -79,7 +79,10 @@ class KeyedPipeline {
   void lose_equal_steps() { says_.equal_steps = says_.exact_length = false; }
 
   Part merged(Part part) {
-    part.real = has_streams_ ? part.real.streams(streams) : part.real.workers(setup_.workers);
+    // The epoch of a single worker would be no obstacle.
+    const unsigned workers = setup_.workers + (obstacle_ == Obstacle::epoch_in_workers ? 1 : 0);
+    says_.streams_drift = says_.streams_drift || (has_streams_ && part.endless);
+    part.real = has_streams_ ? part.real.streams(streams) : part.real.workers(workers);
     says_.workers += has_streams_ ? 0 : setup_.workers;
     return part;
   }
@@ -114,6 +117,7 @@ class KeyedPipeline {
     says_.shuffles_globally = says_.shuffles_globally || (is_even && kind == 0);
     says_.pads =
         says_.pads || (is_dataset ? says_.streams > setup_.workers : is_even && remainder == Remainder::pad);
+    says_.splits_samples = is_late;
     part.endless = says_.resamples;
     part.dropping_passes = is_even && remainder == Remainder::drop ? 1 : 0;
     says_.splits_shards = says_.splits_shards || (!is_dataset && !is_even && !says_.resamples);

@@ -34,6 +34,8 @@ struct Promises {
   bool has_buckets = false;
   bool has_fold = false;
   bool pads = false;
+  bool splits_samples = false;  ///< Ranks take them by their positions.
+  bool streams_drift = false;   ///< Each of several fixed streams repeats its own share, at its own pace.
   bool shuffles_globally = false;
   bool repeats_in_mixture = false;
   bool splits_shards = false;  ///< Ranks take whole shards, so a rank without one has nothing to repeat.

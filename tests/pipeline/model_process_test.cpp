@@ -88,8 +88,8 @@ Verdict divide_rank(std::uint64_t seed, ShardFiles& files) {
   for (std::size_t shard = 0; shard < files.sizes.size(); ++shard) setup.shards.insert(shard);
   const Keyed keyed = keyed_pipeline(seed, files.data.paths, world, setup);
   const auto pipeline = keyed.never_ends ? keyed.real.with_epoch(9) : keyed.real;
-  return compare_processes({pipeline, keyed.resamples, keyed.declares_length, keyed.drops_last_batch,
-                            keyed.pads && keyed.has_fold},
+  return compare_processes({pipeline, keyed.resamples, keyed.declares_length,
+                            keyed.drops_last_batch || keyed.splits_samples, keyed.pads && keyed.has_fold},
                            options, random);
 }
 

@@ -258,6 +258,7 @@ class ResizedRun {
         if (*counts.begin() == *counts.rbegin()) open_groups.erase(group);
       }
     }
+    if (!open_groups.empty() && pipeline_->streams_drift) throw Undetermined();
     if (!open_groups.empty()) FAIL("no pass is ever complete: " << nlohmann::json(open_groups).dump());
     REQUIRE(delivered_.size() == pipeline_->samples.size());
     return Verdict::agrees;

@@ -55,6 +55,36 @@ TEST_CASE("the default pipeline changes its size again and again within a pass, 
   CHECK(job.keys == without_padding(words(fresh)));
 }
 
+TEST_CASE("the counts that a change of size has needed do not outlast its epoch") {
+  const Dataset data({7, 9, 5});
+  const auto mixed = [&](unsigned workers) {
+    const auto shards = shard_list(data.paths);
+    return round_robin(std::vector{shards.split_evenly().read_samples(),
+                                   shards.split_by_node().split_by_worker().read_samples()},
+                       WhenExhausted::drop)
+        .workers(workers)
+        .batched(1);
+  };
+  Job job;
+  job.run(mixed(1), 1, 3);
+  Loader resized(mixed(2), as_rank(0, 1, 7));
+  resized.continue_from(job.states);
+  const Warnings quiet;
+  Keys next;
+  for (const Batch& batch : resized.epoch(1)) next.push_back(label_of(batch));
+  CHECK(next == labels(mixed(2), as_rank(0, 1, 7), 1));
+}
+
+TEST_CASE("a rank that is a whole outer repeat ahead does not give its samples again") {
+  const Dataset data({2, 20});
+  const auto pipeline =
+      shard_list(data.paths).split_by_node().read_samples().repeat(2).repeat(2).uneven_steps();
+  Job job;
+  job.run(pipeline, 2, 5);
+  job.run(pipeline, 1);
+  CHECK(sorted(job.keys) == sorted(data.keys + data.keys + data.keys + data.keys));
+}
+
 TEST_CASE("a run changes its number of workers, and a fold its world size") {
   const Dataset data({70, 91, 13});
   write_index(data.paths);

@@ -201,6 +201,10 @@ std::uint64_t Engine::start(std::uint64_t epoch) {
   Start unstarted{progress_, resumed_};
   resources_->forget_shared();
   begin_progress(epoch);
+  // Counts move the padding, so the epochs after a change of size must have only those of a fresh loader.
+  if (const ShardLists& due = progress_.restart() != nullptr ? counted_ : listed_;
+      !counted_.empty() && due != in_use_)
+    use_shards(due);
   before_start_ = std::move(unstarted);
   resumed_ = false;
   given_ = 0;

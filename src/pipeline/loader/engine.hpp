@@ -74,8 +74,8 @@ class Engine {
   void use_program(Program program);
   void divide_among_processes();
   Program program_at(unsigned world_size);
-  /// Lists the shards again, if less than that is known of them.
-  void count_shards(Need need);
+  /// The shards with at least what `need` asks for, which may take a scan.
+  ShardLists shards_with(Need need) const;
   Scope scope_of_run();
   void require_no_later_change(std::uint64_t epoch) const;
   bool was_only_looked_at();
@@ -91,8 +91,9 @@ class Engine {
   unsigned sharing_processes_ = 1;      // How many share this rank's CPUs and memory.
   RankInfo rank_;
   std::optional<Program> program_;
-  ShardLists listed_;  // The shards as they were found.
-  ShardLists in_use_;  // The same, with the counts that a resumed state asks for.
+  ShardLists listed_;   // The shards as they were found.
+  ShardLists in_use_;   // The same, with the counts that a resumed state asks for.
+  ShardLists counted_;  // The same, as counted for a change of size. Empty if there was none.
   std::optional<ShardIdentity> agreed_identity_;
   std::optional<JobIdentity> saved_identity_;
 

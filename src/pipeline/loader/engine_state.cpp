@@ -52,21 +52,20 @@ nlohmann::json Engine::state() {
   return state_to_json(*saved_identity_, progress_);
 }
 
-void Engine::count_shards(Need need) {
-  for (std::size_t i = 0; i < listed_.size(); ++i) {
-    Source& source = *program_->facts().sources[i];
+ShardLists Engine::shards_with(Need need) const {
+  ShardLists lists = listed_;
+  for (std::size_t i = 0; i < lists.size(); ++i) {
+    const Source& source = *program_->facts().sources[i];
     if (source.is_resampled || source.options.need >= need) continue;
     const CatalogOptions options{need, source.options.read, source.options.tolerant};
-    listed_[i] = std::make_shared<const ShardList>(catalog_shards(source.shards, options, options_.io));
-    source.options.need = need;
+    lists[i] = std::make_shared<const ShardList>(catalog_shards(source.shards, options, options_.io));
   }
+  return lists;
 }
 
 Program Engine::program_at(unsigned world_size) {
   try {
-    Program other = optimise(check(plan_, {.world_size = world_size}), {.world_size = world_size});
-    for (const auto& source : other.facts().sources) count_shards(source->options.need);
-    return other;
+    return optimise(check(plan_, {.world_size = world_size}), {.world_size = world_size});
   } catch (const UsageError& error) {
     refuse_state(cat("the state was saved at world size ", world_size,
                      ", where this pipeline would not run: ", error.what()));
@@ -89,15 +88,17 @@ std::vector<std::string> Engine::resume(const nlohmann::json& saved, bool accept
   const std::optional<Program> at_old_size = resizes ? std::optional(program_at(old_size)) : std::nullopt;
   const Program& old = at_old_size ? *at_old_size : *program_;
   std::vector<State> states = states_from_json(newest, old);
-  if (const auto& changes = states[0].progress.changes; changes && changes->restart)
-    count_shards(Need::counts);
 
+  Need need = states[0].progress.restart() != nullptr ? Need::counts : Need::names;
+  for (const auto& source : old.facts().sources) {
+    if (resizes) need = std::max(need, source->options.need);
+  }
   const ShardIdentity old_shards = states[0].job.shards;
-  const auto current_lists = [&] {
-    const bool same_shards = !accepts_changes || old_shards.agrees_on("names", identify(listed_));
-    return may_skip(options_) && same_shards ? with_saved_counts(listed_, old_shards) : listed_;
+  const auto as_saved = [&](const ShardLists& found) {
+    const bool same_shards = !accepts_changes || old_shards.agrees_on("names", identify(found));
+    return may_skip(options_) && same_shards ? with_saved_counts(found, old_shards) : found;
   };
-  ShardLists lists = current_lists();
+  ShardLists lists = as_saved(shards_with(need));
   const ShardLists described_lists = described(lists);
   JobIdentity job = job_identity(old, described_lists);
   for (const State& state : states) require_fixed_steps(state.job, job, facts);
@@ -114,8 +115,9 @@ std::vector<std::string> Engine::resume(const nlohmann::json& saved, bool accept
     sentences.push_back(cat("the world size has changed from ", old_size, " to ", rank_.world_size));
 
   if (restarts) {
-    if (facts.epochs_continue || !states[0].progress.position.finished) count_shards(Need::counts);
-    lists = current_lists();
+    const auto has_more = [](const State& state) { return !state.progress.position.finished; };
+    if (need < Need::counts && (facts.epochs_continue || std::ranges::any_of(states, has_more)))
+      lists = as_saved(shards_with(Need::counts));
     for (std::size_t i = 0; i < lists.size(); ++i) {
       old.facts().sources[i]->list = lists[i];
       old.facts().sources[i]->draws = facts.sources[i]->draws;
@@ -136,7 +138,9 @@ std::vector<std::string> Engine::resume(const nlohmann::json& saved, bool accept
   before_start_.reset();
   changed_states_ = progress_.changes ? std::move(newest) : nlohmann::json();
   // Between epochs no position depends on the saved counts, so a shard that has been mended can come back.
-  const bool starts_afresh = progress_.position.finished && facts.in_lockstep() && !facts.epochs_continue;
+  const bool starts_afresh = progress_.position.finished && !facts.epochs_continue &&
+                             (facts.in_lockstep() || (restarts && progress_.restart() == nullptr));
+  counted_ = progress_.restart() != nullptr ? lists : ShardLists();
   use_shards(starts_afresh ? listed_ : lists);
   if (!starts_afresh && !restarts) saved_identity_ = std::move(job);
   return sentences;

@@ -95,8 +95,7 @@ EpochProgress restart_from(const std::vector<State>& states, const Program& old,
   Scope old_scope = scope;
   old_scope.epoch = position.epoch;
   Leftovers leftovers = find_leftovers(states, old, old_scope);
-  const bool had_restart = first.changes && first.changes->restart;
-  Restart restart{.number = had_restart ? first.changes->restart->number + 1 : 1,
+  Restart restart{.number = first.restart() != nullptr ? first.restart()->number + 1 : 1,
                   .epoch = position.epoch,
                   .steps = position.items};
   for (auto& [place, left] : leftovers.pieces)

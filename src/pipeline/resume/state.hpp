@@ -32,10 +32,10 @@ struct EpochProgress {
   /// decides what a position counts, so a resumed run goes on as it was saved.
   bool rows_move = false;
 
+  const Restart* restart() const { return changes && changes->restart ? &*changes->restart : nullptr; }
   /// The steps of this epoch that came before the stages started from position 0.
   std::uint64_t steps_before_restart() const {
-    return changes && changes->restart && changes->restart->epoch == position.epoch ? changes->restart->steps
-                                                                                    : 0;
+    return restart() != nullptr && restart()->epoch == position.epoch ? restart()->steps : 0;
   }
   /// The position in the last stage.
   std::uint64_t next_item() const { return position.items + position.gaps - steps_before_restart(); }

@@ -38,8 +38,8 @@ bool Leftovers::note_samples(const Node& reader, const Scope& scope, const Selec
   return true;
 }
 
-std::uint64_t Leftovers::furthest_pass(const Node& repeat, const Scope& scope, std::uint64_t pass) {
-  std::uint64_t& known = furthest_.try_emplace({repeat.name(), scope.epoch}, pass).first->second;
+std::uint64_t Leftovers::furthest_pass(const NodeInPass& repeat, std::uint64_t pass) {
+  std::uint64_t& known = furthest_.try_emplace(repeat, pass).first->second;
   if (pass > known) is_complete = false;
   return known = std::max(known, pass);
 }

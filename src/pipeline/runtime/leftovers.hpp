@@ -23,7 +23,7 @@ class Leftovers {
 
   /// The furthest pass that any stream of a repeat is known to have reached, where this one has reached
   /// `pass`.
-  std::uint64_t furthest_pass(const Node& repeat, const Scope& scope, std::uint64_t pass);
+  std::uint64_t furthest_pass(const NodeInPass& repeat, std::uint64_t pass);
 
   bool epochs_continue = false;
   bool compares_keys = false;  ///< Whether readers look for the last key that they had noted.

@@ -51,8 +51,11 @@ class RepeatCursor final : public SequenceCursor {
   // A pass that another stream has begun is shared out too, with this stream's whole part of it.
   std::uint64_t end_of_leftovers(std::uint64_t first, std::uint64_t last,
                                  Leftovers& leftovers) const override {
-    last =
-        leftovers.furthest_pass(node_, scope_, std::max(last, restarted_ != nullptr ? restarted_->most : 0));
+    last = std::max(last, restarted_ != nullptr ? restarted_->most : 0);
+    // A stream that is in a later pass of an outer repeat has been through all passes of this one.
+    const std::uint64_t base = number_of_pass(times_, scope_.epoch, 0);
+    last = leftovers.furthest_pass({node_.name(), times_ ? 0 : scope_.epoch}, base + last) - base;
+    last = std::min(last, times_.value_or(never));
     leftovers.note_tally(node_, scope_, {.least = first, .most = last});
     return last + 1;
   }
@@ -114,8 +117,8 @@ class Repeat final : public Stage {
       for (const auto& [stream, newest] : state.progress.logs.newest_of(node.counts))
         passes.insert(number_of_pass(times_, newest.first.pass, newest.second->passed()));
     }
-    if (const auto& changes = first.progress.changes; changes && changes->restart) {
-      for (const auto& [place, tally] : changes->restart->tallies) {
+    if (const Restart* restart = first.progress.restart()) {
+      for (const auto& [place, tally] : restart->tallies) {
         if (place.first == node.name()) passes.insert(number_of_pass(times_, place.second, tally.most));
       }
     }
