@@ -155,7 +155,7 @@ class KeyedPipeline {
     });
     for (std::string& key : part.keys) key += tag;
     part = some_stages(part);
-    if (obstacle_ == Obstacle::epoch_in_workers) part = cut(part, 5 * setup_.workers, 1);
+    if (obstacle_ == Obstacle::epoch_in_workers) part = cut(part, 12, 1);
     return merges && !is_dataset ? merged(part) : part;
   }
 
