@@ -86,6 +86,32 @@ void measure_mixture(const fs::path& folder) {
   resume_now_and_then(mixture.batched(wds::global_batch(100)).with_epoch(3200), 10 * 4 * 1000 * 4000.0);
 }
 
+/// A job goes from 4 ranks to 3, 5 and 2 within one pass, with 100 steps at each size.
+void measure_resize(const fs::path& folder) {
+  const auto pipeline =
+      wds::dataset(write_shards(folder, 16, 20'000, 4000), {.shuffle = 2000, .workers = 4}).batched(100);
+  std::puts("| Ranks | Largest state | Longest time to the next batch |\n|---|---|---|");
+  nlohmann::json states;
+  for (const unsigned ranks : {4U, 3U, 5U, 2U}) {
+    const nlohmann::json before = std::exchange(states, {});
+    std::size_t bytes = 0;
+    Clock::duration longest{};
+    for (unsigned rank = 0; rank < ranks; ++rank) {
+      const auto start = Clock::now();
+      wds::Loader loader(pipeline, {.rank = rank, .world_size = ranks});
+      if (!before.is_null()) loader.continue_from(before);
+      auto epoch = loader.epoch(0);
+      epoch.next();
+      longest = std::max(longest, Clock::now() - start);
+      for (int step = 1; step < 100; ++step) epoch.next();
+      states.push_back(loader.state());
+      bytes = std::max(bytes, states.back().dump().size());
+    }
+    std::printf("| %u | %.1f kB | %.2f s |\n", ranks, static_cast<double>(bytes) / 1e3,
+                std::chrono::duration<double>(longest).count());
+  }
+}
+
 /// One rank holds all 1,024 streams, so its state has the logs of the whole job.
 void measure_changes(const fs::path& folder) {
   rlimit files{};
@@ -184,10 +210,11 @@ int main(int argc, char** argv) try {
   const std::map<std::string, void (*)(const fs::path&)> measures{
       {"resume", measure_resume}, {"mixture", measure_mixture}, {"changes", measure_changes},
       {"scale", measure_scale},   {"shuffle", measure_shuffle}, {"memory", measure_memory},
-      {"write", measure_write}};
+      {"write", measure_write},   {"resize", measure_resize}};
   const std::string name = argc > 2 ? argv[1] : "";
   if (!measures.contains(name) || !fs::create_directories(argv[2]))
-    throw std::runtime_error("usage: measure resume|mixture|changes|scale|shuffle|memory|write NEW_FOLDER");
+    throw std::runtime_error(
+        "usage: measure resume|mixture|resize|changes|scale|shuffle|memory|write NEW_FOLDER");
   measures.at(name)(argv[2]);
   fs::remove_all(argv[2]);
 } catch (const std::exception& error) {

@@ -30,7 +30,7 @@ WITH_PHOTOS = {
     "accuracy": accuracy.run,
 }
 SCRIPTS = {"ranks": "many_ranks.py"}
-SELF_CONTAINED = ("resume", "mixture", "changes", "scale", "shuffle", "memory")
+SELF_CONTAINED = ("resume", "mixture", "resize", "changes", "scale", "shuffle", "memory")
 
 
 def main() -> None:
