@@ -57,8 +57,8 @@ def test_skip_and_peek(folder, processes):
             assert loader.peek(1)["cls"].tolist() == expected[1]
             assert loader.skip(4) == 4
     assert found == expected[3:5] + expected[9:]
-    with pytest.raises(wds.UsageError, match="only 15 steps"):
-        loader.peek(15)
+    with pytest.raises(wds.UsageError, match=f"only {len(expected)} steps"):
+        loader.peek(len(expected))
     with pytest.raises(wds.UsageError, match="steps cannot be -1"):
         loader.skip(-1)
 
