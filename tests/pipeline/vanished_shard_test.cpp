@@ -54,3 +54,48 @@ TEST_CASE("a loss in a later pass does not make the state forget an earlier one"
   check_resume_without_shard(samples.workers(2).repeat(2).shuffle(50),
                              GENERATE(0U, 1U, 2U, 3U, 4U, 5U, 6U, 7U), 1, data, 1);
 }
+
+TEST_CASE("a resume needs no shard of a branch that has ended, even if the run had jumped over it") {
+  const Dataset data({40, 8});
+  write_index(data.paths);
+  const auto mixed =
+      round_robin({dataset(data.paths[0]), dataset(data.paths[1], {.shuffle = 7})}, WhenExhausted::drop);
+  Loader saved(mixed, as_rank(0, 1, 0));
+  saved.skip(30);
+  const nlohmann::json state = saved.state();
+  const Keys rest = labels(saved.epoch(0));
+
+  std::filesystem::remove(data.paths[1]);
+  LoaderOptions options = as_rank(0, 1, 0);
+  options.on_error = OnError::skip;
+  Loader resumed(mixed, options);
+  resumed.resume(state);
+  CHECK(labels(resumed.epoch(0)) == rest);
+}
+
+TEST_CASE("a stage of the user's does not take a new loss for padding, once a batch has filled its place") {
+  struct HandOn {
+    Upstream<Sample> input;
+    std::optional<Sample> next() { return input.next(); }
+  };
+  const Dataset data({1, 20});
+  write_index(data.paths);
+  const auto samples =
+      shard_list(data.paths)
+          .split_evenly()
+          .read_samples()
+          .batched(2)
+          .unbatched()
+          .stage("hand on", [](Upstream<Sample> input, const Context&) { return HandOn{std::move(input)}; });
+  const Warnings quiet;
+  LoaderOptions options = as_rank(0, 1, 0);
+  options.on_error = OnError::skip;
+  Loader saved(samples.batched(4), options);
+  Epoch<Batch> epoch = saved.epoch(0);
+  REQUIRE(epoch.next());
+
+  std::filesystem::remove(data.paths[0]);
+  Loader resumed(samples.batched(4), options);
+  resumed.resume(saved.state());
+  CHECK(error_of([&] { labels(resumed.epoch(0)); }) == Mentions("cannot resume exactly"));
+}

@@ -41,13 +41,15 @@ struct Item {
   bool wraps_other = false;
   /// Set on a shard's run of padding that evens out only a rank's workers, and not the ranks.
   bool is_surplus = false;
+  /// Set on a gap where the run that is being resumed had a real sample, and on what is made from that gap.
+  bool is_new_loss = false;
   /// Set on a batch whose padding has been left out: for each of its places, whether it gave a row.
   std::shared_ptr<const std::vector<bool>> kept_rows{};
   /// Set where gaps have taken a part of the item. For a batch, it lists the rows that they would have had.
   std::shared_ptr<const std::vector<std::size_t>> missing_rows{};
   double row_weight = 0;  ///< In a global batch, what each real row adds to `Batch::weight`. Otherwise zero.
-  std::size_t memory =
-      0;  ///< For a batch of a type that cannot be measured, the memory of what went into it.
+  /// For a batch of a type that cannot be measured, the memory of what went into it.
+  std::size_t memory = 0;
 
   template <class T>
   T& as() const {

@@ -186,6 +186,7 @@ Item GapFiller::group(std::vector<Item> parts, const Node& batching) {
   for (std::size_t i = 0; i < parts.size(); ++i) {
     if (is_present(parts[i])) group.real_samples += parts[i].real_samples;
     if (!is_present(parts[i])) missing.push_back(i);
+    group.is_new_loss = group.is_new_loss || parts[i].is_new_loss;
     group.wraps_other = group.wraps_other || parts[i].wraps_other;
     has_incomplete_part = has_incomplete_part || parts[i].missing_rows;
   }

@@ -107,7 +107,9 @@ class CustomCursor final : public UnaryCursor {
     if (!item) return item;
     const std::uint64_t number = input.position() - 1;
     const bool is_gap = item->status == Item::Status::gap;
-    if ((is_gap || item->missing_rows) && !log_.was_incomplete_before(number, *item)) {
+    // A batch turns its gaps into padding, which looks like the padding that the saved run had.
+    const bool was_real = !is_gap && item->is_new_loss && item->real_samples == 0 && log_.has_passed(number);
+    if (was_real || ((is_gap || item->missing_rows) && !log_.was_incomplete_before(number, *item))) {
       // Only a stage that answers each item before it takes the next cannot have moved others for this one.
       if (!keeps_count_) log_.refuse_to_guess();
       met_new_gap_ = true;

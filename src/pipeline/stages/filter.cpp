@@ -108,7 +108,10 @@ class FilterCursor final : public UnaryCursor {
       std::rethrow_exception(failure.error);  // Which samples the ranks read depends on this shard.
     if (passed && rejects_ && !log_.saved().count_of(number)) log_.refuse_to_guess();
     const Loss::Kind kind = failure.error ? Loss::Kind::sample : Loss::Kind::sample_in_shard;
-    return lose(number, item, {.kind = kind, .positions = passed || node.facts.pads_gaps ? 1U : 0U}, failure);
+    const bool leaves_gap =
+        lose(number, item, {.kind = kind, .positions = passed || node.facts.pads_gaps ? 1U : 0U}, failure);
+    item.is_new_loss = passed;
+    return leaves_gap;
   }
 
   bool lose(std::uint64_t number, Item& item, const Loss& loss, Failure failure) {

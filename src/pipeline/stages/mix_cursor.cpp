@@ -201,6 +201,8 @@ class MixCursor final : public Cursor {
   bool move_branches(Access access) {
     for (std::size_t slot = 0; slot < inputs_.size(); ++slot) {
       std::optional<Input>& input = inputs_[slot];
+      // Only a change of the run asks about a branch that has ended, so a resume can do without its shards.
+      if (state_.has_ended(slot) != 0 && access != Access::locate && !scope_.changes) continue;
       if (!input || input->seek(state_.taken(slot), access) == state_.taken(slot)) continue;
       if (lengths_[slot] == input->position()) fail_on_second_reading();
       lengths_[slot] = input->position();
