@@ -194,13 +194,14 @@ class Loader:
     def skip(self, steps: int, *, epoch: int | None = None) -> int:
         """Passes so many steps without decoding them, unless a filter must see them. Call it on all ranks alike.
 
-        Inside a loop, the loop goes on after those steps. Otherwise they are the first steps of the next loop, or of
-        `epoch`. It stops at the epoch's end, and returns how many steps it has passed.
+        Inside a loop, the loop goes on after those steps, and after a `break` the next loop does. Otherwise they are
+        the first steps of the next epoch, or of `epoch`. It stops at the epoch's end, and returns how many steps it
+        has passed.
         """
         engine = self._native()
         self._require_same_rank()
         self._start_processes(engine)
-        passed = engine.skip(_count("steps", steps), self._epoch_or_default(epoch))
+        passed = engine.skip(_count("steps", steps), self._named_epoch(epoch))
         if self._ticket is None:
             self._wanted_epoch, self._resumed = None, True
         return passed
@@ -208,17 +209,17 @@ class Loader:
     def peek(self, step: int, *, epoch: int | None = None, rank: int | None = None) -> Any:
         """The item of a step, counted from 0 in its epoch. The loader does not move.
 
-        The default is this loader's rank, and the epoch that is running or else the next one. To look at a job from
-        outside, give the loader that job's seed and world size.
+        The default is this loader's rank, and the epoch that a loop is in or has left early, or else the next one.
+        To look at a job from outside, give the loader that job's seed and world size.
         """
         engine = self._native()
         self._start_processes(engine)
-        number = self._epoch_or_default(epoch)
+        number = self._named_epoch(epoch)
         return self._finished(engine.item_at(_count("step", step), number, rank and _count("rank", rank)))
 
-    def _epoch_or_default(self, epoch: int | None) -> int:
+    def _named_epoch(self, epoch: int | None) -> int | None:
         if epoch is None:
-            return self.next_epoch if self._ticket is None else self.current_epoch
+            return self._wanted_epoch if self._ticket is None else self.current_epoch
         return _epoch_number(epoch)
 
     def _finished(self, item: Any) -> Any:
@@ -311,7 +312,7 @@ class Loader:
         The default is the epoch that is running, or else the next one. Skipped samples can make an epoch shorter,
         unless a step count was promised.
         """
-        return self._native().length(self._epoch_or_default(epoch))
+        return self._native().length(self._named_epoch(epoch))
 
     def __len__(self) -> int:
         return _known(self.length())

@@ -154,6 +154,8 @@ def _weights(weights: Weights | Schedule | None, branches: Branches) -> Any:
         return None if weights is None else list(weights)
     if not isinstance(branches, Mapping) or set(branches) != set(weights):
         advice = "give a dict of branches with exactly those names"
+        if isinstance(branches, Mapping):
+            advice = f"give one for each of the branches {sorted(branches)}, and 0 to leave one out"
         if all(isinstance(name, Real) for name in weights):
             advice = "pass weights that change through wds.schedule()"
         raise UsageError(f"the weights are for {sorted(weights)}; {advice}")

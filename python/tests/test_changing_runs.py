@@ -50,7 +50,7 @@ def test_a_changed_mixture_goes_on_where_each_source_was(shards, tmp_path):
     after = list(second)
     assert plain(peeked) == plain(after[0]) and sorted(keys(before + after)) == sorted(ALL + ALL[:40])
     assert second.sources() == {"b": wds.SourceReport(40, 40, 1), "a": wds.SourceReport(101, 101, 1)}
-    with pytest.raises(wds.UsageError, match="exactly those names"):
+    with pytest.raises(wds.UsageError, match="one for each of the branches"):
         wds.mix({"a": wds.dataset(shards)}, {"c": 1})
 
 

@@ -63,6 +63,21 @@ def test_skip_and_peek(folder, processes):
         loader.skip(-1)
 
 
+def test_skip_after_a_break_goes_on_in_that_epoch_unless_one_is_named(folder):
+    batches = wds.dataset(folder, shuffle=10).decode().batched(5)
+    expected = labels(wds.Loader(batches).epoch(0))
+    loader = wds.Loader(batches)
+    for _ in loader:
+        if loader.position == 5:
+            break
+    assert loader.peek(4)["cls"].tolist() == expected[4]
+    assert loader.skip(3) == 3
+    assert labels(itertools.islice(loader, 4)) == expected[8:12]
+    loader.set_epoch(0)
+    assert loader.skip(2) == 2
+    assert labels(loader) == expected[2:]
+
+
 def test_a_schedule_changes_the_weights(folder):
     sources = {"web": wds.dataset(folder / "s-000.tar"), "code": wds.dataset(folder / "s-001.tar")}
     phases = {1e1: {"code": 1, "web": 0}, 0: {"web": 1, "code": 0}}

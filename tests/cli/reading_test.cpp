@@ -212,6 +212,8 @@ TEST_CASE("ls takes one step, or finds the step of a key") {
   CHECK(found[0]["key"] == all[14]);
   CHECK(found[0]["step"] == 3);
   CHECK(tool(Keys{"ls", "--key=nowhere"} + run).err == Mentions("'nowhere'", "rank 1 of 2"));
+  CHECK(tool(Keys{"ls", "--step=3"} + run).err ==
+        Mentions("step 3 of epoch 2 on rank 1 of 2, with seed 0, a shuffle buffer of 9 and batches of 1"));
   CHECK(tool(Keys{"ls", "--step=99"} + run).err == Mentions("has only 28 steps"));
 }
 

@@ -49,7 +49,7 @@ TEST_CASE("a loop that starts before a resumed state is refused, and can be corr
   Loader loader(dataset(data.paths).batched(4));
   loader.resume(saving.state());
   loop_for(loader, 1);
-  CHECK(error_of([&] { loader.epoch(0); }) == Mentions("a state of epoch 5, but epoch 0 is started"));
+  CHECK(error_of([&] { loader.epoch(0); }) == Mentions("in epoch 5, but epoch 0 is started"));
   CHECK(labels(loader.epoch(5)).size() == 4);
 }
 

@@ -156,7 +156,7 @@ inline void run_cases(const char* name, double least_agreeing,
     } catch (const Undetermined&) {
       ++verdicts[Verdict::undetermined];
     } catch (const std::exception& error) {
-      FAIL(error.what());                     // Catch2 would not print the seed.
+      FAIL(error.what());  // Catch2 would not print the seed.
     }
   }
   std::cout << name << ": " << verdicts[Verdict::agrees] << " agree, " << verdicts[Verdict::fails_as_told]

@@ -30,6 +30,27 @@ TEST_CASE("skip passes steps without running their maps, before a loop and insid
   CHECK(!epoch.next());
 }
 
+TEST_CASE("after a break, skip and peek stay in the epoch that was left, unless it had no more steps") {
+  const Dataset data({30, 30});
+  const auto batches = dataset(data.paths, {.shuffle = 10}).batched(4);
+  const Keys all = labels(batches, as_rank(0, 2));
+  Loader loader(batches, as_rank(0, 2));
+  const auto loop_until = [&](std::uint64_t position) {
+    Keys found;
+    for (const Batch& batch : loader) {
+      found.push_back(label_of(batch));
+      if (loader.position() == position) break;
+    }
+    return found;
+  };
+  loop_until(2);
+  CHECK(label_of(loader.peek(1)) == all[1]);
+  CHECK(loader.skip(3) == 3);
+  CHECK(loop_until(all.size()) == Keys(all.begin() + 5, all.end()));
+  CHECK(loader.skip(1) == 1);
+  CHECK(loop_until(2) == Keys{labels(batches, as_rank(0, 2), 1)[1]});
+}
+
 TEST_CASE("peek gives any rank's step of any epoch, and the loader does not move") {
   const Dataset data({50, 43});
   const auto batches = dataset(data.paths, {.shuffle = 10}).rsample(0.8).batched(4).with_epoch(9);

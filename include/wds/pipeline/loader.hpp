@@ -90,7 +90,7 @@ class Epoch : public EpochBase {
 
 /// Whose step `Loader::peek` gives.
 struct PeekOptions {
-  std::optional<std::uint64_t> epoch{};  ///< By default the running one, or else the next.
+  std::optional<std::uint64_t> epoch{};  ///< By default the same as for `skip`.
   std::optional<unsigned> rank{};        ///< By default the loader's own.
 };
 
@@ -153,8 +153,9 @@ class LoaderBase {
   std::vector<std::string> continue_from_files(const std::vector<std::filesystem::path>& paths);
 
   /// Passes so many steps without decoding them, unless a filter must see them to count them. They are the
-  /// next steps of that epoch: by default the running one, or else the one that the next loop runs. It stops
-  /// at the epoch's end, and returns how many it has passed. All ranks must call it at the same step.
+  /// next steps of that epoch: by default the one that a loop is in or has left early, or else the next. A
+  /// later loop goes on after them. It stops at the epoch's end, and returns how many it has passed. All
+  /// ranks must call it at the same step.
   std::uint64_t skip(std::uint64_t steps, std::optional<std::uint64_t> epoch = {});
 
   /// What each source of the pipeline's mixtures has given since the mixture began. That is the start of the

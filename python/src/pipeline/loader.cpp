@@ -113,7 +113,8 @@ void PythonLoader::hand_over(std::uint64_t ticket) {
   guarded([&] { return loader_->engine()->next(ticket).has_value(); });
 }
 
-nb::object PythonLoader::item_at(std::uint64_t step, std::uint64_t epoch, std::optional<unsigned> rank) {
+nb::object PythonLoader::item_at(std::uint64_t step, std::optional<std::uint64_t> epoch,
+                                 std::optional<unsigned> rank) {
   return to_python(patiently([&](SharedLoader& own) {
                      return own.engine()->item_at(step, {epoch, rank});
                    }),
@@ -161,11 +162,13 @@ void bind_loader(nb::module_& module) {
           },
           "epoch"_a, "store"_a.none())
       .def("peek", &Loader::peek)
-      .def("item_at", &Loader::item_at, "step"_a, "epoch"_a, "rank"_a.none())
-      .def("skip",
-           [](Loader& self, std::uint64_t steps, std::uint64_t epoch) {
-             return self.patiently([&](Own& own) { return own.skip(steps, epoch); });
-           })
+      .def("item_at", &Loader::item_at, "step"_a, "epoch"_a.none(), "rank"_a.none())
+      .def(
+          "skip",
+          [](Loader& self, std::uint64_t steps, std::optional<std::uint64_t> epoch) {
+            return self.patiently([&](Own& own) { return own.skip(steps, epoch); });
+          },
+          "steps"_a, "epoch"_a.none())
       .def("peeked_samples", &Loader::peeked_samples)
       .def("stop", &Loader::stop, "ticket"_a.none())
       .def("rank",

@@ -57,7 +57,7 @@ class PythonLoader {
   std::size_t peeked_samples() const { return peeked_samples_; }
 
   /// As `Loader::peek`.
-  nb::object item_at(std::uint64_t step, std::uint64_t epoch, std::optional<unsigned> rank);
+  nb::object item_at(std::uint64_t step, std::optional<std::uint64_t> epoch, std::optional<unsigned> rank);
 
   /// Ends the epoch with that ticket, or else any epoch along with what it has read ahead for the next.
   void stop(std::optional<std::uint64_t> ticket);

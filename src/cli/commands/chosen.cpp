@@ -1,5 +1,7 @@
 #include "cli/commands/chosen.hpp"
 
+#include <cstdio>
+
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 
@@ -26,13 +28,27 @@ std::uint64_t step_of_key(const PipelineFlags& flags, const std::string& key) {
                       loader.rank().world_size > 1 ? ", or try the other ranks" : ""));
 }
 
+/// Any other setting gives other samples that look just as plausible, so the user must see what was assumed.
+void print_settings(const PipelineFlags& flags, std::uint64_t step, const RankInfo& rank) {
+  const std::string line =
+      cat("step ", step, " of epoch ", flags.epoch, " on rank ", rank.rank, " of ", rank.world_size,
+          ", with seed ", flags.loader.seed, ", ",
+          flags.global_shuffle ? "a global shuffle" : cat("a shuffle buffer of ", flags.dataset.shuffle),
+          " and ", flags.global_batch ? "global " : "", "batches of ",
+          flags.global_batch.value_or(flags.step_size.value_or(1)),
+          flags.with_epoch ? cat(", in epochs of ", *flags.with_epoch, " samples") : "");
+  std::fprintf(stderr, "wds: %s\n", line.c_str());
+}
+
 }  // namespace
 
 std::vector<std::pair<Sample, std::uint64_t>> chosen_samples(const PipelineFlags& flags,
                                                              const Pipeline<Sample>& samples) {
   const std::uint64_t step = flags.key ? step_of_key(flags, *flags.key) : flags.step.value_or(0);
   std::vector<std::pair<Sample, std::uint64_t>> chosen;
-  for (Sample& sample : loader_of_steps(flags, samples).peek(step, {.epoch = flags.epoch})) {
+  auto loader = loader_of_steps(flags, samples);
+  print_settings(flags, step, loader.rank());
+  for (Sample& sample : loader.peek(step, {.epoch = flags.epoch})) {
     if (!flags.key || (sample.key == flags.key && !sample.padding))
       chosen.emplace_back(std::move(sample), step);
   }

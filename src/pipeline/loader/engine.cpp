@@ -149,7 +149,8 @@ void Engine::begin_progress(std::uint64_t epoch) {
   const bool continues = program_->facts().epochs_continue;
   const bool follows_whole_epoch = follows && (resumed_ || continues) && has_given_all();
   if (resumed_ && !follows_whole_epoch) {
-    warn(cat("the loader was resumed in epoch ", before.epoch, ", whose rest is left out since epoch ", epoch,
+    warn(cat("a state or a skip has put the loader in epoch ", before.epoch,
+             ", whose rest is left out since epoch ", epoch,
              " is started; to finish it, start the loop at the loader's current_epoch"));
   }
   const auto changes = continues ? progress_.changes : nullptr;
@@ -194,9 +195,8 @@ std::uint64_t Engine::start(std::uint64_t epoch) {
   }
   if (resumed_ && epoch < progress_.position.epoch) {
     throw UsageError(
-        cat("the loader was given a state of epoch ", progress_.position.epoch, ", but epoch ", epoch,
-            " is started, which would repeat data; start the loop at the loader's current_epoch, or "
-            "load no state"));
+        cat("a state or a skip has put the loader in epoch ", progress_.position.epoch, ", but epoch ", epoch,
+            " is started, which would repeat data; start the loop at the loader's current_epoch"));
   }
   Start unstarted{progress_, resumed_};
   resources_->forget_shared();

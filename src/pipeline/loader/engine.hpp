@@ -79,6 +79,8 @@ class Engine {
   Scope scope_of_run();
   void require_no_later_change(std::uint64_t epoch) const;
   bool was_only_looked_at();
+  /// Whether a loop is in the current epoch, or has left it before its end.
+  bool is_inside_epoch();
   void begin_progress(std::uint64_t epoch);
   void check_ranks();
   void use_shards(ShardLists lists);

@@ -7,10 +7,18 @@
 
 namespace wds::detail {
 
+bool Engine::is_inside_epoch() {
+  return running_ != nullptr || (before_start_ && !was_only_looked_at() && !has_given_all());
+}
+
 std::uint64_t Engine::skip(std::uint64_t steps, std::optional<std::uint64_t> epoch) {
   require_own_threads();
   const bool is_running =
       running_ != nullptr && epoch.value_or(progress_.position.epoch) == progress_.position.epoch;
+  if (!is_running && !epoch && is_inside_epoch()) {  // The epoch goes on, as if its state had been loaded.
+    before_start_.reset();
+    resumed_ = true;
+  }
   if (!is_running) start(epoch ? *epoch : next_epoch());
   running_.reset();
   resources_->drop(Resources::Until::epochs_stop_following);
@@ -39,9 +47,9 @@ std::uint64_t Engine::skip(std::uint64_t steps, std::optional<std::uint64_t> epo
 }
 
 Item Engine::item_at(std::uint64_t step, const PeekOptions& options) {
-  const std::uint64_t epoch = options.epoch ? *options.epoch
-                              : running_    ? progress_.position.epoch
-                                            : next_epoch();
+  const std::uint64_t epoch = options.epoch       ? *options.epoch
+                              : is_inside_epoch() ? progress_.position.epoch
+                                                  : next_epoch();
   Scope scope = probe_scope(epoch);
   scope.rank = options.rank.value_or(rank_.rank);
   if (scope.rank >= rank_.world_size) {

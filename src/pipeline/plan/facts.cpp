@@ -19,7 +19,7 @@ void Facts::keep_only(const Preserves& preserves, const std::string& stage) {
   if (!preserves.values && !preserves.keys) origin = std::min(origin, Origin::each_sample);
   if (!one_for_one) origin = Origin::unknown;
   if (!one_for_one) epoch_items_each = 0;
-  if (has_fixed_steps() && !(one_for_one && preserves.order && preserves.identity))
+  if (has_fixed_steps() && !(one_for_one && preserves.order && preserves.seeds))
     fixed_world_size_reason = stage + " comes after the global batch";
   has_failures = false;
 }

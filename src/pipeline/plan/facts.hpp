@@ -22,11 +22,11 @@ struct Preserves {
   enum class Rereads { many, last_item, nothing };
 
   Count count = Count::unknown;
-  bool order = false;     ///< Items do not overtake each other.
-  bool identity = false;  ///< An item keeps its random numbers and its padding mark.
-  bool values = false;    ///< It neither looks at the items nor changes them.
-  bool keys = false;      ///< A sample keeps its key, though its values may change.
-  bool rows = false;      ///< A batch still holds the samples that were put into it, in their places.
+  bool order = false;   ///< Items do not overtake each other.
+  bool seeds = false;   ///< An item keeps its random numbers and its padding mark.
+  bool values = false;  ///< It neither looks at the items nor changes them.
+  bool keys = false;    ///< A sample keeps its key, though its values may change.
+  bool rows = false;    ///< A batch still holds the samples that were put into it, in their places.
   bool reads_to_end = false;
   Rereads rereads = Rereads::many;
 
@@ -34,7 +34,7 @@ struct Preserves {
   static Preserves handing_on(Count count) {
     return {.count = count,
             .order = true,
-            .identity = true,
+            .seeds = true,
             .values = true,
             .rows = true,
             .reads_to_end = true,

@@ -75,11 +75,13 @@ bool was_in_lockstep(const Facts& facts, const State& state) {
 
 /// The position of the rank that has come furthest. Only ranks that have run out may lie behind it.
 Position common_position(const std::vector<State>& states, const Facts& facts) {
+  const State& leader = *std::ranges::max_element(states, {}, [](const State& state) {
+    return std::pair(state.progress.position.epoch, state.progress.position.items);
+  });
   Position furthest = states[0].progress.position;
-  for (const State& state : states) {
-    furthest.items = std::max(furthest.items, state.progress.position.items);
-    furthest.finished = furthest.finished && state.progress.position.finished;
-  }
+  furthest.epoch = leader.progress.position.epoch;
+  furthest.items = leader.progress.position.items;
+  for (const State& state : states) furthest.finished = furthest.finished && state.progress.position.finished;
   for (const State& state : states) {
     const Position& own = state.progress.position;
     const std::uint64_t may_lag = own.finished && !was_in_lockstep(facts, state)  ? UINT64_MAX
@@ -87,8 +89,8 @@ Position common_position(const std::vector<State>& states, const Facts& facts) {
                                                                                   : 1;
     if (own.epoch != furthest.epoch || furthest.items - own.items > may_lag) {
       refuse_state(cat("the states were saved at different steps: rank ", state.job.rank, " at step ",
-                       own.items, " of epoch ", own.epoch, ", and another at step ", furthest.items,
-                       " of epoch ", furthest.epoch, "; pass those of one checkpoint"));
+                       own.items, " of epoch ", own.epoch, ", and rank ", leader.job.rank, " at step ",
+                       furthest.items, " of epoch ", furthest.epoch, "; pass those of one checkpoint"));
     }
   }
   return furthest;

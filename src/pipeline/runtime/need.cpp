@@ -15,8 +15,7 @@ std::uint64_t NeedTracker::items_needed() const {
   // The parts of a pass are opened as further cursors of one node.
   if (later == nullptr || later == own_->node) return later_->items;
   const Preserves& preserves = later->stage->preserves;
-  if (preserves.count == Preserves::Count::same || (preserves.identity && preserves.order))
-    return later_->items;
+  if (preserves.count == Preserves::Count::same || (preserves.seeds && preserves.order)) return later_->items;
   const std::uint64_t outputs = std::min(later_->items, plenty);
   if (const std::uint64_t size = std::min<std::uint64_t>(own_->node->demand.batch_size, plenty);
       size > 0 && !is_changed_)

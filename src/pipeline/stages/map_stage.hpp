@@ -44,7 +44,7 @@ class MapStage : public Stage {
   MapStage(const std::string& own_kind, Map own_map, std::optional<Unit> output = {})
       : Stage(own_kind, {.count = Preserves::Count::same,
                          .order = true,
-                         .identity = true,
+                         .seeds = true,
                          .reads_to_end = true,
                          .rereads = Preserves::Rereads::nothing}),
         work(std::move(own_map)),

@@ -40,7 +40,7 @@ std::map<std::string, double> weights_in(const Identity& mixture) {
 class Mixture final : public Stage {
  public:
   Mixture(std::vector<PlanPtr> branches, Mixing mixing)
-      : Stage("mix", {.identity = true,
+      : Stage("mix", {.seeds = true,
                       .values = !mixing.amount_of,
                       .rows = true,
                       .reads_to_end = mixing.rule != WhenExhausted::stop,

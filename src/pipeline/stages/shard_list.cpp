@@ -71,7 +71,7 @@ class ShuffleShards final : public Stage {
  public:
   ShuffleShards()
       : Stage("shuffle_shards",
-              {.count = Preserves::Count::same, .identity = true, .values = true, .reads_to_end = true}) {}
+              {.count = Preserves::Count::same, .seeds = true, .values = true, .reads_to_end = true}) {}
 
   Identity identity(const Facts& /*own*/) const override {
     return {{"stage", "shuffle"}, {"buffer", nullptr}};

@@ -190,7 +190,7 @@ class Shuffle final : public Stage {
  public:
   explicit Shuffle(std::size_t buffer)
       : Stage("shuffle", {.count = Preserves::Count::same,
-                          .identity = true,
+                          .seeds = true,
                           .values = true,
                           .rows = true,
                           .reads_to_end = true}),

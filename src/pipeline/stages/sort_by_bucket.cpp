@@ -107,7 +107,7 @@ class SortCursor final : public UnaryCursor {
 class SortByBucket final : public Stage {
  public:
   SortByBucket(BucketOf bucket_of, std::size_t global_size, unsigned streams)
-      : Stage("sort_by_bucket", {.count = Preserves::Count::same, .identity = true, .reads_to_end = true}),
+      : Stage("sort_by_bucket", {.count = Preserves::Count::same, .seeds = true, .reads_to_end = true}),
         bucket_of_(std::move(bucket_of)),
         global_size_(global_size),
         streams_(streams) {}
