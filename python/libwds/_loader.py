@@ -312,7 +312,8 @@ class Loader:
         The default is the epoch that is running, or else the next one. Skipped samples can make an epoch shorter,
         unless a step count was promised.
         """
-        return self._native().length(self._named_epoch(epoch))
+        number = self._named_epoch(epoch)
+        return self._native().length(self.next_epoch if number is None else number)
 
     def __len__(self) -> int:
         return _known(self.length())

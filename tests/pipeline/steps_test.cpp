@@ -30,7 +30,7 @@ TEST_CASE("skip passes steps without running their maps, before a loop and insid
   CHECK(!epoch.next());
 }
 
-TEST_CASE("after a break, skip and peek stay in the epoch that was left, unless it had no more steps") {
+TEST_CASE("after a break, skip and peek stay in the epoch that was left") {
   const Dataset data({30, 30});
   const auto batches = dataset(data.paths, {.shuffle = 10}).batched(4);
   const Keys all = labels(batches, as_rank(0, 2));
@@ -46,7 +46,7 @@ TEST_CASE("after a break, skip and peek stay in the epoch that was left, unless 
   loop_until(2);
   CHECK(label_of(loader.peek(1)) == all[1]);
   CHECK(loader.skip(3) == 3);
-  CHECK(loop_until(all.size()) == Keys(all.begin() + 5, all.end()));
+  CHECK(loop_until(1000) == Keys(all.begin() + 5, all.end()));
   CHECK(loader.skip(1) == 1);
   CHECK(loop_until(2) == Keys{labels(batches, as_rank(0, 2), 1)[1]});
 }

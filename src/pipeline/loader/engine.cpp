@@ -132,7 +132,10 @@ bool Engine::has_given_all() {
 
 bool Engine::was_only_looked_at() {
   const Position& position = progress_.position;
-  return before_start_ && given_ <= 1 && !position.finished && !(position.items == 1 && has_given_all());
+  if (!before_start_ || position.finished) return false;
+  // Like a start, a skip is a place from which the next loop goes on.
+  if (has_just_skipped_) return !has_given_all();
+  return given_ <= 1 && !(position.items == 1 && has_given_all());
 }
 
 std::uint64_t Engine::next_epoch() {
@@ -208,6 +211,7 @@ std::uint64_t Engine::start(std::uint64_t epoch) {
   before_start_ = std::move(unstarted);
   resumed_ = false;
   given_ = 0;
+  has_just_skipped_ = false;
   agreement_.reset();
   store_ = options_.store || options_.rank || is_forked_ ? options_.store : store_of_job().lock();
   if (rank_.world_size == 1 || !program_->facts().partition.by_rank()) store_ = nullptr;
@@ -270,6 +274,7 @@ std::optional<Item> Engine::next(std::uint64_t ticket) {
   });
   if (item) {
     ++given_;
+    has_just_skipped_ = false;
     real_samples_ = item->real_samples;
     weight_ = weight_of(*item);
   }

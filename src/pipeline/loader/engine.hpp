@@ -108,6 +108,7 @@ class Engine {
   };
   std::optional<Start> before_start_;  // What a look at the first item must not change.
   std::uint64_t given_ = 0;            // Since the start.
+  bool has_just_skipped_ = false;      // A running epoch has given nothing since a skip.
   std::optional<EpochAgreement> agreement_;
   std::shared_ptr<Store> store_;  // Null if the ranks do not check this epoch.
   std::uint64_t ticket_ = 0;

@@ -37,6 +37,7 @@ std::uint64_t Engine::skip(std::uint64_t steps, std::optional<std::uint64_t> epo
   resumed_ = !is_running;
   if (is_running) {
     before_start_ = {progress_, true};
+    has_just_skipped_ = true;
     running_ = std::make_unique<RunningEpoch>(*program_, scope_of_run(), progress_, Access::prefetch);
   }
   if (failure) std::rethrow_exception(failure);
