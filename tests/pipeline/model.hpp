@@ -27,6 +27,7 @@ struct World {
   bool refuses_samples = false;              ///< Whether the maps that can fail do so.
 
   std::size_t lost_shards = 0;
+  std::size_t cut_padding = 0;  ///< Pieces of padding that may count as lost shards too.
   std::size_t bad_samples = 0;
   std::size_t most_passes = 0;
   std::size_t work = 0;
@@ -276,7 +277,8 @@ inline Stage read(const Stage& input, bool pads, bool is_split, std::uint64_t sa
         const bool has_ended = !run.end && run.begin == world.sizes[run.shard];
         if (!lost && !has_ended && (world.absent.contains(run.shard) || is_cut)) {
           lost = true;
-          ++world.lost_shards;
+          // Padding may be read whole through the open file of the piece before it.
+          ++(run.padding && !world.absent.contains(run.shard) ? world.cut_padding : world.lost_shards);
         }
         if (!run.end && (lost || has_ended)) {
           run.end = run.begin;

@@ -72,6 +72,7 @@ class ChainedRun {
     bool ends_in_error = false;
     std::size_t bad_samples = 0;  ///< In its last epoch so far.
     std::size_t lost_shards = 0;
+    std::size_t cut_padding = 0;
   };
 
   std::size_t some_shard() {
@@ -127,10 +128,10 @@ class ChainedRun {
       while (process.lines.size() < steps && epoch < end && !process.ends_in_error) {
         if (!next) {
           next = open(pipeline_.model, {&world_, seed_, rank_, ranks_, epoch});
-          world_.bad_samples = world_.lost_shards = 0;
+          world_.bad_samples = world_.lost_shards = world_.cut_padding = 0;
         }
         const std::string line = next_line(next, pipeline_.pads);
-        process.ends_in_error = !skips && world_.bad_samples + world_.lost_shards > 0;
+        process.ends_in_error = !skips && world_.bad_samples + world_.lost_shards + world_.cut_padding > 0;
         (process.ends_in_error ? postponed_ : process.lines).push_back(line);
         if (line == the_end) next = nullptr;
         if (line == the_end) ++epoch;
@@ -139,11 +140,12 @@ class ChainedRun {
       }
       process.bad_samples = world_.bad_samples;
       process.lost_shards = world_.lost_shards;
+      process.cut_padding = world_.cut_padding;
       if (process.ends_in_error) {  // The user then turns skipping on, and goes on with the step that failed.
         skips = true;
         const std::uint64_t failed_epoch = epoch - (postponed_[0] == the_end ? 1 : 0);
         processes_.push_back({world_, true, failed_epoch, std::exchange(postponed_, {}), false,
-                              world_.bad_samples, world_.lost_shards});
+                              world_.bad_samples, world_.lost_shards, world_.cut_padding});
       }
       change_shards(skips);
     }
@@ -173,7 +175,7 @@ class ChainedRun {
     CHECK(skipped.shards >= process.lost_shards);
     if (skipped.samples + skipped.shards > 0) CHECK(warnings_.text() == Mentions("skipping"));
     if (process.lines.back() == the_end && on_disk_.vanished.empty() && !scans_)
-      CHECK(skipped.shards == process.lost_shards);
+      CHECK(skipped.shards <= process.lost_shards + process.cut_padding);
   }
 
   std::uint64_t seed_;
