@@ -492,7 +492,8 @@ inline void require_known_status(const Item& item) {
 
 inline Item batch_of(std::vector<Item> rows, bool pads) {
   if (pads) std::ranges::for_each(rows, pad);
-  return {.seed = Random::key(rows[0].seed, rows.size()), .rows = std::move(rows)};
+  const std::uint64_t seed = Random::key(rows[0].seed, rows.size());
+  return {.seed = seed, .rows = std::move(rows)};
 }
 
 inline Stage batched(const Stage& input, std::size_t size, LastBatch last, bool pads) {

@@ -218,7 +218,8 @@ class ResizedRun {
       found.erase(key);
     }
     for (const auto& [key, times] : found) surplus.push_back(key);
-    REQUIRE(surplus == Keys());
+    CAPTURE(surplus);
+    REQUIRE(surplus.empty());
     CAPTURE(missing);
     if (!pipeline_->stops_early) REQUIRE(missing.size() <= droppable_);
   }

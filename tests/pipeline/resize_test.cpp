@@ -7,7 +7,7 @@
 namespace resizing {
 
 /// A job whose ranks all run here, one after the other.
-struct Job {
+struct Job {  // NOLINT(bugprone-exception-escape): JSON moves without throwing.
   /// Goes on for so many steps of one epoch, or to its end. Returns each rank's position then.
   template <class T>
   std::set<std::uint64_t> run(const Pipeline<T>& pipeline, unsigned ranks, std::size_t steps = SIZE_MAX) {

@@ -63,7 +63,8 @@ TEST_CASE("peek gives any rank's step of any epoch, and the loader does not move
   CHECK(error_of([&] { loader.peek(9); }) == Mentions("has only 9 steps"));
   CHECK(error_of([&] { loader.peek(0, {.rank = 2}); }) == Mentions("no rank 2"));
   CHECK(loader.state() == before);
-  CHECK(first + labels(std::move(epoch)) == labels(batches, as_rank(0, 2)));
+  const Keys rest = labels(std::move(epoch));
+  CHECK(first + rest == labels(batches, as_rank(0, 2)));
 }
 
 TEST_CASE("a schedule counts the whole job's items, also across epochs and a change of the size") {

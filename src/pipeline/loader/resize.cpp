@@ -39,8 +39,8 @@ Leftovers find_leftovers(const std::vector<State>& states, const Program& old, S
   return leftovers;
 }
 
-/// The pieces of each of this rank's workers.
-std::map<unsigned, std::vector<Piece>> share_out(Leftovers::Pieces left, const Node& reader,
+/// The pieces of each of this rank's workers. It uses `left` up.
+std::map<unsigned, std::vector<Piece>> share_out(Leftovers::Pieces& left, const Node& reader,
                                                  const Scope& scope) {
   Folds* const folds = reader.facts.sources.at(0)->folds.get();
   const auto shard_at = shards_at_restart(reader, scope);
@@ -100,7 +100,7 @@ EpochProgress restart_from(const std::vector<State>& states, const Program& old,
                   .steps = position.items};
   for (auto& [place, left] : leftovers.pieces)
     restart.pieces[place] =
-        share_out(std::move(left), *std::ranges::find(program.nodes, place.first, &Node::name), scope);
+        share_out(left, *std::ranges::find(program.nodes, place.first, &Node::name), scope);
   for (const auto& [place, streams] : leftovers.tallies) {
     Tally& sum = restart.tallies[place] = {.least = never};
     for (const auto& [stream, own] : streams)

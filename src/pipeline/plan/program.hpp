@@ -65,7 +65,7 @@ struct Demand {
 };
 
 /// One stage of an optimised pipeline, from which any number of cursors are opened.
-struct Node {
+struct Node {  // NOLINT(bugprone-exception-escape): JSON moves without throwing.
   StagePtr stage;
   std::string path;  ///< The named sources that it lies in, as in "web/".
   Identity identity;

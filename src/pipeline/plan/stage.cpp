@@ -9,8 +9,8 @@ namespace wds::detail {
 std::string describe(const Identity& identity) {
   std::vector<std::string> settings;
   for (const auto& [name, value] : identity.items()) {
-    if (name == "stage" || value.empty() || value == false || value == Identity::string_t()) continue;
     const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+    if (name == "stage" || value.empty() || value == false || text.empty()) continue;
     settings.push_back(value == true ? name : identity.size() == 2 ? text : cat(name, "=", text));
   }
   return printable(cat(identity.value("stage", ""), settings.empty() ? "" : cat("(", join(settings), ")")));

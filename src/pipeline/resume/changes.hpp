@@ -36,7 +36,7 @@ struct Point {
   }
 };
 
-struct StageChange {
+struct StageChange {  // NOLINT(bugprone-exception-escape): JSON moves without throwing.
   Identity before{};
   std::map<unsigned, Point> points{};  ///< By stream. One that had given nothing has none.
 };

@@ -15,13 +15,13 @@
 namespace wds::detail {
 namespace {
 
-constexpr std::uint64_t most_entries = 1024;
+constexpr std::uint64_t most_buckets = 1024;
 
 /// Sums up one number of each shard. One unknown number voids the digest, and its entry.
 struct Digest {
   void add(std::optional<std::uint64_t> number) {
-    if (added < most_entries) entries.emplace_back(0);
-    std::optional<std::uint64_t>& entry = entries[added++ % most_entries];
+    if (added < most_buckets) entries.emplace_back(0);
+    std::optional<std::uint64_t>& entry = entries[added++ % most_buckets];
     entry = entry && number ? std::optional(*entry + *number) : std::nullopt;
     is_known = is_known && number;
     hash = Random::key(hash, number.value_or(0));
@@ -182,11 +182,11 @@ ShardLists with_remote_indexes(ShardLists lists, IoOptions io) {
 ShardLists with_saved_counts(ShardLists lists, const ShardIdentity& saved) {
   if (saved.each_count.empty() && saved.damaged.size() < saved.shards) return lists;
   std::vector<std::int64_t> missing(saved.each_count.begin(), saved.each_count.end());
-  missing.resize(most_entries);
+  missing.resize(most_buckets);
   std::size_t number = 0;
   for (const auto& list : lists) {
     for (const Shard& shard : *list)
-      missing[number++ % most_entries] -= static_cast<std::int64_t>(shard.count.value_or(0));
+      missing[number++ % most_buckets] -= static_cast<std::int64_t>(shard.count.value_or(0));
   }
   number = 0;
   for (std::shared_ptr<const ShardList>& list : lists) {
@@ -198,7 +198,7 @@ ShardLists with_saved_counts(ShardLists lists, const ShardIdentity& saved) {
             DataError(shown(shard.url) +
                       ": the shard was damaged when the saved run counted it; it comes back with a new run"));
       }
-      std::int64_t& own = missing[number++ % most_entries];
+      std::int64_t& own = missing[number++ % most_buckets];
       if (!damage || !shard.count || own == 0 || own < -static_cast<std::int64_t>(*shard.count)) continue;
       *shard.count += std::exchange(own, 0);
       shard.offsets_id = 0;
