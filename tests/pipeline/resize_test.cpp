@@ -75,6 +75,17 @@ TEST_CASE("the counts that a change of size has needed do not outlast its epoch"
   CHECK(next == labels(mixed(2), as_rank(0, 1, 7), 1));
 }
 
+TEST_CASE("batches that were cut without counts stay as they were, once a change of size has counted") {
+  const Dataset data({19, 4, 12});
+  const auto shards = shard_list(data.paths);
+  const auto samples = concat(std::vector{shards.split_by_node().split_by_worker().read_samples().workers(3),
+                                          shards.split_evenly().read_samples().workers(3)});
+  Job job;
+  job.run(samples.batched(5).uneven_steps(), 3, 2);
+  job.run(samples.batched(1).uneven_steps(), 1);
+  CHECK(sorted(job.keys) == sorted(data.keys + data.keys));
+}
+
 TEST_CASE("a rank that is a whole outer repeat ahead does not give its samples again") {
   const Dataset data({2, 20});
   const auto pipeline =

@@ -74,9 +74,7 @@ class BatchCursor final : public UnaryCursor {
     const std::uint64_t first =
         may_shift ? std::max(cut_before(target), input.position()) : regular_cut(target);
     const std::uint64_t reached = input.seek(first, access);
-    // Skipped batches must not give back a row that the last one before them has taken.
-    if (may_shift && access == Access::locate && first > cut_before(target))
-      shifts_.record(target - 1, no_shift + first - regular_cut(target));
+    if (may_shift) shifts_.record(target - 1, no_shift + first - regular_cut(target));
     return progress_.sought(target,
                             may_shift && reached == first ? target : length_for(reached).count.value_or(0));
   }
@@ -115,14 +113,17 @@ class BatchCursor final : public UnaryCursor {
   std::uint64_t cut_before(std::uint64_t batch) const {
     if (batch == 0) return 0;
     if (const auto label = shifts_.saved().count_of(batch - 1)) return regular_cut(batch) + *label - no_shift;
+    // A saved run that had no counts has logged no cut, and has moved none.
+    const std::uint64_t unmoved =
+        shifts_.saved().passed() == 0 ? StageLog::of_progress(node, scope).saved().passed() : 0;
     const std::uint64_t batches = length_for(items_.count.value_or(0)).count.value_or(0);
-    if (items_.padding.empty() || batch == batches) return regular_cut(batch);
+    if (items_.padding.empty() || batch == batches || batch <= unmoved) return regular_cut(batch);
     std::uint64_t start = 0;
     for (const Period& period : periods_.all()) start = period.end < batch ? period.end : start;
     const std::uint64_t end = std::min(regular_cut(batches), items_.count.value_or(0));
     const BatchCuts cuts(regular_cut(start), end, batches - start, size_in(periods_.at(start)),
                          items_.padding);
-    return cuts.before(batch - start);
+    return std::max(cuts.before(batch - start), regular_cut(unmoved));
   }
 
   /// A batch whose samples have all been skipped takes the next real one. Only the log can tell a resume of
