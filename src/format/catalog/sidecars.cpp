@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -78,15 +79,26 @@ std::vector<std::string> others_in(const ShardList& listed, const ShardGroup& sh
   return others;
 }
 
-/// Whether a local folder or glob among the specs would name this file, if it existed.
-bool would_be_found(const Shards& shards, const std::string& file) {
-  return std::ranges::any_of(shards.specs(), [&](const std::string& spec) {
-    const auto path = local_path(spec);
-    if (!path || path->empty()) return false;
+/// Those of the `files` that a local folder or glob among the specs would name, if they existed.
+std::vector<std::string> those_named_by(const Shards& shards, std::vector<std::string> files) {
+  if (files.empty()) return files;
+  std::vector<std::string> patterns;
+  std::set<std::filesystem::path> folders;
+  for (const std::string& spec : shards.specs()) {
+    if (const auto path = local_path(spec); !path || path->empty()) continue;
     const std::string named = comparable_url(spec);
-    if (named.find_first_of("*?[") != std::string::npos) return matches_pattern(named, file);
-    return std::filesystem::path(named) / "" == std::filesystem::path(file).parent_path() / "";
+    if (named.find_first_of("*?[") != std::string::npos) {
+      patterns.push_back(named);
+    } else {
+      folders.insert(std::filesystem::path(named) / "");
+    }
+  }
+  std::erase_if(files, [&](const std::string& url) {
+    const std::string file = comparable_url(url);
+    return !folders.contains(std::filesystem::path(file).parent_path() / "") &&
+           std::ranges::none_of(patterns, [&](const std::string& own) { return matches_pattern(own, file); });
   });
+  return files;
 }
 
 /// Calls `use` with the URL and the text of each of these files that exists.
@@ -280,11 +292,11 @@ std::string describe_missing_shards(const Shards& shards, const std::string& ind
   for (const std::string& url : notes.other_shards) {
     std::error_code ignored;
     const auto path = local_path(url);
-    if (path && would_be_found(shards, comparable_url(url)) && !std::filesystem::exists(*path, ignored))
-      missing.push_back(file_name(url));
+    if (path && !std::filesystem::exists(*path, ignored)) missing.push_back(url);
   }
+  missing = those_named_by(shards, std::move(missing));
   if (missing.empty()) return "";
-  return cat(shown(index), " lists ", quote(missing[0]),
+  return cat(shown(index), " lists ", quote(file_name(missing[0])),
              missing.size() > 1 ? cat(" and ", missing.size() - 1, " more") : "", ", which the folder lacks");
 }
 
