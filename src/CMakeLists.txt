@@ -19,6 +19,8 @@ target_link_libraries(wds
   PUBLIC wds_needs::nlohmann_json Threads::Threads
   PRIVATE wds_needs::libarchive wds_needs::libcurl wds_needs::isa-l wds_needs::xxhash wds_needs::utfcpp
           wds_needs::pugixml wds_needs::yaml-cpp wds_needs::libcrypto ${CMAKE_DL_LIBS})
+# In position-independent code, g++ would otherwise inline no function that the library exports.
+target_compile_options(wds PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition -fno-plt>)
 # Only this file sees AWS's headers, whose folder may hold other libraries' too.
 set_source_files_properties(io/stores/aws_library.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(WDS_HAS_AWS)
