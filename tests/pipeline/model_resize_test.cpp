@@ -279,7 +279,8 @@ class ResizedRun {
 
   Verdict run_with_obstacle() {
     resize();
-    const bool epochs_continue = (pipeline_->endless || pipeline_->has_inner_epoch) && !pipeline_->resamples;
+    const bool epochs_continue = (pipeline_->endless || pipeline_->has_inner_epoch) &&
+                                 (!pipeline_->resamples || pipeline_->mixes_epochs);
     if (has_finished_ && !epochs_continue) {
       compare_next_epoch();
       return Verdict::agrees;
