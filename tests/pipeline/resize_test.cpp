@@ -86,6 +86,23 @@ TEST_CASE("batches that were cut without counts stay as they were, once a change
   CHECK(sorted(job.keys) == sorted(data.keys + data.keys));
 }
 
+TEST_CASE("a row that the last batch has taken from a dropped remainder is not left over") {
+  const Dataset data({3, 3, 1});
+  write_index(data.paths);
+  std::filesystem::remove(data.paths[1]);
+  const Warnings quiet;
+  LoaderOptions options = as_rank(0, 1);
+  options.on_error = OnError::skip;
+  const auto samples = shard_list(data.paths).split_evenly().read_samples();
+  Loader saved(samples.workers(1).batched(3, {}, LastBatch::drop), options);
+  Epoch<Batch> epoch = saved.epoch(0);
+  REQUIRE(epoch.next());
+  REQUIRE(label_of(epoch.next().value()) == "2-0");
+  Loader resized(samples.workers(2).batched(1, {}, LastBatch::drop), options);
+  resized.continue_from(saved.state());
+  CHECK(labels(resized.epoch(0)).empty());
+}
+
 TEST_CASE("a rank that is a whole outer repeat ahead does not give its samples again") {
   const Dataset data({2, 20});
   const auto pipeline =

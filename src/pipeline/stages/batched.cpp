@@ -70,9 +70,12 @@ class BatchCursor final : public UnaryCursor {
   }
 
   std::uint64_t seek(std::uint64_t target, Access access) override {
-    const bool may_shift = items_.exact && target < length_for(items_.count.value_or(0)).count;
-    const std::uint64_t first =
-        may_shift ? std::max(cut_before(target), input.position()) : regular_cut(target);
+    const std::uint64_t batches = length_for(items_.count.value_or(0)).count.value_or(0);
+    const bool may_shift = items_.exact && target < batches;
+    // The last batch may have taken a row from the remainder that is dropped.
+    const std::uint64_t first = items_.exact && target <= batches
+                                    ? std::max(cut_before(target), input.position())
+                                    : regular_cut(target);
     const std::uint64_t reached = input.seek(first, access);
     if (may_shift) shifts_.record(target - 1, no_shift + first - regular_cut(target));
     return progress_.sought(target,
