@@ -76,6 +76,11 @@ def test_install_reaches_spawned_workers_and_comes_before_the_import(captioned, 
         import stages, webdataset
         data = webdataset.WebDataset(sys.argv[1], shardshuffle=False).map(stages.package)
         print(*set(webdataset.WebLoader(data, batch_size=None, num_workers=1, multiprocessing_context="spawn")))
+        # torch does not wait for its queue's thread. If that ends during the exit, Python warns of a semaphore.
+        import threading
+        for thread in threading.enumerate():
+            if thread.name == "QueueFeederThread":
+                thread.join(10)
     """
     assert run_python(code, f"{captioned}/", cwd=tmp_path) == "libwds.compat libwds.compat.gopen\n"
     import webdataset  # noqa: F401

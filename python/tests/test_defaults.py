@@ -94,7 +94,7 @@ def test_each_loop_is_the_next_epoch_but_a_look_changes_nothing(shards, kind):
     restarted = kind(batches)
     restarted.load_state_dict(loader.state_dict())
     restarted.set_epoch(0)
-    with pytest.raises(wds.UsageError, match="has put the loader in epoch 2"):
+    with pytest.raises(wds.UsageError, match="epoch 2, but .*epoch 0.* would repeat data"):
         list(restarted)
 
 
