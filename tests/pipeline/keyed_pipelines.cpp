@@ -33,9 +33,9 @@ class KeyedPipeline {
     if (obstacle_ == Obstacle::epoch_in_repeat) all = cut(all, 7, 2);
     all.real = with_obstacle(all.real);
     // Draws with replacement owe no sample, so a stage may drop what it holds of them.
-    says_.mixes_epochs =
+    const bool mixes_epochs =
         shape < 2 && !all.endless && says_.has_inner_epoch && obstacle_ != Obstacle::epoch_in_repeat;
-    says_.draws_afresh = says_.resamples && obstacle_ != Obstacle::cached && !says_.mixes_epochs;
+    says_.draws_afresh = says_.resamples && obstacle_ != Obstacle::cached && !mixes_epochs;
     if (says_.endless && !all.endless && random_.chance(0.5)) {
       all.real = all.real.repeat();
       all.endless = true;

@@ -25,7 +25,6 @@ struct Promises {
   bool endless = false;          ///< Its epochs are cut from an endless stream.
   bool never_ends = false;       ///< It has no `with_epoch` to cut them.
   bool has_inner_epoch = false;  ///< A `with_epoch` lies before the merge, or inside a mixture or a repeat.
-  bool mixes_epochs = false;     ///< A mixture of such epochs ends, so its passes are no longer mere draws.
   bool resamples = false;
   bool draws_afresh = false;   ///< It resamples up to its last `with_epoch`, so it can always be resized.
   bool holds_samples = false;  ///< It cannot be resized in the middle of a pass, and `samples` says nothing.

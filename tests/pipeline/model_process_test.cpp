@@ -32,8 +32,8 @@ Keys steps_of_process(const Pipeline<Batch>& pipeline, const LoaderOptions& opti
     Loader resumed(pipeline, options);
     resumed.resume(nlohmann::json::parse(loader.state().dump()));
     Epoch<Batch> again = resumed.epoch(1);
-    const Keys rest = lines_of(epoch, 1000);
-    REQUIRE(lines_of(again, 1000) == rest);
+    const Keys rest = lines_of(epoch, 100'000);
+    REQUIRE(lines_of(again, 100'000) == rest);
     lines = lines + rest;
   }
   REQUIRE(lines.back() == the_end);

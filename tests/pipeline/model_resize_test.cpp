@@ -279,8 +279,7 @@ class ResizedRun {
 
   Verdict run_with_obstacle() {
     resize();
-    const bool epochs_continue = (pipeline_->endless || pipeline_->has_inner_epoch) &&
-                                 (!pipeline_->resamples || pipeline_->mixes_epochs);
+    const bool epochs_continue = pipeline_->endless || pipeline_->has_inner_epoch;
     if (has_finished_ && !epochs_continue) {
       compare_next_epoch();
       return Verdict::agrees;
