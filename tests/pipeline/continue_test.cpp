@@ -272,3 +272,57 @@ TEST_CASE("a run that has lost a source under uneven_steps resumes at any step w
     CHECK(std::set(seen.begin(), seen.end()).size() == 48);
   }
 }
+
+// A resumed shuffle learns its input's length by arithmetic, and the mixture must still log its end.
+TEST_CASE("a source that is added near the end of a shuffled mixture is refused, or each sample comes once") {
+  const Dataset data({6, 6, 6});
+  write_index(data.paths);
+  const auto pipeline = [&](std::size_t count) {
+    std::vector<Pipeline<Sample>> sources;
+    for (std::size_t i = 0; i < count; ++i)
+      sources.push_back(dataset(data.paths[i]).named(cat("source ", i)));
+    return mix(sources, std::vector<double>(count, 1), WhenExhausted::drop).shuffle(5);
+  };
+  for (std::size_t steps = 1; steps < 11; ++steps) {
+    CAPTURE(steps);
+    Loader first(pipeline(2));
+    Keys seen = take_from(first, steps);
+    Loader second(pipeline(2));
+    second.resume(first.state());
+    seen = seen + take_from(second, 1);
+    Loader third(pipeline(3));
+    // The buffer holds 5 of the 12 samples, so it meets their end when the eighth is taken.
+    if (steps + 1 >= 8) {
+      CHECK(error_of([&] { third.continue_from(second.state()); }) == Mentions("has reached its end"));
+      continue;
+    }
+    third.continue_from(second.state());
+    seen = seen + take_from(third, SIZE_MAX);
+    CHECK(seen.size() == 18);
+    CHECK(std::set(seen.begin(), seen.end()).size() == 18);
+  }
+}
+
+TEST_CASE("after shards were added and a source has gone, in either order, the world size is fixed") {
+  const Dataset data({24, 24, 8});
+  write_index(data.paths);
+  const auto pipeline = [&](bool has_added, bool has_lost) {
+    const Keys paths = has_added ? Keys{data.paths[0], data.paths[2]} : Keys{data.paths[0]};
+    std::vector sources{dataset(paths, {.streams = 2}).named("a")};
+    if (!has_lost) sources.push_back(dataset(data.paths[1], {.streams = 2}).named("b"));
+    return mix(sources, std::vector<double>(sources.size(), 1), WhenExhausted::drop)
+        .batched(global_batch(2))
+        .uneven_steps();
+  };
+  const bool adds_first = GENERATE(true, false);
+  const Warnings quiet;
+  nlohmann::json state = state_after(pipeline(false, false), 3);
+  for (const auto& changed : {pipeline(adds_first, !adds_first), pipeline(true, true)}) {
+    Loader loader(changed);
+    loader.continue_from(state);
+    take_from(loader, 3);
+    state = loader.state();
+  }
+  CHECK(error_of([&] { Loader(pipeline(true, true), as_rank(0, 2)).resume(state); }) ==
+        Mentions("its ranks reach them at different steps"));
+}

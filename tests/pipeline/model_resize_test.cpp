@@ -42,8 +42,12 @@ class ResizedRun {
     run_ranks(pipeline_->holds_samples ? 1 : 0);
     if (pipeline_->holds_samples && !pipeline_->draws_afresh) return run_with_obstacle();
     for (unsigned left = between(random_, 1, 3); left > 0; --left) {
+      const unsigned old_streams = pipeline_->streams;
+      const std::size_t old_shards = setup_.shards.size();
       resize();
       if (!has_finished_ && random_.chance(0.4)) change_settings();
+      // Added shards get an even split of their own at the old size, before the rest is shared out.
+      if (setup_.shards.size() > old_shards) droppable_ += pipeline_->dropping_passes * (old_streams - 1);
       if (!has_finished_) require_refusal(&Rank::resume);
       if (is_refused_for_added_shards()) return Verdict::refused;
       run_ranks(0);

@@ -25,6 +25,30 @@ void check_resume_without_shard(const Pipeline<Sample>& pipeline, std::uint64_t 
 
 bool has_even_number(const Sample& sample) { return sample.key.back() % 2 == 0; }
 
+struct HandOn {
+  Upstream<Sample> input;
+  std::optional<Sample> next() { return input.next(); }
+};
+
+struct HandOnAndSeek : HandOn {
+  std::uint64_t seek(std::uint64_t position) { return input.seek(position); }
+};
+
+/// Takes batches apart, so that the number of its outputs depends on their sizes.
+struct Rows {
+  Upstream<Batch> input;
+  std::optional<Batch> batch{};
+  std::size_t row = 0;
+
+  std::optional<Sample> next() {
+    if (!batch || row == batch->size()) {
+      batch = input.next();
+      row = 0;
+    }
+    return batch ? std::optional(batch->sample(row++)) : std::nullopt;
+  }
+};
+
 }  // namespace
 
 // The merge first takes all workers to be equally long, and so seeks the long one to a place far in its past.
@@ -73,29 +97,28 @@ TEST_CASE("a resume needs no shard of a branch that has ended, even if the run h
   CHECK(labels(resumed.epoch(0)) == rest);
 }
 
-TEST_CASE("a stage of the user's does not take a new loss for padding, once a batch has filled its place") {
-  struct HandOn {
-    Upstream<Sample> input;
-    std::optional<Sample> next() { return input.next(); }
-  };
+TEST_CASE("a stage of the user's does not take a new loss for padding that the saved run had") {
   const Dataset data({1, 20});
   write_index(data.paths);
-  const auto samples =
-      shard_list(data.paths)
-          .split_evenly()
-          .read_samples()
-          .batched(2)
-          .unbatched()
-          .stage("hand on", [](Upstream<Sample> input, const Context&) { return HandOn{std::move(input)}; });
+  const auto samples = shard_list(data.paths).split_evenly().read_samples();
+  const auto hand_on = [](Upstream<Sample> input, const Context&) { return HandOn{std::move(input)}; };
+  const auto seek = [](Upstream<Sample> input, const Context&) { return HandOnAndSeek{{std::move(input)}}; };
+  const auto rows = [](Upstream<Batch> input, const Context&) { return Rows{std::move(input)}; };
+  const std::vector ways{samples.batched(2).unbatched().stage("hand on", hand_on),
+                         samples.stage("seek", seek, {.keeps_count = true}).stage("hand on", hand_on),
+                         samples.batched(2).stage("rows", rows)};
+  const std::size_t way = GENERATE(0U, 1U, 2U);
+  CAPTURE(way);
   const Warnings quiet;
   LoaderOptions options = as_rank(0, 1, 0);
   options.on_error = OnError::skip;
-  Loader saved(samples.batched(4), options);
+  options.pad_batches = GENERATE(true, false);
+  Loader saved(ways[way].batched(4), options);
   Epoch<Batch> epoch = saved.epoch(0);
   REQUIRE(epoch.next());
 
   std::filesystem::remove(data.paths[0]);
-  Loader resumed(samples.batched(4), options);
+  Loader resumed(ways[way].batched(4), options);
   resumed.resume(saved.state());
   CHECK(error_of([&] { labels(resumed.epoch(0)); }) == Mentions("cannot resume exactly"));
 }

@@ -93,6 +93,7 @@ Continuation::Continuation(const std::vector<State>& saved_states, const JobIden
     if (retired_.sources.contains(source.name))
       compare_shards(source, retired_.sources[source.name], *lists[i]);
   }
+  fix_world_size_for_added_shards();
   if (changes_settings && epoch_had_ended() && (!lengthens_epoch || ends_a_mixture))
     sentences.push_back(
         cat("epoch ", change.epoch, " had ended, so new settings and sources hold from the next one"));
@@ -155,13 +156,23 @@ void Continuation::add_shards(const Source& source, const std::vector<std::uint6
   }
   added.pass_of = end.ends_pass_of.value();
   added.pass = *pass;
-  if (taker != nullptr) return;
-  lengthens_epoch = true;
-  if (in_lockstep(program.facts(), states[0].progress.changes.get()) && !leaves_streams_unequal) return;
+  lengthens_epoch = lengthens_epoch || taker == nullptr;
+}
+
+// Each rank begins the added shards when its own streams have ended, so its steps depend on which it has.
+void Continuation::fix_world_size_for_added_shards() {
+  const Changes* earlier = states[0].progress.changes.get();
+  if (in_lockstep(program.facts(), earlier) && !leaves_streams_unequal) return;
+  const auto adds_part = [&](const Change& own) {
+    return std::ranges::any_of(own.sources, [&](const auto& source) {
+      return source.second.pass_of.empty() && source.second.pass == change.epoch;
+    });
+  };
+  if (!adds_part(change) && (earlier == nullptr || std::ranges::none_of(earlier->list, adds_part))) return;
   if (states[0].job.world_size != job_.world_size) {
     refuse_state(
-        "where ranks run different numbers of steps, shards cannot be added while the world size changes; "
-        "change the world size first, take a step, and then add them");
+        "where ranks run different numbers of steps, the world size cannot change in an epoch with added "
+        "shards; finish the epoch, or change the world size first, take a step, and then add them");
   }
   change.fixed_world_size_reason =
       "shards were added in this epoch, and its ranks reach them at different steps";

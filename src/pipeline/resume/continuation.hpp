@@ -38,6 +38,7 @@ class Continuation {
   void compare_stages(const Identities& saved);
   void compare_shards(const Source& source, const ShardIdentity& saved, const ShardList& shards);
   void add_shards(const Source& source, const std::vector<std::uint64_t>& runs);
+  void fix_world_size_for_added_shards();
 
   const JobIdentity& job_;
   std::vector<const Node*> changed_;

@@ -173,6 +173,7 @@ std::shared_ptr<const std::vector<bool>> GapFiller::remove_padding(std::vector<I
 
 Item GapFiller::group(std::vector<Item> parts, const Node& batching) {
   Item group{.seed = Random::key(parts.front().seed, parts.size()), .real_samples = 0};
+  group.is_new_loss = std::ranges::any_of(parts, &Item::is_new_loss);
   const bool keeps_padding =
       (batching.demand.parting() == Parting::with_mask && std::ranges::none_of(parts, &Item::wraps_other)) ||
       (batching.demand.parting() == Parting::none && scope_.resources->options.pad_batches);
@@ -186,7 +187,6 @@ Item GapFiller::group(std::vector<Item> parts, const Node& batching) {
   for (std::size_t i = 0; i < parts.size(); ++i) {
     if (is_present(parts[i])) group.real_samples += parts[i].real_samples;
     if (!is_present(parts[i])) missing.push_back(i);
-    group.is_new_loss = group.is_new_loss || parts[i].is_new_loss;
     group.wraps_other = group.wraps_other || parts[i].wraps_other;
     has_incomplete_part = has_incomplete_part || parts[i].missing_rows;
   }

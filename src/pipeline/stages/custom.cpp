@@ -97,6 +97,7 @@ class CustomCursor final : public UnaryCursor {
     if (node.facts.unit == Unit::batch) item.as<Batch>().fields.unshare();
     reconcile_padding(item, node.facts.unit);
     if (item.real_samples == 0 && has_padded_ && !node.facts.pads_gaps) item.status = Item::Status::gap;
+    item.is_new_loss = took_new_loss_;
     output_ = std::move(item);
   }
 
@@ -107,9 +108,10 @@ class CustomCursor final : public UnaryCursor {
     if (!item) return item;
     const std::uint64_t number = input.position() - 1;
     const bool is_gap = item->status == Item::Status::gap;
-    // A batch turns its gaps into padding, which looks like the padding that the saved run had.
-    const bool was_real = !is_gap && item->is_new_loss && item->real_samples == 0 && log_.has_passed(number);
-    if (was_real || ((is_gap || item->missing_rows) && !log_.was_incomplete_before(number, *item))) {
+    // Earlier stages may have turned a gap into padding, which looks like the padding that the saved run had.
+    took_new_loss_ = (!is_gap && item->is_new_loss && log_.has_passed(number)) ||
+                     ((is_gap || item->missing_rows) && !log_.was_incomplete_before(number, *item));
+    if (took_new_loss_) {
       // Only a stage that answers each item before it takes the next cannot have moved others for this one.
       if (!keeps_count_) log_.refuse_to_guess();
       met_new_gap_ = true;
@@ -173,6 +175,7 @@ class CustomCursor final : public UnaryCursor {
   bool has_looked_ahead_ = false;
   bool has_sought_ = false;
   bool has_padded_ = false;
+  bool took_new_loss_ = false;  // Of the latest input.
   bool met_new_gap_ = false;
   Custom custom_;
 };

@@ -97,8 +97,8 @@ class FlattenCursor final : public UnaryCursor {
 
   void finish_part(Item& part, const Item& whole) const {
     part.real_samples = whole.real_samples > 0 ? 1 : 0;
-    part.is_new_loss = whole.is_new_loss;
     reconcile_padding(part, node.facts.unit);
+    part.is_new_loss = whole.is_new_loss && !is_real(part);
     // Later maps may write into each part, and a row that stayed a view would pin its whole batch.
     if (node.facts.unit == Unit::sample) part.as<Sample>().fields.unshare();
     if (node.facts.unit == Unit::batch) part.as<Batch>().fields.unshare();

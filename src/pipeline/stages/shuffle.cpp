@@ -40,13 +40,16 @@ class ShuffleCursor final : public UnaryCursor {
     if (is_unfetched_ || (!total_ && input.position() == 0 && capacity_ > std::max(target, harmless)))
       look_for_end(target);
     rebuild(position(), target);
-    if (is_unfetched_ || fetch_missing()) return std::min(target, total_.value_or(target));
-    // The input ended early, which changes what the buffer held. Now that its length is known, start over.
-    total_ = input.position();
-    buffer_.clear();
-    rebuild(0, target);
-    fetch_missing();
-    return std::min(target, *total_);
+    if (!is_unfetched_ && !fetch_missing()) {
+      // The input ended early, which changes what the buffer held. Now that its length is known, start over.
+      total_ = input.position();
+      buffer_.clear();
+      rebuild(0, target);
+      fetch_missing();
+    }
+    // The logs of the earlier stages must show that the buffer has met their end, or a change could move it.
+    if (draining_) input.seek(capacity_ + target, Access::sparse);
+    return std::min(target, total_.value_or(target));
   }
 
   bool note_leftovers(const Selection& outputs, Leftovers& leftovers) override {
@@ -159,7 +162,7 @@ class ShuffleCursor final : public UnaryCursor {
     }
     for (std::uint64_t output = std::max(from, steady_end); output < to; ++output)
       remove(buffer_[slot_at(output, buffer_.size())]);
-    draining_ = total_ && capacity_ + to >= *total_;
+    draining_ = total_ && capacity_ + to > *total_;
   }
 
   /// False if the input proves too short.
