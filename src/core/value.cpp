@@ -137,7 +137,9 @@ void Fields::set(std::string name, Value value) {
     return;
   }
   if (fields_.empty()) fields_.reserve(3);  // most samples fit, which saves growing twice
-  fields_.push_back({std::move(name), std::move(value)});
+  Field& field = fields_.emplace_back();
+  field.name = std::move(name);
+  field.value = std::move(value);
 }
 
 void Fields::erase(std::string_view name) {

@@ -89,7 +89,10 @@ template <class T>
 std::vector<T> take_all(const std::vector<Item>& items) {
   std::vector<T> values;
   values.reserve(items.size());
-  for (const Item& item : items) values.push_back(item.take<T>());
+  for (const Item& item : items) {
+    // A value that nothing shares goes straight into its place, which saves a move.
+    item.value.use_count() > 1 ? values.push_back(item.take<T>()) : values.push_back(std::move(item.as<T>()));
+  }
   return values;
 }
 

@@ -72,8 +72,12 @@ std::optional<Sample> SampleParser::next(bool with_data) {
   while (member_ != nullptr && refused_key_ && *refused_key_ == name_.key) advance(*refused_key_);
   refused_key_.reset();
 
-  while (member_ != nullptr) {
-    Sample sample{.key = std::string(name_.key), .url = public_url_, .offset = tar_.offset()};
+  std::optional<Sample> result;  // It is built where it is returned, which saves a move.
+  while (member_ != nullptr && !result) {
+    Sample& sample = result.emplace();
+    sample.key += name_.key;  // Appending is quicker than assigning, which must allow for an overlap.
+    sample.url += public_url_;
+    sample.offset = tar_.offset();
     linked_field_.reset();
     if (links_ahead_) {
       sample.offset = links_ahead_->offset;
@@ -92,14 +96,14 @@ std::optional<Sample> SampleParser::next(bool with_data) {
     }
     if (marked_bad) {
       unnumbered_.push_back({sample.offset, false, sample.place() + ": it is marked with a __bad__ field"});
+      result.reset();
       continue;
     }
     sample_offset_ = sample.offset;
     if (linked_field_ && with_data)
       throw BadSample(cat(sample.place(), ": ", fault_of_symbolic_link(*linked_field_)));
-    return sample;
   }
-  return std::nullopt;
+  return result;
 }
 
 std::vector<UnnumberedSample> SampleParser::take_unnumbered(std::uint64_t before) {

@@ -84,11 +84,13 @@ class NodeBuilder {
   Node* add_map(Node* last, const StagePtr& stage, const Facts& facts) {
     const Map& map = *stage->map();
     const Unit input = last->facts.unit;
+    // Stored bytes are batched without a copy, which takes less time than waking the pool.
+    const bool is_light = map.light || (map.collates && !map.can_fail && !last->runs_functions);
     if (last->maps.empty()) last = add_filter_if_due(last);
     if (last->maps.empty() || last->maps.back().stage->map()->waits != map.waits)
       last = add_after(last, fused_maps_stage());
     last->facts = facts;
-    last->prefetches = last->prefetches || (!map.light && input != Unit::shard);
+    last->prefetches = last->prefetches || (!is_light && input != Unit::shard);
     last->maps.push_back({stage, input, salt_of(last->path + stage->kind, "map ")});
     marks_.failures = marks_.failures || map.can_fail;
     marks_.rejections = marks_.rejections || map.can_reject;

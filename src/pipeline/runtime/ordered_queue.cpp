@@ -11,7 +11,7 @@ namespace {
 
 // What a small item counts as against `bytes`. Workers' queues stay short, so that their samples are
 // still in the CPU's cache when they are taken; the pool needs more to make tasks of a worthwhile size.
-constexpr std::size_t least_bytes_in_workers = std::size_t{32} << 10U;
+constexpr std::size_t least_bytes_in_workers = std::size_t{64} << 10U;
 constexpr std::size_t least_bytes_in_pool = std::size_t{4} << 10U;
 constexpr std::size_t most_entries = 16'384;
 constexpr auto worthwhile_task = std::chrono::microseconds(200);
