@@ -90,8 +90,8 @@ std::vector<std::string> Engine::resume(const nlohmann::json& saved, bool accept
   std::vector<State> states = states_from_json(newest, old);
 
   Need need = states[0].progress.restart() != nullptr ? Need::counts : Need::names;
-  for (const auto& source : old.facts().sources) {
-    if (resizes) need = std::max(need, source->options.need);
+  if (resizes) {
+    for (const auto& source : old.facts().sources) need = std::max(need, source->options.need);
   }
   const ShardIdentity old_shards = states[0].job.shards;
   const auto as_saved = [&](const ShardLists& found) {

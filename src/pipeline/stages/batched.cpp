@@ -28,7 +28,8 @@ class BatchCursor final : public UnaryCursor {
         filler_(*node.inputs[0], scope),
         periods_(node, scope),
         progress_(node, scope),
-        shifts_(StageLog::of_labels(node, scope)) {
+        shifts_(StageLog::of_labels(node, scope)),
+        unmoved_(shifts_.saved().passed() == 0 ? StageLog::of_progress(node, scope).saved().passed() : 0) {
     // With `streams`, a step must hold the same samples at every world size, so no row may move.
     if (scope.rows_move && node.facts.pads_gaps && node.demand.parting() == Parting::none &&
         node.facts.partition.streams == 0)
@@ -116,17 +117,14 @@ class BatchCursor final : public UnaryCursor {
   std::uint64_t cut_before(std::uint64_t batch) const {
     if (batch == 0) return 0;
     if (const auto label = shifts_.saved().count_of(batch - 1)) return regular_cut(batch) + *label - no_shift;
-    // A saved run that had no counts has logged no cut, and has moved none.
-    const std::uint64_t unmoved =
-        shifts_.saved().passed() == 0 ? StageLog::of_progress(node, scope).saved().passed() : 0;
     const std::uint64_t batches = length_for(items_.count.value_or(0)).count.value_or(0);
-    if (items_.padding.empty() || batch == batches || batch <= unmoved) return regular_cut(batch);
+    if (items_.padding.empty() || batch == batches || batch <= unmoved_) return regular_cut(batch);
     std::uint64_t start = 0;
     for (const Period& period : periods_.all()) start = period.end < batch ? period.end : start;
     const std::uint64_t end = std::min(regular_cut(batches), items_.count.value_or(0));
     const BatchCuts cuts(regular_cut(start), end, batches - start, size_in(periods_.at(start)),
                          items_.padding);
-    return std::max(cuts.before(batch - start), regular_cut(unmoved));
+    return std::max(cuts.before(batch - start), regular_cut(unmoved_));
   }
 
   /// A batch whose samples have all been skipped takes the next real one. Only the log can tell a resume of
@@ -191,7 +189,8 @@ class BatchCursor final : public UnaryCursor {
   Periods periods_;
   ProgressLog progress_;
   StageLog shifts_;
-  Length items_;  // Of the input, where rows may move.
+  std::uint64_t unmoved_;  // The batches of a saved run that had no counts, and so moved no cut.
+  Length items_;           // Of the input, where rows may move.
 };
 
 class Batched final : public BatchingStage {

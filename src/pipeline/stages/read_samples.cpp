@@ -2,7 +2,6 @@
 #include <chrono>
 
 #include "core/errors.hpp"
-#include "core/field_names.hpp"
 #include "format/joined_reader.hpp"
 #include "format/selection.hpp"
 #include "io/url.hpp"
@@ -10,7 +9,9 @@
 #include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/skip_policy.hpp"
 #include "pipeline/runtime/stage_log.hpp"
+#include "pipeline/stages/field_name_check.hpp"
 #include "pipeline/stages/implied.hpp"
+#include "pipeline/stages/shard_timer.hpp"
 #include "pipeline/stages/unnumbered.hpp"
 
 namespace wds::detail {
@@ -26,40 +27,6 @@ struct ReadCheckpoint {
 
   auto members() { return std::tie(shard, sample_in_shard, offset, key_hash, shard_bytes); }
   ShardReader::Known known() const { return {sample_in_shard, {offset, key_hash}, shard_bytes}; }
-};
-
-using ReadClock = std::chrono::steady_clock;
-
-/// Tells when to ask a server for the next shard, from how long shards have taken to arrive and how fast this
-/// one is being used up. It decides no order.
-class ShardTimer {
- public:
-  /// Notes the wait for a shard's first sample.
-  void start_shard(ReadClock::duration waited, bool was_asked_early, std::uint64_t index,
-                   std::uint64_t offset) {
-    const bool was_too_late = was_asked_early && waited > std::chrono::milliseconds(20);
-    lead_ = std::clamp<Seconds>(2 * waited + (was_too_late ? lead_ : Seconds()), lead_, longest_lead);
-    start_ = ReadClock::now();
-    first_index_ = index;
-    first_offset_ = offset;
-  }
-
-  /// Whether it is time, by the number of samples that are left or else by the bytes.
-  bool is_due(std::uint64_t index, std::optional<std::uint64_t> end, std::uint64_t offset,
-              std::uint64_t size) const {
-    const auto done = static_cast<double>(end ? index - first_index_ : offset - first_offset_);
-    const auto left = static_cast<double>(end ? *end - index : size - std::min(size, offset));
-    return done > 0 && Seconds(ReadClock::now() - start_) * left / done <= lead_;
-  }
-
- private:
-  using Seconds = std::chrono::duration<double>;
-  static constexpr Seconds longest_lead{30};
-
-  Seconds lead_{};
-  ReadClock::time_point start_;
-  std::uint64_t first_index_ = 0;
-  std::uint64_t first_offset_ = 0;
 };
 
 /// A shard's samples take neighbouring positions: also bad ones, and lost ones that were counted or that the
@@ -104,8 +71,8 @@ class ReadCursor final : public UnaryCursor {
         log_(node, scope),
         options_(options),
         names_fields_(!options.fields.empty()),
+        field_names_(options.fields),
         opener_(scope.resources->options.io, scope.stop) {
-    for (const std::string& entry : options_.fields) unmatched_.push_back(field_alternatives({entry}));
     if (options_.fields.empty()) options_.fields = node.demand.wanted_fields;
   }
 
@@ -218,7 +185,7 @@ class ReadCursor final : public UnaryCursor {
       return;
     }
     using Reading = ShardReader::Access;
-    const ReadClock::time_point asked = open.is_remote ? ReadClock::time_point() : ReadClock::now();
+    const Clock::time_point asked = open.is_remote ? Clock::time_point() : Clock::now();
     std::optional<Sample> sample = reader_of(open).read(
         open.sample_in_file(), access == Access::sparse ? Reading::sparse : Reading::sequential, with_data,
         open.run_end());
@@ -227,7 +194,7 @@ class ReadCursor final : public UnaryCursor {
     if (!sample) return;
     if (!open.is_remote) {
       open.is_remote = opener_.is_on_server(open.shard().url);
-      timer_.start_shard(ReadClock::now() - asked, open.was_asked_early, open.index, sample->offset);
+      timer_.start_shard(Clock::now() - asked, open.was_asked_early, open.index, sample->offset);
     }
     sample->padding = open.shard().padding;
     item.real_samples = sample->padding ? 0 : 1;
@@ -284,7 +251,7 @@ class ReadCursor final : public UnaryCursor {
       open.nears_end = reader.nears_end(sample.offset);
     }
     empty_shards_ = 0;
-    if (!unmatched_.empty()) check_field_names(sample, reader);
+    if (!field_names_.is_done()) field_names_.check(sample, reader, node, scope);
     if (access != Access::prefetch) return;
     const bool is_remote = open.is_remote.value_or(false);
     if (looked_ahead_) {
@@ -293,21 +260,6 @@ class ReadCursor final : public UnaryCursor {
                                                              reader.stored_size().value_or(0)))) {
       prepare_next_shard();
     }
-  }
-
-  /// Warns of a name in `ReadOptions::fields` that none of the first samples has.
-  void check_field_names(const Sample& sample, const ShardReader& reader) {
-    std::erase_if(unmatched_, [&](const std::vector<std::string>& names) {
-      return std::ranges::any_of(with_other_spellings(names),
-                                 [&](const std::string& name) { return sample.fields.contains(name); });
-    });
-    if (unmatched_.empty() || (++samples_checked_ < 100 && !reader.at_end()) || scope.is_probe()) return;
-    scope.resources->warn_once(
-        node.counts.name,
-        cat(printable(sample.url), ": no sample so far has the field ", quote(join(unmatched_[0], ";")),
-            " that the option 'fields' names; the fields that it leaves out are: ",
-            printable(join(reader.unread_fields()))));
-    unmatched_.clear();
   }
 
   JoinedReader& reader_of(OpenShard& open) {
@@ -334,10 +286,10 @@ class ReadCursor final : public UnaryCursor {
 
   /// A connection is set up only while it is attended to, which the rest of this shard may not need.
   void advance_next_shard() {
-    if (!upcoming_ || !upcoming_->reader || ReadClock::now() - last_advance_ < std::chrono::milliseconds(2))
+    if (!upcoming_ || !upcoming_->reader || Clock::now() - last_advance_ < std::chrono::milliseconds(2))
       return;
     upcoming_->reader->prepare();
-    last_advance_ = ReadClock::now();
+    last_advance_ = Clock::now();
   }
 
   std::optional<OpenShard> pull_shard() {
@@ -402,6 +354,7 @@ class ReadCursor final : public UnaryCursor {
   StageLog log_;
   ReadOptions options_;
   bool names_fields_;
+  FieldNameCheck field_names_;
   Opener opener_;
   std::optional<OpenShard> current_;
   std::optional<OpenShard> upcoming_;
@@ -410,11 +363,9 @@ class ReadCursor final : public UnaryCursor {
   bool looked_ahead_ = false;
   bool has_compared_ = false;
   ShardTimer timer_;
-  ReadClock::time_point last_advance_;
+  Clock::time_point last_advance_;
   std::optional<ReadCheckpoint> last_;
   unsigned empty_shards_ = 0;
-  std::vector<std::vector<std::string>> unmatched_;
-  unsigned samples_checked_ = 0;
 };
 
 class ReadSamples final : public Stage {
