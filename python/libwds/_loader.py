@@ -209,7 +209,7 @@ class Loader:
     def peek(self, step: int, *, epoch: int | None = None, rank: int | None = None) -> Any:
         """The item of a step, counted from 0 in its epoch. The loader does not move.
 
-        The default is this loader's rank, and the epoch that a loop is in or has left early, or else the next one.
+        The default is this loader's rank, and `current_epoch` unless `set_epoch` has named another.
         To look at a job from outside, give the loader that job's seed and world size.
         """
         engine = self._native()

@@ -1,6 +1,7 @@
 """Changing a run's size, and going to a step: continue_from, skip, peek and schedule."""
 
 import itertools
+import json
 
 import pytest
 
@@ -89,3 +90,15 @@ def test_a_schedule_changes_the_weights(folder):
         wds.mix(sources, wds.schedule({5: {"web": 1, "code": 0}}), rule="repeat")
     with pytest.raises(wds.UsageError, match="whole numbers"):
         wds.schedule({0: [1, 0], 0.5: [0, 1]})
+    with pytest.raises(wds.UsageError, match="mix weights"):
+        wds.schedule({0: 8, 100: 16})
+    with pytest.raises(TypeError, match="size"):
+        wds.dataset(folder).batched(wds.schedule(phases))
+
+
+def test_a_state_in_another_form_is_named(folder):
+    loader = wds.Loader(wds.dataset(folder))
+    with pytest.raises(wds.DataError, match="parse the JSON first"):
+        loader.continue_from(json.dumps(loader.state_dict()))
+    with pytest.raises(wds.DataError, match="has keys such as .loader."):
+        loader.continue_from({"loader": loader.state_dict()})

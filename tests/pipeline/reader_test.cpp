@@ -173,6 +173,20 @@ TEST_CASE("a resume refuses shards that hold other samples under the same names"
   }
 }
 
+TEST_CASE("another world size notices each rewritten shard that the shuffle buffer held samples of") {
+  const Dataset data({21, 21, 21, 21});
+  const auto pipeline = dataset(data.paths, {.shuffle = 60, .workers = 1}).batched(2);
+  Loader before(pipeline);
+  Epoch<Batch> epoch = before.epoch(0);
+  for (int step = 0; step < 4; ++step) REQUIRE(epoch.next());
+  const nlohmann::json state = before.state();
+  const std::size_t rewritten = GENERATE(0, 1, 2, 3);
+  CAPTURE(rewritten);
+  data.folder.write(cat("s", rewritten, ".tar"), numbered_tar("9", 21));
+  CHECK(error_of([&] { Loader(pipeline, as_rank(0, 3)).continue_from(state); }) ==
+        Mentions("holds other data now"));
+}
+
 TEST_CASE("a resume goes on if a finished shard was only cut short, recompressed, mended or removed") {
   const Dataset data({100, 5});
   const Server server(data.folder);

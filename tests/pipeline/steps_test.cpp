@@ -67,6 +67,49 @@ TEST_CASE("peek gives any rank's step of any epoch, and the loader does not move
   CHECK(first + rest == labels(batches, as_rank(0, 2)));
 }
 
+TEST_CASE("peek stays in the current epoch after its last step, as the position does") {
+  const Dataset data({12});
+  const auto batches = dataset(data.paths, {.shuffle = 10}).batched(4);
+  const bool breaks = GENERATE(true, false);
+  Loader loader(batches);
+  std::string last;
+  for (const Batch& batch : loader) {
+    last = label_of(batch);
+    if (breaks && loader.position() == 3) break;
+  }
+  CHECK(label_of(loader.peek(loader.position() - 1)) == last);
+}
+
+TEST_CASE("peek refuses the epochs that a changed run can no longer tell") {
+  const Dataset data({30, 30});
+  const auto batches = [&](std::size_t size) { return dataset(data.paths, {.shuffle = 10}).batched(size); };
+  const bool resizes = GENERATE(true, false);
+  const std::size_t steps = GENERATE(3, 100);
+  CAPTURE(resizes, steps);
+  Loader before(batches(4));
+  Epoch<Batch> second = before.epoch(1);
+  for (std::size_t step = 0; step < steps && second.next();) ++step;
+  const auto changed = [&] { return Loader(batches(resizes ? 4 : 2), as_rank(0, resizes ? 2 : 1)); };
+  Loader loader = changed();
+  loader.continue_from(before.state());
+  CHECK(error_of([&] { loader.peek(0, {.epoch = 0}); }) == Mentions("changed in epoch 1"));
+  if (steps == 3) {
+    const std::string peeked = label_of(loader.peek(4));
+    CHECK(labels(loader.epoch(1))[1] == peeked);
+  }
+
+  const Keys third = labels(loader.epoch(2));
+  Loader resumed = changed();
+  resumed.resume(loader.state());
+  for (const Loader<Batch>* later : {&loader, &resumed}) {
+    CHECK(error_of([&] { later->peek(4, {.epoch = 1}); }) == Mentions("changed in epoch 1"));
+    CHECK(label_of(later->peek(4)) == third[4]);
+  }
+  // An epoch that is run again is the new pipeline's own.
+  const Keys again = labels(loader.epoch(1));
+  CHECK(label_of(loader.peek(4)) == again[4]);
+}
+
 TEST_CASE("a schedule counts the whole job's items, also across epochs and a change of the size") {
   const Dataset data({40, 40});
   const Schedule schedule{{0, {1, 0}}, {48, {0, 1}}};

@@ -90,7 +90,7 @@ class Epoch : public EpochBase {
 
 /// Whose step `Loader::peek` gives.
 struct PeekOptions {
-  std::optional<std::uint64_t> epoch{};  ///< By default the same as for `skip`.
+  std::optional<std::uint64_t> epoch{};  ///< By default the loader's current one.
   std::optional<unsigned> rank{};        ///< By default the loader's own.
 };
 

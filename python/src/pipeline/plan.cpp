@@ -293,7 +293,7 @@ void require_unit(const std::string& stage, Takes takes, Unit unit) {
 }  // namespace
 
 BatchSize batch_size_in(const Arguments& arguments) {
-  if (nb::isinstance<nb::dict>(arguments["size"]))
+  if (nb::isinstance<nb::dict>(arguments["size"]) && arguments.nested("size").has("items"))
     return global_batch(arguments.nested("size").get<std::size_t>("items"));
   return arguments.get<std::size_t>("size");
 }

@@ -159,8 +159,9 @@ void Engine::begin_progress(std::uint64_t epoch) {
   const auto changes = continues ? progress_.changes : nullptr;
   // Only the logs know what a source that has been removed had given.
   const bool needs_logs = changes && !changes->retired.pipeline.empty();
+  const auto changed_in = epoch > progress_.changed_in ? progress_.changed_in : std::nullopt;
   if (!(follows && continues) && !needs_logs)
-    progress_ = {.changes = changes, .rows_move = !options_.pad_batches};
+    progress_ = {.changes = changes, .rows_move = !options_.pad_batches, .changed_in = changed_in};
   if (!follows_whole_epoch) progress_.logs_are_complete = epoch == 0 || !continues;
   progress_.repeated.clear();
   progress_.position = {.epoch = epoch};

@@ -104,11 +104,13 @@ std::vector<std::string> Engine::resume(const nlohmann::json& saved, bool accept
   for (const State& state : states) require_fixed_steps(state.job, job, facts);
   std::vector<std::string> sentences;
   bool restarts = resizes;
+  std::optional<std::uint64_t> changed_in = states[0].progress.changed_in;
   if (accepts_changes) {
     const Continuation continuation(states, job, old, described_lists);
     for (State& state : states) continuation.apply(state);
     sentences = continuation.sentences;
     restarts = restarts || continuation.divides_anew;
+    if (restarts || continuation.has_change()) changed_in = continuation.change.epoch;
   }
   require_same_job(states, job, old, described_lists);
   if (old_size != rank_.world_size)
@@ -129,6 +131,7 @@ std::vector<std::string> Engine::resume(const nlohmann::json& saved, bool accept
   } else {
     progress_ = progress_of(rank_.rank, rank_.world_size, states, old);
   }
+  progress_.changed_in = changed_in;
   const SkipCounts& skipped = progress_.skipped;
   if (skipped.samples + skipped.shards > 0 && !progress_.position.finished) {
     warn(cat("the resumed epoch has skipped ", skipped.samples, " samples and the rest of ", skipped.shards,

@@ -48,14 +48,18 @@ std::uint64_t Engine::skip(std::uint64_t steps, std::optional<std::uint64_t> epo
 }
 
 Item Engine::item_at(std::uint64_t step, const PeekOptions& options) {
-  const std::uint64_t epoch = options.epoch       ? *options.epoch
-                              : is_inside_epoch() ? progress_.position.epoch
-                                                  : next_epoch();
+  const std::uint64_t epoch = options.epoch.value_or(progress_.position.epoch);
   Scope scope = probe_scope(epoch);
   scope.rank = options.rank.value_or(rank_.rank);
   if (scope.rank >= rank_.world_size) {
     throw UsageError(cat("there is no rank ", scope.rank, " at world size ", rank_.world_size,
                          "; give the loader the world size of the run that you want to look at"));
+  }
+  if (const auto& last = progress_.changed_in;
+      last && (epoch < *last || (epoch == *last && !scope.changes))) {
+    throw UsageError(
+        cat("the run was changed in epoch ", *last, ", and this loader no longer knows epoch ", epoch,
+            "; load states of that epoch into a loader with the pipeline and the size that saved them"));
   }
   // Only its own state tells where another rank's changes began.
   if (scope.changes && scope.rank != rank_.rank) {

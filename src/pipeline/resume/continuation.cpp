@@ -198,7 +198,7 @@ bool Continuation::epoch_had_ended() const {
 }
 
 void Continuation::apply(State& state) const {
-  if (change.stages.empty() && change.sources.empty()) return;
+  if (!has_change()) return;
   EpochProgress& progress = state.progress;
   if (lengthens_epoch) progress.position.finished = false;
   const bool needs_logs = !changed_.empty() || !change.sources.empty();

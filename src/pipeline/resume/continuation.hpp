@@ -21,6 +21,9 @@ class Continuation {
   /// Where each stream of a state has come to in a stage that keeps a progress log.
   static std::map<unsigned, Point> points_of(const Node& node, const State& state);
 
+  /// Whether a stage's settings or a source's shards differ.
+  bool has_change() const { return !change.stages.empty() || !change.sources.empty(); }
+
   /// Whether all ranks had seen the end of the epoch.
   bool epoch_had_ended() const;
 

@@ -52,6 +52,17 @@ auto reading_state(Read read) try {
       cat("the loader state is damaged (", printable(error.what()), "); use the file as it was saved"));
 }
 
+[[noreturn]] void fail_on_other_value(const json& given) {
+  if (given.is_string())
+    throw DataError("this is not a loader state, but a text; load the file or parse the JSON first");
+  std::vector<std::string> keys;
+  for (auto own = given.begin(); given.is_object() && own != given.end() && keys.size() < 5; ++own)
+    keys.push_back(quote(own.key()));
+  throw DataError(cat("this is not a loader state",
+                      keys.empty() ? "" : ", but has keys such as " + join(keys),
+                      "; pass just what the loader or --save-state has saved"));
+}
+
 State state_from_json(const json& saved, const Program& program) {
   State state{{saved.at("seed"), saved.at("shards"), saved.at("rigid"), saved.at("skips"),
                whole_number(saved, "rank"), std::max<std::uint64_t>(1, whole_number(saved, "world_size")),
@@ -66,6 +77,7 @@ State state_from_json(const json& saved, const Program& program) {
   progress.skipped = saved.at("skipped");
   if (saved.contains("changes"))
     progress.changes = std::make_shared<const Changes>(saved["changes"].get<Changes>());
+  if (saved.contains("changed_in")) progress.changed_in = whole_number(saved, "changed_in");
   progress.repeated = saved.value("repeated", std::set<std::uint64_t>());
   for (const json& entry : saved.at("logs")) {
     if (const std::optional<LogId> id = log_id_of(entry, program))
@@ -104,6 +116,7 @@ json state_to_json(const JobIdentity& job, const EpochProgress& progress) {
              {"logs", std::move(logs)}};
   saved.update(job.outline);
   if (!progress.repeated.empty()) saved["repeated"] = progress.repeated;
+  if (progress.changed_in) saved["changed_in"] = *progress.changed_in;
   if (!progress.changes) return saved;
   saved["changes"] = *progress.changes;
   for (const Change& change : progress.changes->list) {
@@ -116,8 +129,7 @@ json newest_states(const json& saved) {
   json states = saved.is_array() ? saved : json::array({saved});
   if (states.empty()) refuse_state("no state was given; pass at least one");
   for (json& state : states) {
-    if (!state.is_object() || !state.contains("wds_state_version"))
-      throw DataError("this is not a loader state; pass what the loader or --save-state has saved");
+    if (!state.is_object() || !state.contains("wds_state_version")) fail_on_other_value(state);
     const std::uint64_t version = whole_number(state, "wds_state_version");
     if (version < 1 || version > state_version) {
       throw DataError(cat("the loader state has version ", version, ", and this release reads 1 to ",

@@ -31,6 +31,8 @@ struct EpochProgress {
   /// Whether an empty batch takes a row from its neighbour, and single samples lose their surplus padding. It
   /// decides what a position counts, so a resumed run goes on as it was saved.
   bool rows_move = false;
+  /// The epoch of the latest change. It outlasts `changes`, so that `peek` knows which epochs ran otherwise.
+  std::optional<std::uint64_t> changed_in{};
 
   const Restart* restart() const { return changes && changes->restart ? &*changes->restart : nullptr; }
   /// The steps of this epoch that came before the stages started from position 0.

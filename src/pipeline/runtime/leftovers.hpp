@@ -26,7 +26,7 @@ class Leftovers {
   std::uint64_t furthest_pass(const NodeInPass& repeat, std::uint64_t pass);
 
   bool epochs_continue = false;
-  bool compares_keys = false;  ///< Whether readers look for the last key that they had noted.
+  bool compares_keys = false;  ///< Whether readers look for the keys that they had noted.
   bool is_complete = true;  ///< False if earlier streams have noted too few passes, and must be asked again.
   std::map<NodeInPass, Pieces> pieces;
   std::map<NodeInPass, std::map<std::pair<unsigned, std::uint64_t>, Tally>> tallies;

@@ -109,8 +109,7 @@ class ReadCursor final : public UnaryCursor {
   }
 
   bool note_leftovers(const Selection& outputs, Leftovers& leftovers) override {
-    const auto newest = log_.checkpoint_before<ReadCheckpoint>(never);
-    if (newest && leftovers.compares_keys) compare_with(newest->second);
+    if (leftovers.compares_keys) compare_from(outputs.ranges().front().begin);
     return leftovers.note_samples(node, scope, outputs);
   }
 
@@ -216,6 +215,16 @@ class ReadCursor final : public UnaryCursor {
         refuse_if_rewritten(opener_, open.shard().url, options_, noted.known());
     } else if (access != Access::sparse && !std::exchange(has_compared_, true)) {
       compare_with(noted);
+    }
+  }
+
+  /// Looks for the last noted key of each shard, back to the one that holds position `first`.
+  void compare_from(std::uint64_t first) {
+    std::optional<std::uint64_t> compared;
+    for (auto found = log_.checkpoint_before<ReadCheckpoint>(never); found;) {
+      const auto [at, noted] = *found;
+      if (std::exchange(compared, noted.shard) != noted.shard) compare_with(noted);
+      found = at > first ? log_.checkpoint_before<ReadCheckpoint>(at - 1) : std::nullopt;
     }
   }
 
