@@ -454,7 +454,11 @@ inline Stage with_epoch(const Stage& input, std::size_t items, bool afresh) {
         next = open(input, place);
         position = 0;
       }
-      for (std::uint64_t skipped = position; skipped < first + given; ++skipped) next();
+      try {
+        for (std::uint64_t skipped = position; skipped < first + given; ++skipped) next();
+      } catch (const NothingToRead&) {  // The loader may seek past that error of an earlier epoch.
+        throw Undetermined();
+      }
       position = first + given + 1;
       ++given;
       return next();

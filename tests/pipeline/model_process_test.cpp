@@ -64,8 +64,19 @@ Verdict compare_processes(const Division& division, LoaderOptions options, Rando
     REQUIRE(found.size() <= length.value_or(0));
     if (!division.filters_padding || options.pad_batches) REQUIRE(found.size() == length.value_or(0));
   }
-  if (!division.resamples && (has_length || !division.needs_length))
-    REQUIRE(unstamped_samples(found) == unstamped_samples(expected));
+  if (division.resamples || (!has_length && division.needs_length)) return Verdict::agrees;
+  const Keys samples = unstamped_samples(found);
+  // Where all of a batch was skipped, only the undivided rank borrows a sample, so its last batch then takes
+  // one that the processes leave to the next epoch.
+  const auto empty_steps = [](const Keys& lines) { return std::ranges::count(lines, "* "); };
+  if (options.on_error == OnError::skip && pipeline == Mentions("with_epoch") &&
+      empty_steps(found) > empty_steps(expected)) {
+    REQUIRE(std::ranges::includes(unstamped_samples(expected), samples));
+    options.process = {};
+    options.pad_batches = true;
+    expected = steps_of_process(division.pipeline, options, random);
+  }
+  REQUIRE(samples == unstamped_samples(expected));
   return Verdict::agrees;
 }
 
