@@ -237,4 +237,16 @@ TEST_CASE("an error met while making padding is reported as itself") {
   CHECK(error_of([&] { labels(wrong.batched(2), options); }) == Mentions("a mistake of the program's"));
 }
 
+// The rank's own stream is endless and all gaps, so the search for padding reads a million of them first.
+TEST_CASE("a rank whose repeated short epochs have no sample takes its padding from another rank") {
+  const Warnings quiet;
+  const Dataset data({20, 20});
+  write_index(data.paths);
+  std::filesystem::remove(data.paths[0]);
+  LoaderOptions options = as_rank(0, 2);
+  options.on_error = OnError::skip;
+  const auto samples = shard_list(data.paths).split_evenly().read_samples().with_epoch(7).repeat();
+  CHECK(labels(samples.batched(1).with_epoch(2), options) == Keys{"1-0*", "1-0*"});
+}
+
 }  // namespace padding_test

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -15,6 +16,9 @@ class Input;
 class Leftovers;
 class Resources;
 class SpareItems;
+
+/// The open inputs that a probe's stages keep from one pass to the next, by their nodes and streams.
+using ProbeInputs = std::map<std::pair<const Node*, unsigned>, std::shared_ptr<void>>;
 
 /// Where a stage is opened, with what only the library's own stages need.
 struct Scope : Context {
@@ -35,7 +39,8 @@ struct Scope : Context {
   std::uint64_t part = 0;  ///< Above zero, only the shards that change `part - 1` added are read.
   const Node* opens_parts_of = nullptr;  ///< Set while that node is opened for one part.
 
-  Folds* counted_folds = nullptr;  ///< In a probe, readers' lengths count only the members of these.
+  Folds* counted_folds = nullptr;       ///< In a probe, readers' lengths count only the members of these.
+  ProbeInputs* probe_inputs = nullptr;  ///< Set in a probe that may read many passes.
 
   bool is_probe() const { return journal == nullptr; }
   /// The same scope for a probe. Only a probe works out a length whatever that costs.

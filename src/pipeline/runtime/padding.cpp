@@ -99,6 +99,7 @@ std::unique_ptr<Cursor> SpareItems::open(const Node& node, const Scope& scope) {
   if (is_new) {
     Scope real = scope;
     real.spares = nullptr;
+    real.probe_inputs = &probe_inputs_;
     if (std::optional<Item> first = first_present(recording.input.emplace(node, real)))
       recording.items.push_back(std::move(*first));
   }
@@ -108,6 +109,7 @@ std::unique_ptr<Cursor> SpareItems::open(const Node& node, const Scope& scope) {
 
 void SpareItems::stop_reading() {
   for (auto& [key, recording] : recordings_) recording.input.reset();
+  probe_inputs_.clear();
 }
 
 Item GapFiller::make_padding() {

@@ -55,6 +55,7 @@ class SpareItems {
     std::vector<Item> items;
     std::optional<Input> input;
   };
+  ProbeInputs probe_inputs_;
   std::map<std::tuple<const Node*, unsigned, std::uint64_t>, Recording> recordings_;  // By stream and pass.
 };
 

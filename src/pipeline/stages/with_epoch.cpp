@@ -132,8 +132,7 @@ class EpochCursor final : public Cursor {
  private:
   Input& input_at(std::uint64_t at, Access access) {
     if (!input_) {
-      if (!afresh_ && !scope_.is_probe())
-        input_ = std::static_pointer_cast<EndlessInput>(scope_.resources->take(node_, scope_));
+      if (!afresh_) input_ = std::static_pointer_cast<EndlessInput>(take_kept());
       if (!can_go_on(at)) {
         Scope scope = scope_;
         scope.epoch = pass_;
@@ -146,6 +145,13 @@ class EpochCursor final : public Cursor {
     input_->need->items = std::min(size_ - at, scope_.need ? scope_.need->items : UINT64_MAX);
     input_->items.seek(first_ + at, access);
     return input_->items;
+  }
+
+  /// Without the input that the last epoch has left, each epoch would seek through all the earlier ones.
+  std::shared_ptr<void> take_kept() const {
+    if (!scope_.is_probe()) return scope_.resources->take(node_, scope_);
+    if (scope_.probe_inputs == nullptr) return nullptr;
+    return std::move((*scope_.probe_inputs)[{&node_, scope_.stream}]);
   }
 
   /// Where a later stage stopped early, what the input logged for its last items never reached the loader.
@@ -166,8 +172,9 @@ class EpochCursor final : public Cursor {
   void finish() {
     link_.reset();
     std::shared_ptr<EndlessInput> input = std::move(input_);
-    if (scope_.is_probe()) return;
-    if (!afresh_) {
+    if (scope_.is_probe()) {
+      if (scope_.probe_inputs != nullptr) (*scope_.probe_inputs)[{&node_, scope_.stream}] = std::move(input);
+    } else if (!afresh_) {
       scope_.resources->keep(node_, scope_, Resources::Until::epochs_stop_following, std::move(input));
     } else if (!finished_a_shard_ && node_.facts.unit != Unit::shard) {
       scope_.resources->warn_once(
