@@ -75,6 +75,10 @@ class SkippingRun {
       Epoch<Batch> epoch = make_loader(rank).epoch(number);
       const Keys plain = lines_of(epoch);
       REQUIRE(samples_in(plain) == samples_in(steps));
+      // A batch that was skipped whole borrows a sample, which no seek past it can know.
+      for (std::size_t i = 0; world_.refuses_samples && i < std::min(steps.size(), plain.size()); ++i) {
+        if (samples_in({steps[i]}).empty() && !samples_in({plain[i]}).empty()) throw Undetermined();
+      }
       steps = plain;
     }
     steps.pop_back();
