@@ -32,7 +32,7 @@ def schedule(phases: Mapping[int, Weights]) -> Schedule:
     """
     pairs = phases.items() if isinstance(phases, Mapping) else ()
     if not pairs or not all(isinstance(count, Real) and isinstance(weights, Iterable) for count, weights in pairs):
-        raise UsageError("a schedule is a dict from counts to mix weights, such as {0: [0.9, 0.1], 1_000_000: [0.5, 0.5]}")
+        raise UsageError("a schedule is a dict from counts to mix weights, such as {0: [0.9, 0.1], 1000: [0.5, 0.5]}")
     if any(count % 1 for count in phases):
         raise UsageError(f"a schedule has the counts {list(phases)}; give whole numbers of items, not shares of a run")
     return Schedule({int(count): phases[count] for count in sorted(phases)})
