@@ -137,7 +137,7 @@ void Fields::set(std::string name, Value value) {
     return;
   }
   if (fields_.empty()) fields_.reserve(3);  // most samples fit, which saves growing twice
-  Field& field = fields_.emplace_back();
+  Field& field = fields_.emplace_back();    // A temporary would cost one more move of each member.
   field.name = std::move(name);
   field.value = std::move(value);
 }
