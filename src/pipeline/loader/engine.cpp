@@ -1,9 +1,8 @@
 #include "pipeline/loader/engine.hpp"
 
-#include <malloc.h>
-
 #include <algorithm>
 
+#include "core/heap.hpp"
 #include "core/machine_share.hpp"
 #include "core/text.hpp"
 #include "format/shard_relations.hpp"
@@ -307,10 +306,8 @@ void Engine::stop_all() {
   resources_->drop(Resources::Until::epochs_stop_following);
   resources_->pool.end_threads();
   resources_->waiting_pool.end_threads();
-#ifdef __GLIBC__
   // The next epoch's threads get other arenas, so every arena would come to keep a shuffle buffer's memory.
-  ::malloc_trim(0);
-#endif
+  trim_heap();
 }
 
 std::vector<SourceReport> Engine::sources() {
