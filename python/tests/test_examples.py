@@ -3,11 +3,14 @@ import re
 import signal
 import subprocess
 import sys
+import textwrap
 import time
 
 import numpy as np
 import pytest
 from support import ROOT, children, ffmpeg, finish, run_python, shard_of, torchrun
+
+import libwds as wds
 
 
 def test_a_killed_run_ends_with_the_parameters_of_an_undisturbed_one(photos, tmp_path):
@@ -62,21 +65,21 @@ def test_the_examples_of_the_page_on_media_run(tmp_path):
     run_python(blocks_of("docs/media.md"), cwd=tmp_path)
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{name}.md" for name in ("python", "from-python", "long-runs", "augmentation"))]
-)
-def test_the_manuals_examples_run(page, tmp_path):
-    """The blocks of a page run as one script on one rank, in a folder with a few shards."""
-    (tmp_path / "page.py").write_text(blocks_of(page))
-    (tmp_path / "shards").mkdir()
+def script_of(page, folder):
+    """Writes the blocks of a page as one script, and beside it the model and the shards that they take as given."""
+    (folder / "page.py").write_text(blocks_of(page))
+    everything = ("jpg", "cls", "txt")
+    datasets = dict.fromkeys(["shards", "val", "web", "books"], everything) | {"images": ["jpg"], "captions": ["txt"]}
+    for name, fields in datasets.items():
+        (folder / name).mkdir()
+        with wds.ShardWriter(f"{folder}/{name}/train-%06d.tar", max_samples=20) as writer:
+            for n in range(59 if name == "val" else 60):  # Two ranks need padding for 59.
+                sample = {"jpg": np.full((40, 50, 3), n, np.uint8), "cls": n % 10, "txt": "a cat"}
+                writer.write({"__key__": str(n)} | {field: sample[field] for field in fields})
     code = """
         import logging, runpy, warnings
-        import numpy as np, torch
+        import torch
 
-        with wds.ShardWriter("shards/train-%06d.tar", max_samples=20) as writer:
-            for n in range(60):
-                picture = np.full((40, 50, 3), n, np.uint8)
-                writer.write({"__key__": str(n), "jpg": picture, "cls": n % 10, "txt": "a cat"})
         warnings.simplefilter("ignore")  # The frameworks remark on this small machine and on each other.
         logging.disable(logging.INFO)
         model = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), torch.nn.Linear(3, 10))
@@ -84,6 +87,20 @@ def test_the_manuals_examples_run(page, tmp_path):
         if torch.distributed.is_initialized():
             torch.distributed.destroy_process_group()
     """
+    (folder / "main.py").write_text(textwrap.dedent(code))
+    return folder / "main.py"
+
+
+def test_the_examples_of_distributed_training_run_on_two_ranks(tmp_path):
+    finish(torchrun(script_of("docs/distributed.md", tmp_path), cwd=tmp_path))
+
+
+PAGES = ["python", "from-python", "long-runs", "augmentation", "stages", "distributed"]
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
+def test_the_manuals_examples_run(page, tmp_path):
+    """The blocks of a page run as one script on one rank."""
     launcher = {
         "RANK": "0",
         "WORLD_SIZE": "1",
@@ -91,4 +108,4 @@ def test_the_manuals_examples_run(page, tmp_path):
         "MASTER_PORT": "0",
         "GLOO_SOCKET_IFNAME": "lo",
     }
-    run_python(code, cwd=tmp_path, env=os.environ | launcher)
+    run_python(script_of(page, tmp_path).read_text(), cwd=tmp_path, env=os.environ | launcher)
