@@ -32,6 +32,7 @@ if(WDS_HAS_IMAGE)
   wds_add_library(wds_image image image)
   target_link_libraries(wds_image
     PUBLIC wds PRIVATE wds_needs::libjpeg-turbo wds_needs::libpng wds_needs::giflib wds_needs::Highway
+    wds_needs::pugixml wds_needs::libcrypto
     $<BUILD_INTERFACE:$<TARGET_NAME_IF_EXISTS:wds_loads::libtiff>> $<BUILD_INTERFACE:$<TARGET_NAME_IF_EXISTS:wds_loads::libavif>>)
   if(WDS_LINK_TIFF_AND_AVIF)
     target_link_libraries(wds_image PRIVATE ${WDS_tiff_LIBRARY} ${WDS_avif_LIBRARY})

@@ -146,4 +146,10 @@ Bytes prepare_jpeg(const Bytes& file, const PrepareOptions& options, const Limit
 /// image::encoders()}`.
 std::vector<Encoder> encoders(int jpeg_quality = 100);
 
+/// HTML that shows each sample's pictures, with its key and its other fields as captions. Pictures may be
+/// files, or arrays with their channels first or last. Of a clip it shows the middle frame. Values that are
+/// neither uint8 nor from 0 to 1, as after normalising, are stretched to the full range. All text is escaped.
+/// A last line mentions the `left_out` further samples.
+std::string gallery(const std::vector<Sample>& samples, std::size_t left_out = 0);
+
 }  // namespace wds::image

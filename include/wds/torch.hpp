@@ -4,6 +4,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <map>
@@ -34,11 +35,30 @@ struct DeviceBatch {
   at::Tensor mask{};                            ///< As `mask_tensor`.
 
   const at::Tensor& operator[](const std::string& field) const;
+
+  /// Tells a pipeline to keep no more of these waiting than `LoaderOptions::prefetch`.
+  static constexpr bool is_on_device = true;
+};
+
+/// The function that `to_device` gives.
+class ToDevice {
+ public:
+  explicit ToDevice(c10::Device device);
+
+  /// Copies the batch's arrays, and waits until they have arrived.
+  DeviceBatch operator()(Batch host) const;
+
+  /// For "cuda" without a number: takes this thread's current GPU. A loader calls it when an epoch starts.
+  void bind_device() const;
+
+ private:
+  c10::Device device_;
+  std::shared_ptr<std::atomic<c10::DeviceIndex>> index_;  // The pipeline's copies share it.
 };
 
 /// For `.map(to_device(device))` after `batched`: the loader's threads copy the next batches during the
 /// trainer's step. A trainer that leaves CUDA's default stream must call `record_stream` on the tensors.
-std::function<DeviceBatch(Batch)> to_device(c10::Device device);
+inline ToDevice to_device(c10::Device device) { return ToDevice(device); }
 
 /// As `tensors()`, but only for `pth` and `pt` fields, and bfloat16 is widened to float32.
 Decoder tensor_decoder();

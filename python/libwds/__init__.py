@@ -6,7 +6,7 @@
     for batch in wds.Loader(train, seed=42):
         ...
 
-For tensors, devices and `DataLoader`, import `libwds.torch`.
+For tensors, devices and `DataLoader`, import `libwds.torch`. For transformers, import `libwds.huggingface`.
 """
 
 import importlib as _importlib
@@ -53,6 +53,7 @@ from ._options import (
 from ._pipeline import Pipeline
 from ._reports import Fault, LoaderStats, QueueStats, SkipCounts, SourceReport, StageStats
 from ._shards import Shard, Shards
+from ._show import Gallery, show
 from ._sources import Schedule, concat, dataset, global_shuffle, mix, mix_by_amount, round_robin, schedule, shard_list
 from ._writers import ShardWriter, TarWriter, encode
 
@@ -69,6 +70,7 @@ __all__ = [
     "Error",
     "Fault",
     "FormatSupport",
+    "Gallery",
     "GlobalBatch",
     "Group",
     "GroupError",
@@ -125,6 +127,7 @@ __all__ = [
     "schedule",
     "Schedule",
     "shard_list",
+    "show",
     "sum_metrics",
     "tensors",
     "video",
@@ -134,8 +137,8 @@ __all__ = [
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name == "torch":  # It is imported only on demand, since torch is optional and slow to load.
-            return _importlib.import_module(".torch", __name__)
+        if name in ("torch", "huggingface"):  # They need optional packages that are slow to load.
+            return _importlib.import_module(f".{name}", __name__)
         raise AttributeError(f"module 'libwds' has no attribute {name!r}")
 
 

@@ -1,6 +1,12 @@
 """The ranks of a job: which one this process is, and how to sum numbers across them."""
 
+import contextlib
+import datetime
+import logging
+import os
 import sys
+import weakref
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -56,31 +62,104 @@ class TorchGroup:
         self.rank: int = dist.get_rank(group)
         self.size: int = dist.get_world_size(group)
 
+    def _own(self) -> Any:
+        import torch.distributed as dist
+
+        return self.process_group or dist.group.WORLD
+
+    def device(self) -> str:
+        """Where a collective's numbers must lie. As for torch's own objects, that is the CPU if the group can use it."""
+        kinds = [device.type for device in self._own()._device_types]
+        return "cpu" if "cpu" in kinds or not kinds else str(self._own().bound_device_id or kinds[0])
+
+    def timeout(self) -> datetime.timedelta:
+        """How long the group's collectives wait for a rank."""
+        own = self._own()
+        options = getattr(own._get_backend(own._device_types[0]), "options", None)
+        return getattr(options, "_timeout", None) or self.store().timeout
+
+    def store(self) -> Any:
+        import torch.distributed as dist
+
+        return dist.distributed_c10d._get_process_group_store(self._own())
+
     def sum(self, values: npt.NDArray[np.int64]) -> None:
         import torch
         import torch.distributed as dist
 
         host = torch.from_numpy(values)
-        sent = host.cuda() if dist.get_backend(self.process_group) == "nccl" else host
-        try:
+        sent = host.to(self.device())
+        with _reporting_lost_ranks():
             dist.all_reduce(sent, group=self.process_group)
-        except RuntimeError as error:
-            raise GroupError(f"another rank has died or does not answer ({error}); see its output") from error
         host.copy_(sent)
 
-    def gather(self, value: Any) -> list[Any]:
-        """Every rank's value, on every rank."""
+    def for_each_step(self) -> Group:
+        """The same ranks, for sums that must not wait for the GPU's work. All ranks must call it."""
+        own = self._own()
+        if self.device() != "cpu" and own not in _host_groups:
+            _host_groups[own] = _HostGroup.connect(self)
+        return _host_groups.get(own) or self
+
+
+class _HostGroup:
+    """The ranks of a group that has only a GPU's backend, connected once more through Gloo."""
+
+    def __init__(self, backend: Any) -> None:
+        self._backend = backend
+        self.rank: int = backend.rank()
+        self.size: int = backend.size()
+
+    @classmethod
+    def connect(cls, group: TorchGroup) -> "_HostGroup | None":
+        """Gives None on all ranks if any cannot connect, as where Gloo picks a network that does not reach the rest."""
         import torch.distributed as dist
 
-        values = [None] * self.size
-        dist.all_gather_object(values, value, group=self.process_group)
-        return values
+        first = dist.get_global_rank(group._own(), 0)  # Groups that were split from one may share their keys.
+        restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+        store = dist.PrefixStore(f"wds/{restarts}/gloo/{first}", group.store())
+
+        def meet(name: str) -> None:
+            if store.add(name, 1) == group.size:
+                store.set(f"all {name}", "")
+            with _reporting_lost_ranks():
+                store.wait([f"all {name}"], group.timeout())
+
+        meet("came")
+        try:
+            backend: Any = dist.ProcessGroupGloo(store, group.rank, group.size, datetime.timedelta(minutes=1))
+            backend._set_default_timeout(group.timeout())
+        except (RuntimeError, AttributeError) as error:
+            store.add("failed", 1)
+            logging.getLogger("libwds").warning(
+                "Join will wait for the GPU in each step, since Gloo cannot connect the ranks (%s); name their "
+                "network in GLOO_SOCKET_IFNAME",
+                error,
+            )
+        meet("tried")
+        return None if store.add("failed", 0) else cls(backend)
+
+    def sum(self, values: npt.NDArray[np.int64]) -> None:
+        import torch
+
+        with _reporting_lost_ranks():
+            self._backend.allreduce([torch.from_numpy(values)]).wait()
+
+
+_host_groups: "weakref.WeakKeyDictionary[Any, _HostGroup | None]" = weakref.WeakKeyDictionary()
+
+
+@contextlib.contextmanager
+def _reporting_lost_ranks() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise GroupError(f"another rank has died or does not answer ({error}); see its output") from error
 
 
 def job_group(group: Any) -> Group:
     """As `as_group`, for a result over the whole job, of which this process alone may hold only a part."""
     ranks = as_group(group)
-    if isinstance(ranks, _Alone) and (launched := _core.discover_rank()[1]) > 1:
+    if isinstance(ranks, _Alone) and (launched := _core.discover_rank(None, None)[1]) > 1:
         raise UsageError(
             f"this process is one of {launched} ranks, but there is no process group, so the result would be this "
             "rank's alone; call torch.distributed.init_process_group() first, or pass a group"
@@ -110,7 +189,7 @@ def replicas_of(group: Any) -> int:
 
 def discover_rank(group: Any = None) -> RankInfo:
     """This process's rank: in `group`, or else in `torch.distributed`, or else as torchrun, mpirun or srun gave it."""
-    launched = RankInfo(*_core.discover_rank())
+    launched = RankInfo(*_core.discover_rank(*(rank_of(None) or (None, None))))
     return RankInfo(*(rank_of(group) or launched[:2]), launched.local_rank, launched.local_size)
 
 

@@ -1,14 +1,16 @@
 """Work that all ranks do together. Every rank must make the same calls."""
 
+import json
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal, SupportsFloat
 
 from . import _core
+from ._checkpoints import guarded
 from ._epochs import Steps, _Offer
 from ._errors import UsageError
-from ._groups import job_group
+from ._groups import TorchGroup, job_group
 from ._loader import Loader
 
 
@@ -23,7 +25,8 @@ def check_agreement(loader: Loader, epoch: int, group: Any = None) -> None:
 
 def gather_states(loader: Loader, group: Any = None) -> list[dict[str, Any]]:
     """Every rank's loader state, on every rank. `Loader.load_state_dict` takes this list."""
-    return _core.gather_states(loader._native(), loader._group_or(group))
+    states = _core.gather_states(json.dumps(loader._own_state()), loader._group_or(group))
+    return [guarded(state) for state in states]
 
 
 def sum_metrics(own: Mapping[str, SupportsFloat], group: Any = None) -> dict[str, float]:
@@ -76,7 +79,8 @@ class Join:
 
     def _offers(self) -> Generator[_Offer, None, None]:
         """A batch is handed over only once all ranks have agreed to take its step."""
-        check_agreement(self._loader, self._epoch, self._group)
+        group = self._group.for_each_step() if isinstance(self._group, TorchGroup) else self._group
+        check_agreement(self._loader, self._epoch, group)
         with closing(self._loader._offers(self._epoch)) as offers:
             while True:
                 engine, ticket, batch, failure = None, 0, None, None
@@ -85,7 +89,7 @@ class Join:
                 except Exception as error:
                     failure = error
                 samples = engine.peeked_samples() if engine else None
-                total = _core.agree_on_step(self._group, self._until_first, samples, failure)
+                total = _core.agree_on_step(group, self._until_first, samples, failure)
                 if total is None:
                     return
                 yield engine, ticket, JoinStep(batch, samples or 0, total, self._group.size)

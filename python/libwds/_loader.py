@@ -1,10 +1,12 @@
 """Runs pipelines."""
 
 import json
+import logging
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _core, _exit
+from ._checkpoints import guarded, is_checkpoint_of_job, is_saved_by_all_ranks
 from ._epochs import Epoch, Steps, _count, _epoch_number, _known, _Offer
 from ._errors import ProcessError, ResourceError, UsageError
 from ._groups import Group, RankInfo, as_group, rank_of, replicas_of
@@ -13,6 +15,7 @@ from ._options import IoOptions, SkipBudget
 from ._pipeline import Pipeline, plain
 from ._reports import Fault, LoaderStats, QueueStats, SkipCounts, SourceReport, StageStats
 from ._stores import TorchStore, store_of
+from ._trainers import epoch_of_trainer, has_lightning, is_launched_by_lightning, refuse_lossy_callers
 from ._typing import Self
 
 if TYPE_CHECKING:
@@ -109,6 +112,7 @@ class Loader:
         }
         self._wanted_epoch: int | None = None
         self._pending_state: bytes | None = None
+        self._knows_its_caller = False
         _core.Loader(pipeline._checked, Binder()(self._native_options()))  # This only checks the options.
 
     def _forget_running_parts(self) -> None:
@@ -118,10 +122,13 @@ class Loader:
         self._store: TorchStore | None = None  # A dataset gives one to a loader whose rank it has fixed.
         self._ticket: int | None = None
         self._resumed = False
+        self._awaits_ranks = False  # Lightning may yet turn this process into one of several.
+
+    def _has_own_rank(self) -> bool:
+        return self._options["rank"] is not None or self._options["world_size"] is not None
 
     def _ranks(self) -> dict[str, int]:
-        given = self._options["rank"] is not None or self._options["world_size"] is not None
-        found = None if given else rank_of(self._group)
+        found = None if self._has_own_rank() else rank_of(self._group)
         return {"rank": found[0], "world_size": found[1]} if found else {}
 
     def _group_or(self, group: Any) -> Group:
@@ -137,11 +144,17 @@ class Loader:
     def _engine_options(self) -> dict[str, Any]:
         waiting_threads = self._processes.calls_at_once if self._processes else 0
         replicas = max(self._options["replicas"], replicas_of(self._group))
-        return self._native_options() | self._ranks() | {"waiting_threads": waiting_threads, "replicas": replicas}
+        # Lightning runs a script alone up to `fit`, and then again for each rank. All must see the same up to there.
+        alone = {"rank": 0, "world_size": 1} if not self._has_own_rank() and is_launched_by_lightning() else {}
+        return self._native_options() | (self._ranks() or alone) | {"waiting_threads": waiting_threads, "replicas": replicas}
 
     def _native(self) -> _core.Loader:
         """The engine. It is made at the first use, since `torch.distributed` is often initialised after the loader."""
+        if self._awaits_ranks and self._ticket is None and not self._resumed and has_lightning() and self._ranks():
+            self.close()
+            self._engine = None
         if self._engine is None:
+            self._awaits_ranks = not self._has_own_rank() and not self._ranks()
             if self._process_count:
                 from ._processes import Processes
 
@@ -173,9 +186,12 @@ class Loader:
     def _offers(self, number: int | None) -> Generator[_Offer, None, None]:
         engine = self._native()
         self._require_same_rank()
-        number = self.next_epoch if number is None else number
+        if self.rank.world_size > 1 and not self._knows_its_caller:
+            refuse_lossy_callers()
+        if number is None:
+            number = max(self.next_epoch, epoch_of_trainer() or 0) if self._wanted_epoch is None else self._wanted_epoch
         self._ticket = None
-        self._start_processes(engine)
+        self._prepare_to_run(engine)
         store = self._store or (store_of(self._group) if self._ranks() else None)
         ticket = self._ticket = engine.start(number, store)
         self._wanted_epoch, self._resumed = None, False
@@ -187,7 +203,7 @@ class Loader:
             if ticket == self._ticket:
                 self._end_epoch(engine, ticket)
 
-    def _start_processes(self, engine: _core.Loader) -> None:
+    def _prepare_to_run(self, engine: _core.Loader) -> None:
         if self._processes and self._ticket is None:
             self._processes.start(lambda: engine.stop(None))
 
@@ -200,7 +216,7 @@ class Loader:
         """
         engine = self._native()
         self._require_same_rank()
-        self._start_processes(engine)
+        self._prepare_to_run(engine)
         passed = engine.skip(_count("steps", steps), self._named_epoch(epoch))
         if self._ticket is None:
             self._wanted_epoch, self._resumed = None, True
@@ -213,7 +229,7 @@ class Loader:
         To look at a job from outside, give the loader that job's seed and world size.
         """
         engine = self._native()
-        self._start_processes(engine)
+        self._prepare_to_run(engine)
         number = self._named_epoch(epoch)
         return self._finished(engine.item_at(_count("step", step), number, rank and _count("rank", rank)))
 
@@ -234,6 +250,11 @@ class Loader:
 
     def _take(self, engine: _core.Loader, ticket: int) -> Any:
         return self._finished(engine.peek(ticket, _END))
+
+    def _is_at_last_item(self) -> bool:
+        """Whether the running epoch has no further item. It may wait for the next one."""
+        engine = self._native()
+        return self._ticket is None or engine.has_given_all() or engine.peek(self._ticket, _END) is _END
 
     def _end_epoch(self, engine: _core.Loader, ticket: int) -> None:
         self._ticket = None
@@ -318,6 +339,12 @@ class Loader:
     def __len__(self) -> int:
         return _known(self.length())
 
+    def __getitem__(self, index: int) -> Any:
+        raise TypeError(
+            "a loader is no dataset, so loop over it in place of the DataLoader; for a DataLoader use "
+            "libwds.torch.Dataset, and for transformers give the pipeline to libwds.huggingface.Trainer"
+        )
+
     def __bool__(self) -> bool:
         return True
 
@@ -340,14 +367,33 @@ class Loader:
     # Saving and resuming.
 
     def state_dict(self) -> dict[str, Any]:
-        """This rank's position, as a few kilobytes of plain JSON data. Taking it does not pause the prefetch."""
+        """This rank's position, as a few kilobytes of plain JSON data. Taking it does not pause the prefetch.
+
+        Lightning, Fabric and `torch.distributed.checkpoint` keep only one rank's result. So when they ask, it is
+        `{"ranks": states}`, with the states of all ranks.
+        """
+        own = self._own_state()
+        if not is_checkpoint_of_job():
+            return guarded(own)
+        group, states = self._group_or(None), [own]
+        if is_saved_by_all_ranks() and 1 < self.rank.world_size <= group.size:
+            states = _core.gather_states(json.dumps(own), group)
+        return {"ranks": tuple(states)}  # A distributed checkpoint would take a list apart.
+
+    def _own_state(self) -> dict[str, Any]:
         return self._native().state()
 
     def load_state_dict(self, state: State | Sequence[State]) -> None:
         """Goes on from a state, or from the list of all ranks' states that `gather_states` gives.
 
         A state from other shards, another seed or another pipeline is a `UsageError` that names the difference.
+        A framework cannot call `continue_from`, so its `{"ranks": states}` is loaded by that, and each change is logged.
         """
+        if isinstance(state, Mapping) and "ranks" in state:
+            for change in self.continue_from(state):
+                if self.rank.rank == 0:
+                    logging.getLogger("libwds").warning("since the checkpoint, %s", change)
+            return
         self._ticket = self._wanted_epoch = None
         self._pending_state = _as_json(state)
         self._native()
@@ -361,7 +407,7 @@ class Loader:
         """
         self._ticket = self._wanted_epoch = self._pending_state = None
         engine = self._native()
-        self._start_processes(engine)
+        self._prepare_to_run(engine)
         changes = engine.continue_from(_as_json(state))
         self._resumed = True
         return changes

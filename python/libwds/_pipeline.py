@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 from . import _core
+from ._callers import caller
 from ._codecs import AnyDecoder, as_decoders
+from ._errors import UsageError
 from ._functions import Function, name_of
 from ._indexes import IndexedDataset
 from ._native import Binder, call_text
@@ -14,6 +16,8 @@ from ._shards import Shard
 Remainder = Literal["pad", "drop", "keep"]
 LastBatch = Literal["keep", "drop"]
 Result = TypeVar("Result")
+
+_ONLY_A_DESCRIPTION = "a pipeline is only a description; use libwds.Loader, or for a DataLoader libwds.torch.Dataset"
 
 
 class Pipeline:
@@ -55,7 +59,21 @@ class Pipeline:
         return f"{self._before!r}.{own}" if self._before else own
 
     def __iter__(self) -> Any:
-        raise TypeError("a pipeline is only a description; use libwds.Loader, or for a DataLoader libwds.torch.Dataset")
+        raise TypeError(_ONLY_A_DESCRIPTION)
+
+    def __len__(self) -> int:
+        if caller("transformers.trainer"):  # It would take a TypeError for an unknown length.
+            raise UsageError("transformers' own Trainer cannot run a pipeline; use libwds.huggingface.Trainer")
+        raise TypeError(_ONLY_A_DESCRIPTION)
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def _batch_size(self) -> int | None:
+        """The size that the last stage with one was given."""
+        size = self._arguments.get("size")
+        return size if isinstance(size, int) else self._before._batch_size if self._before else None
 
     # Who reads what.
 

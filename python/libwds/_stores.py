@@ -9,13 +9,12 @@ from ._groups import TorchGroup, _torch_has_ranks, as_group
 class TorchStore:
     """The engine's `Store`."""
 
-    def __init__(self, group: Any, store: Any) -> None:
+    def __init__(self, group: TorchGroup, store: Any) -> None:
         import torch.distributed as dist
 
         self._store = store
-        self._first_rank = dist.get_global_rank(group, 0)  # Groups that were split from one may share their keys.
-        options = getattr(group._get_backend(group._device_types[0]), "options", None)
-        self.timeout_milliseconds = int(getattr(options, "_timeout", store.timeout).total_seconds() * 1000)
+        self._first_rank = dist.get_global_rank(group._own(), 0)  # Groups that were split from one may share keys.
+        self.timeout_milliseconds = int(group.timeout().total_seconds() * 1000)
         self.epoch_name: str | None = None
         """If it is set, the keys belong to that one epoch of one dataset."""
 
@@ -34,14 +33,11 @@ def store_of(group: Any, *, in_worker: bool = False) -> TorchStore | None:
     ranks = as_group(group)
     if not isinstance(ranks, TorchGroup) or ranks.size == 1 or (_forked_from_rank and not in_worker):
         return None
-    import torch.distributed as dist
-
-    own: Any = ranks.process_group or dist.group.WORLD
-    store = dist.distributed_c10d._get_process_group_store(own)
+    store = ranks.store()
     if not in_worker:
-        return TorchStore(own, store)
+        return TorchStore(ranks, store)
     # The worker needs a connection of its own, which older versions of torch cannot make.
-    return TorchStore(own, store.clone()) if hasattr(store, "clone") else None
+    return TorchStore(ranks, store.clone()) if hasattr(store, "clone") else None
 
 
 def _note_fork() -> None:

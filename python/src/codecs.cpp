@@ -184,6 +184,13 @@ nb::object collate_samples(nb::handle objects, nb::handle arguments) {
   return to_python(collate(std::move(samples), padding));
 }
 
+nb::object gallery(nb::handle objects, std::size_t left_out) {
+  std::vector<Sample> samples;
+  for (const nb::handle object : objects)
+    adopt_arrays(samples.emplace_back(sample_from(object)).fields, Unit::sample, {});
+  return to_str(image::gallery(samples, left_out));
+}
+
 }  // namespace
 
 std::vector<Decoder> decoders_from(nb::handle list) {
@@ -194,7 +201,7 @@ std::vector<Decoder> decoders_from(nb::handle list) {
 
 void bind_codecs(nb::module_& module) {
   module.def("decode", decode_sample).def("decode_image", decode_image).def("collate", collate_samples);
-  module.def("image_dimensions", image_dimensions).def("prepare_jpeg", prepare_jpeg);
+  module.def("image_dimensions", image_dimensions).def("prepare_jpeg", prepare_jpeg).def("gallery", gallery);
   module.def("field_spellings", [](nb::handle names) {
     return to_str(join(with_other_spellings(field_alternatives({text_of(names)})), ";"));
   });

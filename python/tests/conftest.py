@@ -8,6 +8,10 @@ from support import SIZES, write_numbered
 import libwds as wds
 
 
+def pytest_addoption(parser):
+    parser.addoption("--every-kill", action="store_true", help="end every life in test_frameworks.py by SIGKILL")
+
+
 @pytest.fixture(scope="session")
 def shards(tmp_path_factory):
     """Indexed shards of unequal size. Sample n has the key "n", the class n and n % 7 + 1 tokens."""

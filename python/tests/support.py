@@ -87,9 +87,9 @@ def run_python(code, *arguments, **options):
     return output
 
 
-def torchrun(program, *arguments, ranks=2, flags=("--rdzv-endpoint=127.0.0.1:0",), **options):
+def torchrun(program, *arguments, ranks=2, flags=("--rdzv-endpoint=127.0.0.1:0",), variables=None, **options):
     launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", "--rdzv-backend=c10d"]
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"} | (variables or {})
     command = [*launcher, *flags, "--local-addr=127.0.0.1", program, *map(str, arguments)]
     return subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options

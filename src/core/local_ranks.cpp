@@ -13,18 +13,19 @@
 namespace wds {
 namespace {
 
+/// The variables that a process was started with.
+std::map<std::string, std::string> environment_of(int process) {
+  std::map<std::string, std::string> values;
+  std::ifstream variables(cat("/proc/", process, "/environ"));
+  for (std::string variable; std::getline(variables, variable, '\0');)
+    values.emplace(variable.substr(0, variable.find('=')), variable.substr(variable.find('=') + 1));
+  return values;
+}
+
 /// The rank and world size that a process was started with, such as "3/8", or nothing. Its children have the
 /// same, and so does a wrapper script that only copies one launcher's variables to another's.
 std::string rank_label_of(int process) {
-  std::map<std::string, std::string> values;
-  std::ifstream variables(cat("/proc/", process, "/environ"));
-  for (std::string variable; std::getline(variables, variable, '\0');) {
-    const std::string_view name = std::string_view(variable).substr(0, variable.find('='));
-    for (const Launcher& launcher : known_launchers) {
-      if (name == launcher.rank || name == launcher.world_size)
-        values.emplace(name, variable.substr(variable.find('=') + 1));
-    }
-  }
+  std::map<std::string, std::string> values = environment_of(process);
   for (const Launcher& launcher : known_launchers) {
     if (values.contains(launcher.rank) && values.contains(launcher.world_size))
       return cat(values[launcher.rank], "/", values[launcher.world_size]);
@@ -94,6 +95,21 @@ LocalRanks find_local_ranks() {
     ranks.peers.push_back(std::move(peer));
   }
   return ranks;
+}
+
+unsigned count_local_ranks(unsigned world_size) {
+  const auto address = environment("MASTER_ADDR");
+  if (!address) return 1;
+  if (address == "localhost" || address == "::1" || address->starts_with("127.")) return world_size;
+  const auto own = parse_number<unsigned>(environment("LOCAL_RANK").value_or(""));
+  if (!own) return 1;
+  unsigned highest = *own;
+  for (const int process : processes_of_this_program()) {
+    std::map<std::string, std::string> theirs = environment_of(process);
+    if (theirs["MASTER_ADDR"] == address && theirs["MASTER_PORT"] == environment("MASTER_PORT"))
+      highest = std::max(highest, parse_number<unsigned>(theirs["LOCAL_RANK"]).value_or(0));
+  }
+  return std::min(highest, world_size - 1) + 1;
 }
 
 }  // namespace wds

@@ -28,4 +28,8 @@ struct LocalRanks {
 /// another rank. It waits for none of them.
 LocalRanks find_local_ranks();
 
+/// The ranks on this machine, for launchers that do not say, as Lightning's and `torch.multiprocessing`. They
+/// are all of the job's if they meet on loopback. Otherwise the highest LOCAL_RANK in /proc tells.
+unsigned count_local_ranks(unsigned world_size);
+
 }  // namespace wds

@@ -98,6 +98,36 @@ TEST_CASE("prefetch is bounded, and a waiting loader does no work") {
   CHECK(mapped <= 10 + 3 * 10 + 25);
 }
 
+TEST_CASE("few results wait on a device, however many threads work before the copy") {
+  struct Copy {
+    std::shared_ptr<int> memory;
+    enum : std::uint8_t { is_on_device };
+  };
+  struct Copier {
+    Copy operator()(const Batch& /*batch*/) const { return {*memory}; }
+    void bind_device() const { *bound_by = std::this_thread::get_id(); }
+    const std::shared_ptr<int>* memory;
+    std::thread::id* bound_by;
+  };
+  const Dataset data({2000});
+  const auto memory = std::make_shared<int>();
+  std::thread::id bound_by;
+  std::atomic<std::size_t> mapped = 0;
+  const std::size_t prefetch = GENERATE(1, 2, 8);
+  const auto batches = dataset(data.paths).batched(2).map([&](Batch&) { ++mapped; });
+  Loader loader(batches.map(Copier{&memory, &bound_by}).map([](Copy copy) { return copy; }),
+                {.threads = 32, .prefetch = prefetch});
+  loader.length();
+  CHECK(bound_by == std::thread::id());
+  long most = 0;
+  for (const Copy& copy : loader) {
+    if (loader.position() == 1) CHECK(eventually([&] { return mapped >= 32; }));
+    most = std::max(most, copy.memory.use_count() - 1);
+  }
+  CHECK(bound_by == std::this_thread::get_id());
+  CHECK(most <= static_cast<long>(prefetch + 4));
+}
+
 TEST_CASE("the statistics name every working stage and queue") {
   const Dataset data({40, 40});
   Loader loader(dataset(data.paths, {.shuffle = 5}).decode().batched(8));

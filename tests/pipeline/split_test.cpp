@@ -242,6 +242,7 @@ TEST_CASE("each launcher's variables are understood, and wrong ones refused") {
   CHECK(found({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "8"}}) == "0/1 0/1");
   CHECK(found({{"RANK", "5"}, {"WORLD_SIZE", "8"}, {"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", "1"}}) ==
         "5/8 0/1");
+  CHECK(found({{"RANK", "5"}, {"WORLD_SIZE", "8"}, {"MASTER_ADDR", "127.0.0.1"}}) == "5/8 0/8");
   CHECK(error_of<UsageError>([&] { found({{"RANK", "1"}}); }) == Mentions("WORLD_SIZE is not"));
   CHECK(error_of<UsageError>([&] { found({{"WORLD_SIZE", "2"}}); }) == Mentions("RANK is not"));
   CHECK(error_of<UsageError>([&] {

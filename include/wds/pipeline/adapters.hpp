@@ -60,6 +60,20 @@ Work map_work(Function function) {
   };
 }
 
+/// A result that declares `is_on_device` is held only `prefetch` times, and a function that has
+/// `bind_device()` is told when an epoch starts.
+template <class T, class Function>
+Step map_step_of(Function function) {
+  using Result = MapResult<Function, T>;
+  if constexpr (requires { Result::is_on_device; }) {
+    std::function<void()> bind;
+    if constexpr (requires { function.bind_device(); }) bind = [function] { function.bind_device(); };
+    return device_map_step(map_work<T>(std::move(function)), std::move(bind));
+  } else {
+    return map_step("map", unit_of<Result>, map_work<T>(std::move(function)));
+  }
+}
+
 template <class T, class Predicate>
 Work select_work(Predicate keep) {
   return [keep = std::move(keep)](Item& item, Random& random) {

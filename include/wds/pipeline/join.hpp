@@ -58,6 +58,9 @@ struct JoinStep {
 
 namespace detail {
 
+/// As `gather_states`, for a state that was taken earlier.
+nlohmann::json gather_given_states(nlohmann::json own, Group& group);
+
 /// Tells the other ranks what this one holds, or that it failed. Returns their total, or nothing to stop.
 std::optional<std::size_t> agree_on_step(Group& group, JoinUntil until, std::optional<std::size_t> samples,
                                          const std::exception_ptr& failure);

@@ -133,9 +133,7 @@ class Pipeline {
         "wds: map() needs a function of this pipeline's item (Sample before batched(), Batch after), "
         "and optionally a wds::Random&; it cannot be a mutable lambda");
     if constexpr (detail::TakesItem<Function, T>) {
-      using Result = detail::MapResult<Function, T>;
-      return then<Result>(
-          detail::map_step("map", detail::unit_of<Result>, detail::map_work<T>(std::move(function))));
+      return then<detail::MapResult<Function, T>>(detail::map_step_of<T>(std::move(function)));
     } else {
       return *this;
     }

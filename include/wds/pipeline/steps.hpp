@@ -61,6 +61,7 @@ Step streams_step(unsigned streams);
 Step fields_step(std::vector<std::string> fields);
 Step decode_step(const std::vector<Decoder>& decoders);
 Step map_step(const std::string& name, Unit output, Work work);
+Step device_map_step(Work work, std::function<void()> on_epoch_start);
 Step rename_step(Unit unit, std::vector<Rename> renames);
 Step map_dict_step(Unit unit, std::vector<FieldMap> maps);
 Step associate_step(Lookup lookup, bool waits);

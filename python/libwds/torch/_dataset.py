@@ -1,6 +1,7 @@
 """A pipeline as an IterableDataset."""
 
 import collections
+import contextlib
 import copy
 import os
 import warnings
@@ -10,14 +11,17 @@ from typing import Any
 from torch.utils.data import IterableDataset, get_worker_info
 
 from .. import _exit
+from .._callers import calling_object
+from .._checkpoints import guarded
 from .._dev_shm import dev_shm_fault
 from .._epochs import Steps, _epoch_number, _known, _Offer
 from .._errors import UsageError
 from .._pipeline import Pipeline
 from .._shared_tensors import bypass_dev_shm
 from .._stores import store_of
+from .._trainers import epoch_of_trainer, is_counting_wrapper, refuse_lossy_callers
 from ._epoch_counter import EpochCounter
-from ._frameworks import called_by_accelerate
+from ._lightning import weight_logged_means
 from ._loader import Loader
 
 _made: collections.Counter[str] = collections.Counter()
@@ -30,6 +34,15 @@ def _name_of(pipeline: Pipeline) -> str:
         stages, step = f".{step._stage}{stages}", step._before
     _made[stages] += 1
     return f"dataset {_made[stages]}{stages}"
+
+
+def _without_labels(offers: Generator[_Offer, None, None]) -> Generator[_Offer, None, None]:
+    """Accelerate sends rank 0's batches to the other ranks, and can send only tensors."""
+    with contextlib.closing(offers):
+        for engine, ticket, item in offers:
+            if isinstance(item, dict):
+                item = {name: value for name, value in item.items() if name not in ("__key__", "__url__", "__weight__")}
+            yield engine, ticket, item
 
 
 class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
@@ -51,22 +64,31 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
         self._loaded_name = ""
         self._has_started = False
         self._is_workers_own = False
+        self._gives_only_tensors = False
+        self._trainers_epoch: int | None = None  # A spawned worker cannot look for it.
         self._loaded: Mapping[str, Any] | None = None
         if fault := dev_shm_fault():  # A DataLoader fails before it calls the dataset, and does not say why.
             warnings.warn(f"a DataLoader can have no workers, since {fault}", stacklevel=2)
 
     def set_epoch(self, epoch: int) -> None:
         """Names the epoch of the next iteration. This also reaches persistent workers."""
-        self._refuse_second_split()
-        self._epochs.set_epoch(_epoch_number(epoch))
+        # Accelerate calls this on every rank before it starts any workers.
+        if self._whole.rank.world_size > 1:
+            refuse_lossy_callers()
+        self._gives_only_tensors = calling_object("accelerate.data_loader", "DataLoaderDispatcher") is not None
+        if not is_counting_wrapper():
+            self._epochs.set_epoch(_epoch_number(epoch))
 
     def __len__(self) -> int:
+        weight_logged_means()
         return _known(self._whole.length(self._epochs.next_epoch))
 
     def __iter__(self) -> Iterator[Any]:
         # This is no generator, since a worker must claim its epoch even if it is never asked for an item.
         bypass_dev_shm()
         worker = get_worker_info()
+        # A persistent worker still has the calls on its stack that it was forked with.
+        trainers_epoch = None if worker and self._is_workers_own else epoch_of_trainer() or self._trainers_epoch
         share = (worker.id, worker.num_workers) if worker else (0, 1)
         if self._loader and not worker:  # The last iterator may still be open, or may never have been used.
             self._epochs.follow(self._loader.next_epoch if self._has_started else self._epoch)
@@ -81,7 +103,7 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
         self._share, self._is_workers_own = share, worker is not None
         iteration = [worker.seed - worker.id, worker.num_workers, self._iterations] if worker else []
         self._iterations += 1
-        self._epoch = self._epochs.join(share[0], iteration, loaded["epoch"] if loaded else None)
+        self._epoch = self._epochs.join(share[0], iteration, loaded["epoch"] if loaded else None, trainers_epoch)
         self._has_started = bool(loaded and loaded["loader"])
         if worker and self._loader._store:
             # Workers start in no fixed order, and one may be stopped at any time, so they cannot count their epochs.
@@ -100,7 +122,8 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
     def _offers(self, loader: Loader, *, is_in_worker: bool) -> Generator[_Offer, None, None]:
         self._has_started = True
         try:
-            yield from loader._offers(self._epoch)
+            offers = loader._offers(self._epoch)
+            yield from _without_labels(offers) if self._gives_only_tensors else offers
         finally:
             # Workers read ahead of the trainer, so there a look at the first item cannot be told from a loop.
             if not is_in_worker and not _exit.has_begun:
@@ -112,7 +135,7 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
             raise UsageError("the position is in the DataLoader's workers; use torchdata's StatefulDataLoader")
         if self._loaded:
             return dict(self._loaded)
-        state = self._loader.state_dict() if self._loader and self._has_started else None
+        state = guarded(self._loader._own_state()) if self._loader and self._has_started else None
         return {
             "epoch": self._epoch if self._loader else self._epochs.next_epoch,
             "share": list(self._share),
@@ -127,14 +150,7 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
         """A spawned worker is in no process group, so the rank goes with it."""
         whole = copy.copy(self._whole)
         whole._options = whole._options | self._whole._ranks()
-        return vars(self) | {"_whole": whole, "_loader": None}
-
-    def _refuse_second_split(self) -> None:
-        if called_by_accelerate() and self._whole.rank.world_size > 1:
-            raise UsageError(
-                "Accelerate would split this rank's share among the ranks again, and lose the rest; use a "
-                "libwds.torch.Loader in place of the DataLoader, or give this dataset rank=0 and world_size=1"
-            )
+        return vars(self) | {"_whole": whole, "_loader": None, "_trainers_epoch": epoch_of_trainer()}
 
     def __repr__(self) -> str:
         return f"Dataset({self._whole.pipeline!r})"

@@ -1,5 +1,6 @@
 """Copies batches to a device on the loader's threads, while the trainer steps."""
 
+import functools
 from typing import Any
 
 import torch
@@ -8,15 +9,28 @@ from .._errors import UsageError
 from ._tensors import as_tensor, map_leaves
 
 
+@functools.cache
+def _copy_stream(index: int) -> Any:
+    """One stream serves all loaders, since torch caches device memory for each stream separately.
+
+    It comes from the pool of high priority, since the other pool also hands out the streams that capture graphs.
+    """
+    return torch.cuda.Stream(index, priority=-1)  # type: ignore[no-untyped-call]
+
+
 class DeviceCopier:
     def __init__(self, device: torch.device) -> None:
         if device.type == "cuda" and not torch.cuda.is_available():
             raise UsageError(f'torch finds no CUDA device for "{device}"; use device="cpu", or check the driver')
-        if device.type == "cuda" and device.index is None:  # The loader's threads have no current device.
-            device = torch.device("cuda", torch.cuda.current_device())
+        self._given = device
         self.device = device
-        # One stream serves all batches, since torch caches device memory for each stream separately.
-        self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
+        self.stream: Any = None
+
+    def bind(self) -> None:
+        """Runs on the trainer's thread when an epoch starts, since the loader's threads have no current device."""
+        if self._given.type == "cuda":
+            index = torch.cuda.current_device() if self._given.index is None else self._given.index
+            self.device, self.stream = torch.device("cuda", index), _copy_stream(index)
 
     def allocate_pinned(self, size: int) -> tuple[torch.Tensor, int]:
         """Page-locked memory for a batch, and its address. A GPU copies from such memory without the CPU."""

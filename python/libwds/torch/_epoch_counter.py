@@ -55,8 +55,11 @@ class EpochCounter:
         with self._content() as content:
             return bool(content["iterations"] and content["iterations"][-1]["name"])
 
-    def join(self, worker: int, iteration: list[int], resumed_epoch: int | None) -> int:
-        """Returns the epoch for a worker that starts. `iteration` is the same for all workers that start together."""
+    def join(self, worker: int, iteration: list[int], resumed_epoch: int | None, trainers_epoch: int | None) -> int:
+        """Returns the epoch for a worker that starts. `iteration` is the same for all workers that start together.
+
+        `trainers_epoch` is that of a framework which does not call `set_epoch`.
+        """
         with self._content() as content:
             # A slow worker may join an iteration after the next has begun. And a name may come again, if the trainer
             # seeds torch alike in each epoch.
@@ -67,6 +70,8 @@ class EpochCounter:
                         f"the dataset was given a state of epoch {resumed_epoch}, but set_epoch has named epoch "
                         f"{content['next']}, which would repeat data; start the loop at epoch {resumed_epoch}"
                     )
+                if trainers_epoch is not None and not content.get("is_named"):
+                    content["next"] = trainers_epoch
                 entry = {
                     "name": iteration,
                     "workers": [],

@@ -39,7 +39,7 @@ class Join(_join.Join):
         """A rank may have no batch even at the first step, as after a resume. It then repeats another rank's."""
         has_batch = np.zeros(self._group.size, np.int64)
         has_batch[self._group.rank] = batch is not None
-        self._group.sum(has_batch)
+        (self._group.for_each_step() if isinstance(self._group, TorchGroup) else self._group).sum(has_batch)
         if has_batch.all():
             return batch
         if not isinstance(self._group, TorchGroup):

@@ -1,35 +1,48 @@
 """The loader that gives tensors."""
 
-from collections.abc import Iterator
+import contextlib
+import sys
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.utils.data import DataLoader
 
 from .. import _core, _loader
-from .._groups import TorchGroup
+from .._callers import caller, module_of
+from .._epochs import _Offer
 from .._pipeline import Pipeline
+from .._trainers import fetching_fit_loop, is_counting_wrapper
+from ._accelerate import LoaderAsDataset, Prepared, warn_of_fast_schedule
 from ._devices import DeviceCopier
-from ._frameworks import called_by_lightning
+from ._lightning import LightningFit, weight_logged_means
 from ._tensors import to_tensors
+
+_TAKE_ONLY_DATALOADERS = ("lightning.fabric.fabric", "accelerate.accelerator")
 
 
 class Loader(_loader.Loader):
-    """A `libwds.Loader` that gives tensors. Use it in place of a `DataLoader`, also in Lightning and Accelerate.
+    """A `libwds.Loader` that gives tensors. Use it in place of a `DataLoader`, also in Lightning, Fabric and Accelerate.
 
     On the CPU, the tensors share the batch's memory. With `device="cuda"`, batches are made in pinned memory, and the
     loader's threads copy the next ones to the GPU while the trainer steps. The other options are `libwds.Loader`'s.
+
+    Args:
+        device: Where the tensors go, also those inside any mapping, sequence or dataclass. "cuda" means the GPU that is
+            current when an epoch starts. The default is the CPU, or after `Accelerator.prepare` the accelerator's.
     """
 
-    def __init__(self, pipeline: Pipeline, *, device: torch.device | str | int = "cpu", **options: Any) -> None:
+    def __init__(self, pipeline: Pipeline, *, device: torch.device | str | int | None = None, **options: Any) -> None:
         super().__init__(pipeline, **options)
-        self.device = torch.device(device)
-        self._under_lightning = False
-        self._is_read_ahead = False
+        self.device = torch.device("cpu" if device is None else device)
+        self._has_own_device = device is not None
+        self._length_was_read = False
 
     def _forget_running_parts(self) -> None:
         super()._forget_running_parts()
         self._copier: DeviceCopier | None = None
-        self._state_before_last: dict[str, Any] | None = None
+        self._fit: LightningFit | None = None
+        self._prepared: Prepared | None = None
 
     def _engine_options(self) -> dict[str, Any]:
         options = super()._engine_options()
@@ -39,33 +52,100 @@ class Loader(_loader.Loader):
             options["batch_memory"] = self._copier.allocate_pinned if self.device.type == "cuda" else None
         return options
 
+    def _prepare_to_run(self, engine: _core.Loader) -> None:
+        if self._copier and self._ticket is None:
+            self._copier.bind()
+        super()._prepare_to_run(engine)
+
+    def _offers(self, number: int | None) -> Generator[_Offer, None, None]:
+        with self._prepared.running() if self._prepared else contextlib.nullcontext():
+            yield from super()._offers(number)
+
     def _take(self, engine: _core.Loader, ticket: int) -> Any:
-        if self._is_read_ahead:
-            self._state_before_last = engine.state()
-        return super()._take(engine, ticket)
+        if self._fit:
+            self._fit.note_take(self)
+        item = super()._take(engine, ticket)
+        if self._prepared:
+            self._prepared.note(item)
+        return item
 
     def _finished(self, item: Any) -> Any:
         return self._copier.hand_over(item) if self._copier else to_tensors(item)
 
+    # Lightning and Fabric.
+
     def __iter__(self) -> Iterator[Any]:
         """Runs the epoch that `set_epoch` has named, or else the next one."""
-        self._under_lightning = called_by_lightning()
-        # Where there is no length, Lightning holds one batch that it has not trained on yet.
-        self._is_read_ahead = self._under_lightning and self.length() is None
-        self._state_before_last = None
+        weight_logged_means()
+        loop = fetching_fit_loop()
+        if loop is None or self not in loop._combined_loader.flattened:
+            self._fit = None
+        elif self._fit is None or not caller("lightning.pytorch.loops.training_epoch_loop"):
+            self._fit = LightningFit(self, loop)
+        else:
+            self._fit.open()
         return super().__iter__()
+
+    def __len__(self) -> int:
+        self._length_was_read = True
+        usual = self.length(self.current_epoch + 1) if self._fit else None
+        return super().__len__() if usual is None else usual
+
+    def set_epoch(self, number: int) -> None:
+        """Names the epoch that the next `for batch in loader` runs."""
+        if self._fit and caller("lightning.fabric.utilities.data"):
+            self._fit.begin_epoch(self)
+        elif not is_counting_wrapper():
+            super().set_epoch(number)
+
+    def _own_state(self) -> dict[str, Any]:
+        return (self._fit and self._fit.trained_state()) or super()._own_state()
 
     @property
     def sampler(self) -> "Loader":
-        """The loader itself, so that code which calls `loader.sampler.set_epoch(n)` works, as Lightning's does."""
+        """The loader itself, so that code which calls `loader.sampler.set_epoch(n)` works."""
         return self
 
-    def state_dict(self) -> dict[str, Any]:
-        """As in `libwds.Loader`. Lightning stores only what rank 0 gives, so there it holds every rank's state."""
-        own = super().state_dict()
-        if self._state_before_last and not self.finished:
-            own = self._state_before_last
-        group = self._group_or(None)
-        if not self._under_lightning or not isinstance(group, TorchGroup) or group.size != self.rank.world_size:
-            return own
-        return {"ranks": group.gather(own)}
+    # What Lightning, Fabric and Accelerate read of a DataLoader that does no batching.
+    batch_sampler = None
+    batch_size = None
+    drop_last = False
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        # A real subclass would be rebuilt, with a sampler and workers, by other code that knows DataLoaders.
+        return DataLoader if module_of(sys._getframe(1)) in _TAKE_ONLY_DATALOADERS else type(self)
+
+    @property
+    def dataset(self) -> LoaderAsDataset:
+        """Only Fabric and Accelerate see this. Lightning's Trainer would warn that its length may be wrong."""
+        if not caller("lightning.fabric.fabric", "accelerate"):
+            raise AttributeError("a libwds loader has no dataset; see its pipeline, or len(loader) for its steps")
+        return LoaderAsDataset(self)
+
+    # Accelerate.
+
+    @property
+    def _is_accelerate_prepared(self) -> bool:
+        """It keeps `Accelerator.prepare` from splitting the data again."""
+        return True
+
+    @_is_accelerate_prepared.setter
+    def _is_accelerate_prepared(self, value: bool) -> None:
+        """`Accelerator.prepare` sets this when it is done."""
+        accelerator = sys._getframe(1).f_locals["self"]
+        if self._prepared and self._prepared.belongs_to(accelerator):
+            return
+        if not self._has_own_device and accelerator.device_placement and accelerator.device != self.device:
+            unstarted = self.__getstate__()  # An engine that has been made already copies nothing to a device.
+            self.close()
+            vars(self).update(unstarted, _group=self._group, _options=self._options, device=accelerator.device)
+        self._prepared = Prepared(self, accelerator)
+        if self._length_was_read:
+            warn_of_fast_schedule(accelerator)
+
+    def load_state_dict(self, state: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> None:
+        """As in `libwds.Loader`."""
+        # A loader that is also registered for checkpointing would get rank 0's state after those of all ranks.
+        if not (self._prepared and self._prepared.has_restored and caller("accelerate.checkpointing")):
+            super().load_state_dict(state)

@@ -79,10 +79,9 @@ void agree(PythonLoader& loader, std::uint64_t epoch, nb::handle group) {
   });
 }
 
-nb::object gather(PythonLoader& loader, nb::handle group) {
+nb::object gather(nb::handle own_state, nb::handle group) {
   PythonGroup ranks(group);
-  loader.patiently([](SharedLoader& own) { return own.state(); });  // The first state may ask a server.
-  return to_python(Value(loader.here([&](SharedLoader& own) { return gather_states(own, ranks); })));
+  return to_python(Value(detail::gather_given_states(nlohmann::json::parse(text_of(own_state)), ranks)));
 }
 
 nb::dict sum(const nb::dict& own, nb::handle group) {

@@ -4,6 +4,7 @@
 
 #include "core/cancel.hpp"
 #include "core/field_names.hpp"
+#include "core/graph_capture.hpp"
 #include "core/text.hpp"
 #include "pipeline/plan.hpp"
 #include "pipeline/runtime/memory_plan.hpp"
@@ -213,9 +214,10 @@ Plan add_cached(const Plan& plan, const Arguments& arguments) {
 Plan add_finish(const Plan& plan, const Arguments& arguments) {
   auto work = [finish = arguments.function("finish")](Item& item, MapContext& context) {
     item.memory = detail::memory_of(item, context.input);
+    const OutsideGraphCapture outside_capture;
     with_python([&] { item.put(Object(finish.get()(to_python(item, context.input)))); });
   };
-  MapStage stage("to_device", {std::move(work)}, Unit::other);
+  MapStage stage("to_device", {.work = std::move(work), .fills_device = true}, Unit::other);
   stage.settings = nullptr;
   return plan.then(step_of(std::move(stage)), Unit::other);
 }

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "codec/formats.hpp"
+#include "core/graph_capture.hpp"
 #include "values/exceptions.hpp"
 #include "values/objects.hpp"
 #include "wds/core/error.hpp"
@@ -17,6 +18,7 @@ using namespace nb::literals;
 /// Memory from a Python function, which takes a size and returns an object that has it, and its address.
 Allocator allocator_from(const Object& allocate) {
   return [allocate](std::size_t size) {
+    const OutsideGraphCapture outside_capture;
     return with_python([&] {
       const nb::object result = allocate.get()(size);
       auto* start = static_cast<std::byte*>(PyLong_AsVoidPtr(nb::object(result[1]).ptr()));
@@ -221,7 +223,12 @@ void bind_loader(nb::module_& module) {
     if (!step[0].is_none()) nb::cast<Loader&>(step[0]).hand_over(nb::cast<std::uint64_t>(step[1]));
     return step[2];
   });
-  module.def("discover_rank", [] { return rank_to_python(discover_rank()); });
+  module.def(
+      "discover_rank",
+      [](std::optional<unsigned> rank, std::optional<unsigned> world_size) {
+        return rank_to_python(discover_rank(rank, world_size));
+      },
+      "rank"_a.none(), "world_size"_a.none());
 }
 
 }  // namespace wds::python

@@ -310,6 +310,7 @@ void bind_plan(nb::module_& module) {
   nb::class_<Plan>(module, "Plan")
       .def(nb::init())
       .def_prop_ro("gives_shards", [](const Plan& plan) { return plan.unit == Unit::shard; })
+      .def_prop_ro("gives_batches", [](const Plan& plan) { return plan.unit == Unit::batch; })
       .def("then", [](const Plan& plan, const std::string& name, nb::handle given) {
         const StageEntry& stage = stage_table().at(name);
         require_unit(name, stage.takes, plan.unit);

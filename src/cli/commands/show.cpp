@@ -5,7 +5,8 @@
 #include "cli/commands/chosen.hpp"
 #include "cli/commands/jobs.hpp"
 #include "core/text.hpp"
-#include "image/resize/resize.hpp"
+#include "image/pixels.hpp"
+#include "image/thumbnail.hpp"
 #include "wds/core/error.hpp"
 #include "wds/io/files.hpp"
 
@@ -29,23 +30,6 @@ struct Cell {
   std::string labels{};
 };
 
-Array fitted(const Array& picture) {
-  const image::Pixels pixels(static_cast<int>(picture.shape()[1]), static_cast<int>(picture.shape()[0]), 3,
-                             picture.bytes());
-  const auto shrunk = [&](int side) {
-    return std::max(
-        1, static_cast<int>(std::int64_t{side} * picture_size / std::max(pixels.width, pixels.height)));
-  };
-  const auto taps = [&](int side) {
-    return image::make_taps({0, static_cast<double>(side), 0, side}, shrunk(side),
-                            image::Interpolation::bilinear, 1);
-  };
-  const image::RowWriter writer({DType::uint8, {shrunk(pixels.height), shrunk(pixels.width), 3}}, image::rgb8,
-                                {});
-  image::resize(pixels, 0, 0, taps(pixels.width), taps(pixels.height), writer);
-  return writer.array();
-}
-
 Cell cell_of(const Sample& sample) {
   Cell cell;
   std::vector<std::string> labels;
@@ -53,9 +37,9 @@ Cell cell_of(const Sample& sample) {
     if (value.kind() == Value::Kind::integer) labels.insert(labels.begin(), cat(name, " ", value.integer()));
     if (value.kind() == Value::Kind::text) labels.emplace_back(trim(value.text()));
     if (value.kind() == Value::Kind::array && is_image_field(name) && !cell.picture)
-      cell.picture = fitted(value.array());
+      cell.picture = image::fitted(value.array(), picture_size);
     if (value.kind() == Value::Kind::array && is_video_field(name) && !cell.picture)
-      cell.picture = fitted(value.array().row(value.array().shape()[0] / 2));
+      cell.picture = image::fitted(value.array().row(value.array().shape()[0] / 2), picture_size);
   }
   constexpr std::size_t key_room = 32;
   const std::string key =

@@ -141,19 +141,21 @@ void check_agreement(const LoaderBase& loader, std::uint64_t epoch, Group& group
 }
 
 nlohmann::json gather_states(const LoaderBase& loader, Group& group) {
+  return detail::gather_given_states(loader.state(), group);
+}
+
+nlohmann::json detail::gather_given_states(nlohmann::json own, Group& group) {
   constexpr std::size_t long_listing = 1000;
-  if (group.size() < loader.rank().world_size) {
-    throw UsageError(cat("the loader is one of ", loader.rank().world_size, " ranks, but the group has ",
-                         group.size(),
+  if (const unsigned world_size = own["world_size"]; group.size() < world_size) {
+    throw UsageError(cat("the loader is one of ", world_size, " ranks, but the group has ", group.size(),
                          ", so some states would be missing; connect all ranks in a process group "
                          "first, or save each rank's state by itself"));
   }
-  nlohmann::json own = loader.state();
   // The listing of shards is the same in every state, so one copy of a long one is enough.
   for (nlohmann::json& source : own["sources"]) {
     if (own["rank"] != 0 && source.value("listing", "").size() > long_listing) source.erase("listing");
   }
-  const auto ranks = gather_numbers(group, loader.rank().rank);
+  const auto ranks = gather_numbers(group, own["rank"]);
   const bool is_replica = std::ranges::find(ranks, ranks[group.rank()]) - ranks.begin() < group.rank();
   nlohmann::json states = gather_json(group, is_replica ? nlohmann::json() : own);
   states.erase(std::remove(states.begin(), states.end(), nullptr), states.end());

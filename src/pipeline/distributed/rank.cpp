@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "core/launchers.hpp"
+#include "core/local_ranks.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
@@ -72,6 +73,13 @@ bool is_set_by_slurm(const Launcher& launcher) {
                                     environment(launcher.world_size) == environment("SLURM_STEP_NUM_TASKS"));
 }
 
+unsigned local_size_of(const std::vector<Launcher>& launchers, unsigned world_size) {
+  for (const Launcher& launcher : launchers) {
+    if (const auto local_size = local_size_in(launcher.local_size)) return std::max(*local_size, 1U);
+  }
+  return world_size > 1 ? count_local_ranks(world_size) : 1;
+}
+
 void check_rank(const RankInfo& info, const char* rank_name, const char* size_name) {
   if (info.rank < info.world_size) return;
   throw UsageError(cat(rank_name, " is ", info.rank, " and ", size_name, " is ", info.world_size,
@@ -85,12 +93,8 @@ RankInfo discover_rank(std::optional<unsigned> rank, std::optional<unsigned> wor
   std::vector<Launcher> launchers(known_launchers.begin(), known_launchers.end());
   const bool is_alone = is_alone_in_slurm_shell();
   if (is_alone) std::erase_if(launchers, is_set_by_slurm);
-  for (const Launcher& launcher : launchers) {
-    if (const auto local_size = local_size_in(launcher.local_size)) {
-      info.local_size = std::max(*local_size, 1U);
-      break;
-    }
-  }
+  info.local_size =
+      local_size_of(launchers, std::max(hint_in("WORLD_SIZE").value_or(1), world_size.value_or(1)));
   for (const Launcher& launcher : launchers) {
     if (const auto local_rank = hint_in(launcher.local_rank)) {
       info.local_rank = *local_rank;

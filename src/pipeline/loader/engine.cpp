@@ -9,6 +9,7 @@
 #include "pipeline/loader/division.hpp"
 #include "pipeline/loader/optimiser.hpp"
 #include "pipeline/runtime/skip_policy.hpp"
+#include "pipeline/stages/map_stage.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
 
@@ -215,6 +216,11 @@ std::uint64_t Engine::start(std::uint64_t epoch) {
   agreement_.reset();
   store_ = options_.store || options_.rank || is_forked_ ? options_.store : store_of_job().lock();
   if (rank_.world_size == 1 || !program_->facts().partition.by_rank()) store_ = nullptr;
+  for (const Node& node : program_->nodes) {
+    for (const FusedMap& map : node.maps) {
+      if (const auto& hook = map.stage->map()->on_epoch_start) hook();
+    }
+  }
   if (!progress_.position.finished)
     running_ = std::make_unique<RunningEpoch>(*program_, scope_of_run(), progress_, Access::prefetch);
   return ++ticket_;

@@ -67,6 +67,7 @@ class NodeBuilder {
     node.salt = salt_of(path + node.stage->kind, "");
     node.log_kind = node.stage->kind;
     node.runs_functions = std::ranges::any_of(node.inputs, &Node::runs_functions);
+    node.fills_device = std::ranges::any_of(node.inputs, &Node::fills_device);
     node.stage->configure(node);
     const std::uint64_t number = ++ordinals_[cat("log ", path, node.log_kind)];
     node.counts.name = cat(path, node.log_kind, number == 1 ? "" : cat("#", number));
@@ -87,10 +88,12 @@ class NodeBuilder {
     // Stored bytes are batched without a copy, which takes less time than waking the pool.
     const bool is_light = map.light || (map.collates && !map.can_fail && !last->runs_functions);
     if (last->maps.empty()) last = add_filter_if_due(last);
-    if (last->maps.empty() || last->maps.back().stage->map()->waits != map.waits)
+    // The maps before a copy to a device may have an item on every thread, so the copy gets its own queue.
+    if (last->maps.empty() || last->maps.back().stage->map()->waits != map.waits || map.fills_device)
       last = add_after(last, fused_maps_stage());
     last->facts = facts;
     last->prefetches = last->prefetches || (!is_light && input != Unit::shard);
+    last->fills_device = last->fills_device || map.fills_device;
     last->maps.push_back({stage, input, salt_of(last->path + stage->kind, "map ")});
     marks_.failures = marks_.failures || map.can_fail;
     marks_.rejections = marks_.rejections || map.can_reject;

@@ -6,6 +6,13 @@
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
+namespace {
+
+bool gives_large_items(const Program& program) {
+  return program.facts().batched || program.last().fills_device;
+}
+
+}  // namespace
 
 RunningEpoch::RunningEpoch(const Program& program, Scope scope, EpochProgress& progress, Access access)
     : program_(program),
@@ -16,8 +23,8 @@ RunningEpoch::RunningEpoch(const Program& program, Scope scope, EpochProgress& p
       access_(access),
       queue_({.source = [this](Access) { return produce(); },
               .journal = &journal_,
-              .least_items = program.facts().batched ? 1U : 2U,
-              .bytes = program.facts().batched ? 0 : scope_.resources->options.queue_bytes,
+              .least_items = gives_large_items(program) ? 1U : 2U,
+              .bytes = gives_large_items(program) ? 0 : scope_.resources->options.queue_bytes,
               .input = program.facts().unit,
               .stats = &unreported_,
               .cpu_seconds = &scope_.resources->serial_cpu_seconds}) {

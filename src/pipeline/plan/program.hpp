@@ -74,6 +74,7 @@ struct Node {  // NOLINT(bugprone-exception-escape): JSON moves without throwing
   std::vector<Node*> inputs;
   std::uint64_t salt = 0;  ///< Tells its random numbers from those of the other stages.
   std::vector<FusedMap> maps;
+  bool fills_device = false;  ///< Its items take a device's memory.
 
   // What `Stage::configure` may set.
   std::string log_kind;          ///< The name of its logs, by default its kind.

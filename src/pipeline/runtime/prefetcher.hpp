@@ -20,10 +20,12 @@ class Prefetcher final : public Cursor {
                 .stop = scope.stop,
                 .task = std::move(task),
                 .pool = pool,
-                .least_items = node.facts.batched ? std::max(scope.resources->options.prefetch, least_batches)
-                               : pool != nullptr  ? std::size_t{4} * pool->size()
-                                                  : 2,
-                .bytes = node.facts.batched ? 0 : scope.resources->options.queue_bytes,
+                .least_items = node.fills_device ? std::max<std::size_t>(scope.resources->options.prefetch, 1)
+                               : node.facts.batched
+                                   ? std::max(scope.resources->options.prefetch, least_batches)
+                               : pool != nullptr ? std::size_t{4} * pool->size()
+                                                 : 2,
+                .bytes = node.facts.batched || node.fills_device ? 0 : scope.resources->options.queue_bytes,
                 .most_bytes = scope.resources->memory.for_queue(node.facts),
                 .input = node.input_facts().unit,
                 .output = node.facts.unit,

@@ -98,6 +98,13 @@ Step map_step(const std::string& name, Unit output, Work work) {
   return step_of(user_function_stage(name, output, std::move(work)));
 }
 
+Step device_map_step(Work work, std::function<void()> on_epoch_start) {
+  MapStage stage = user_function_stage("map", Unit::other, std::move(work));
+  stage.work.fills_device = true;
+  stage.work.on_epoch_start = std::move(on_epoch_start);
+  return step_of(std::move(stage));
+}
+
 Step select_step(const std::string& name, Work work) { return step_of(select_stage(name, std::move(work))); }
 
 Step rsample_step(double probability) {

@@ -35,6 +35,8 @@ struct Map {
   bool light = false;                        ///< It is not worth a trip to the pool on its own.
   bool waits = false;                        ///< It may wait for I/O, so it must not hold up the pool.
   std::vector<std::string> wanted_fields{};  ///< If any are named, it hands on no others.
+  bool fills_device = false;                 ///< Its results take a device's memory, so only few may wait.
+  std::function<void()> on_epoch_start{};    ///< It is called on the trainer's thread.
 };
 
 /// A stage that does such work. The optimiser joins neighbouring ones into one task.
