@@ -15,7 +15,10 @@ _DISTRIBUTED = "torch.distributed.checkpoint"
 
 def is_checkpoint_of_job() -> bool:
     """Whether a framework asks for a state, of which it keeps only one rank's."""
-    return is_saved_by_all_ranks() or caller(f"{_DISTRIBUTED}.state_dict_saver", f"{_DISTRIBUTED}.state_dict_loader") is not None
+    return (
+        is_saved_by_all_ranks()
+        or caller(f"{_DISTRIBUTED}.state_dict_saver", f"{_DISTRIBUTED}.state_dict_loader") is not None
+    )
 
 
 def is_saved_by_all_ranks() -> bool:

@@ -146,7 +146,11 @@ class Loader:
         replicas = max(self._options["replicas"], replicas_of(self._group))
         # Lightning runs a script alone up to `fit`, and then again for each rank. All must see the same up to there.
         alone = {"rank": 0, "world_size": 1} if not self._has_own_rank() and is_launched_by_lightning() else {}
-        return self._native_options() | (self._ranks() or alone) | {"waiting_threads": waiting_threads, "replicas": replicas}
+        return (
+            self._native_options()
+            | (self._ranks() or alone)
+            | {"waiting_threads": waiting_threads, "replicas": replicas}
+        )
 
     def _native(self) -> _core.Loader:
         """The engine. It is made at the first use, since `torch.distributed` is often initialised after the loader."""

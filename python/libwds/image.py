@@ -41,12 +41,31 @@ __all__ = [
     "torchrgba8",
 ]
 
-# WebDataset's image specs. Those with an 8 give uint8, and the others float32 from 0 to 1. Those that start with
-# "torch" put the channels first.
-l8, rgb8, rgba8 = Format("l8"), Format("rgb8"), Format("rgba8")
-l, rgb, rgba = Format("l"), Format("rgb"), Format("rgba")  # noqa: E741
-torchl8, torchrgb8, torchrgba8 = Format("torchl8"), Format("torchrgb8"), Format("torchrgba8")
-torchl, torchrgb, torchrgba = Format("torchl"), Format("torchrgb"), Format("torchrgba")
+# WebDataset's image specs.
+l8 = Format("l8")
+"""Grey, as uint8."""
+rgb8 = Format("rgb8")
+"""RGB, as uint8."""
+rgba8 = Format("rgba8")
+"""RGB and alpha, as uint8."""
+l = Format("l")  # noqa: E741
+"""Grey, as float32 from 0 to 1."""
+rgb = Format("rgb")
+"""RGB, as float32 from 0 to 1."""
+rgba = Format("rgba")
+"""RGB and alpha, as float32 from 0 to 1."""
+torchl8 = Format("torchl8")
+"""Grey, as uint8, with the channels first."""
+torchrgb8 = Format("torchrgb8")
+"""RGB, as uint8, with the channels first."""
+torchrgba8 = Format("torchrgba8")
+"""RGB and alpha, as uint8, with the channels first."""
+torchl = Format("torchl")
+"""Grey, as float32 from 0 to 1, with the channels first."""
+torchrgb = Format("torchrgb")
+"""RGB, as float32 from 0 to 1, with the channels first."""
+torchrgba = Format("torchrgba")
+"""RGB and alpha, as float32 from 0 to 1, with the channels first."""
 
 # For pixels that are data: the file's own type and channels, with a palette as its indices. Crops blend nothing.
 stored = Format("stored")

@@ -98,6 +98,10 @@ class Batches:
             raise TypeError("the pipeline's length is unknown")
         return steps
 
+    def resume(self, states: list[dict[str, Any]]) -> None:
+        self._lengths.clear()  # At another world size, the resumed epoch has a length of its own.
+        self.loader.load_state_dict({"ranks": states})
+
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch
 

@@ -77,12 +77,16 @@ class _Pass:
             return {}
         from .._core import redacted
 
-        shards = Loader(shard_list(start._arguments["shards"]), rank=0, world_size=1, io=self._batches.loader._options["io"])
+        shards = Loader(
+            shard_list(start._arguments["shards"]), rank=0, world_size=1, io=self._batches.loader._options["io"]
+        )
         return {redacted(shard.url): place for place, shard in enumerate(shards)}
 
     def in_order(self, gathered: Any) -> Any:
         order, _ = self.order()
-        return map_leaves(gathered, lambda rows: rows[order] if isinstance(rows, np.ndarray) and len(rows) == len(order) else rows)
+        return map_leaves(
+            gathered, lambda rows: rows[order] if isinstance(rows, np.ndarray) and len(rows) == len(order) else rows
+        )
 
 
 class Evaluation(Base):  # type: ignore[misc,valid-type]

@@ -42,7 +42,9 @@ class TrainerMixin(Training, Evaluation):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if transformers.Trainer in cls.__mro__[: cls.__mro__.index(TrainerMixin)]:
-            raise TypeError(f"TrainerMixin has no effect after the trainer; write class {cls.__name__}(TrainerMixin, ...)")
+            raise TypeError(
+                f"TrainerMixin has no effect after the trainer; write class {cls.__name__}(TrainerMixin, ...)"
+            )
 
     @property
     def train_dataset(self) -> Any:
@@ -91,7 +93,9 @@ class TrainerMixin(Training, Evaluation):
     def _batches_of(self, pipeline: Pipeline, size: int, purpose: str) -> Batches:
         options = {"device": self.args.device, "processes": self.args.dataloader_num_workers} | self._options()
         collator = self.data_collator
-        draws_nothing = collator is transformers.default_data_collator or type(collator) is transformers.DefaultDataCollator
+        draws_nothing = (
+            collator is transformers.default_data_collator or type(collator) is transformers.DefaultDataCollator
+        )
         collate = self._get_collator_with_removed_columns(collator, description=purpose)
         return Batches(
             pipeline,

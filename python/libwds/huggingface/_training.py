@@ -85,7 +85,7 @@ class Training(Base):  # type: ignore[misc,valid-type]
         run.global_step = state.global_step
         states = [] if self.args.ignore_data_skip else read_states(checkpoint, _STATE_FILES)
         if states:
-            loader.load_state_dict({"ranks": states})
+            run.batches.resume(states)
             run.first_epoch, run.first_step = loader.current_epoch, max(of_all_ranks(loader.position))
             if min(of_all_ranks(loader.finished)) or run.first_step == run.batches.length(run.first_epoch):
                 run.first_epoch, run.first_step = run.first_epoch + 1, 0
@@ -141,7 +141,9 @@ class Training(Base):  # type: ignore[misc,valid-type]
         count_items = self._get_num_items_in_batch
 
         def count_real_items(given: list[Any], where: Any) -> Any:
-            return count_items([each if real else _unlabelled(each) for each, real in zip(given, rows, strict=True)], where)
+            return count_items(
+                [each if real else _unlabelled(each) for each, real in zip(given, rows, strict=True)], where
+            )
 
         with overriding(self, _get_num_items_in_batch=count_real_items):
             batches, items = super().get_batch_samples(iter(batches), num_batches, device)
@@ -157,6 +159,12 @@ class Training(Base):  # type: ignore[misc,valid-type]
         compute_loss = self.compute_loss
         with overriding(self, compute_loss=lambda *given, **named: compute_loss(*given, **named) * weight):
             return super().training_step(*arguments, **options)
+
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        # On several ranks without GPUs, transformers would load to "cpu:0", which torch refuses.
+        device = torch.device("cpu") if self.args.device.type == "cpu" else self.args.device
+        with overriding(self.args, _setup_devices=device):
+            super()._load_optimizer_and_scheduler(checkpoint)
 
     def _save_rng_state(self, output_dir: str) -> None:
         """Every rank calls this for each checkpoint that can be resumed, before the checkpoint is complete."""

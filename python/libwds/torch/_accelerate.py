@@ -83,7 +83,9 @@ class Prepared:
         if isinstance(self._mask, torch.Tensor) and self._mask.ndim == 1:
             return self._mask
         if self._loader._options["pad_batches"]:
-            raise UsageError('gather_for_metrics cannot find the padding; keep "__mask__" in a dict, or drop pad_batches')
+            raise UsageError(
+                'gather_for_metrics cannot find the padding; keep "__mask__" in a dict, or drop pad_batches'
+            )
         return torch.arange(max(real, 1)) < real
 
 
@@ -126,7 +128,12 @@ def _has_only_tensors(data: Any) -> bool:
 def warn_of_fast_schedule(accelerator: Any) -> None:
     """For a loader whose length was read before `prepare`, which for a DataLoader is that of the whole job."""
     steps_for_each_rank = accelerator.step_scheduler_with_optimizer and not accelerator.split_batches
-    if accelerator._schedulers and steps_for_each_rank and accelerator.num_processes > 1 and accelerator.is_main_process:
+    if (
+        accelerator._schedulers
+        and steps_for_each_rank
+        and accelerator.num_processes > 1
+        and accelerator.is_main_process
+    ):
         logging.getLogger("libwds").warning(
             "len(loader) counts one rank's steps, and a prepared scheduler moves %d steps at a time; if its total "
             "comes from len(loader), multiply that by accelerator.num_processes",

@@ -33,7 +33,7 @@ class LightningFit:
                 loader.skip(loop.epoch_loop.batch_progress.current.processed, epoch=self._epoch)
         if loop.restarting:
             self._align_step_count(loader, loop, goes_on)
-        loader.set_epoch(self._epoch)
+        loader._wanted_epoch = self._epoch
 
     @staticmethod
     def _load_ignored_state(loader: "Loader", loop: Any) -> bool:
@@ -78,7 +78,7 @@ class LightningFit:
         """Lightning begins an epoch. It is the loader's next, unless nothing of the current one has been trained on."""
         if self._taken > self._held():
             self._epoch = loader.current_epoch + 1
-        loader.set_epoch(self._epoch)
+        loader._wanted_epoch = self._epoch
 
     def trained_state(self) -> dict[str, Any] | None:
         """The state without the batch that Lightning holds, or None if it holds none."""

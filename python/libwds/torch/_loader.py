@@ -110,6 +110,7 @@ class Loader(_loader.Loader):
     batch_sampler = None
     batch_size = None
     drop_last = False
+    prefetch_factor = None
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
