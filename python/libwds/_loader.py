@@ -15,7 +15,7 @@ from ._options import IoOptions, SkipBudget
 from ._pipeline import Pipeline, plain
 from ._reports import Fault, LoaderStats, QueueStats, SkipCounts, SourceReport, StageStats
 from ._stores import TorchStore, store_of
-from ._trainers import epoch_of_trainer, has_lightning, is_launched_by_lightning, refuse_lossy_callers
+from ._trainers import epoch_of_trainer, has_lightning, is_launched_by_lightning, refuse_lossy_callers, refuse_replay
 from ._typing import Self
 
 if TYPE_CHECKING:
@@ -192,6 +192,8 @@ class Loader:
         self._require_same_rank()
         if self.rank.world_size > 1 and not self._knows_its_caller:
             refuse_lossy_callers()
+        if not self._resumed:
+            refuse_replay()
         if number is None:
             number = max(self.next_epoch, epoch_of_trainer() or 0) if self._wanted_epoch is None else self._wanted_epoch
         self._ticket = None

@@ -36,14 +36,22 @@ def epoch_of_trainer() -> int | None:
     if frame and frame.f_code.co_name in ("get_batch_samples", "_run_epoch", "_inner_training_loop"):
         epochs = (outer.f_locals.get("epoch") for outer in callers("transformers.trainer"))
         return next((epoch for epoch in epochs if epoch is not None), None)
-    if (loop := fetching_fit_loop()) is None:
-        return None
-    if resumes_within_epoch(loop) and not any(hasattr(each, "state_dict") for each in loop._combined_loader.flattened):
+    loop = fetching_fit_loop()
+    return None if loop is None else upcoming_epoch(loop)
+
+
+def refuse_replay() -> None:
+    """For a loader that has been given no state: fails if Lightning expects it to go on within an epoch."""
+    loop = fetching_fit_loop()
+    if (
+        loop
+        and resumes_within_epoch(loop)
+        and not any(hasattr(each, "state_dict") for each in loop._combined_loader.flattened)
+    ):
         raise UsageError(
             "Lightning resumes in the middle of an epoch, but a DataLoader would start that epoch again; give "
             "Lightning a libwds.torch.Loader in its place, which can go on from this checkpoint"
         )
-    return upcoming_epoch(loop)
 
 
 def fetching_fit_loop() -> Any:

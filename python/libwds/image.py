@@ -67,10 +67,11 @@ torchrgb = Format("torchrgb")
 torchrgba = Format("torchrgba")
 """RGB and alpha, as float32 from 0 to 1, with the channels first."""
 
-# For pixels that are data: the file's own type and channels, with a palette as its indices. Crops blend nothing.
 stored = Format("stored")
+"""For pixels that are data: the file's own type and channels, with a palette as its indices. Crops blend nothing."""
 
 imagenet = Normalization((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+"""The means and deviations of ImageNet's channels."""
 
 
 def random_resized_crop(

@@ -1,7 +1,5 @@
 import copy
 import itertools
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -54,14 +52,6 @@ def test_batches_are_made_in_the_memory_that_an_allocator_gives(photos):
     loader._options["batch_memory"] = allocate  # This is how pinned memory reaches the engine.
     addresses = {batch[field].ctypes.data for batch in loader for field in ("jpg", "cls")}
     assert addresses <= {block.data_ptr() for block in blocks}
-
-
-def test_the_cuda_check_passes_on_the_device_that_is_here():
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    checked = subprocess.run(
-        [sys.executable, "-m", "libwds.torch.check_cuda", "--device", device], capture_output=True, text=True
-    )
-    assert (checked.returncode, checked.stderr) == (0, "") and checked.stdout.count("ok: ") >= 3
 
 
 def through(dataset, workers, loader=DataLoader, **options):

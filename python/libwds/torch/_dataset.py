@@ -19,7 +19,7 @@ from .._errors import UsageError
 from .._pipeline import Pipeline
 from .._shared_tensors import bypass_dev_shm
 from .._stores import store_of
-from .._trainers import epoch_of_trainer, is_counting_wrapper, refuse_lossy_callers
+from .._trainers import epoch_of_trainer, is_counting_wrapper, refuse_lossy_callers, refuse_replay
 from ._epoch_counter import EpochCounter
 from ._lightning import weight_logged_means
 from ._loader import Loader
@@ -147,7 +147,8 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
         self._loaded, self._loaded_name = state, os.urandom(8).hex()
 
     def __getstate__(self) -> dict[str, Any]:
-        """A spawned worker is in no process group, so the rank goes with it."""
+        """A spawned worker is in no process group, and cannot see the trainer. So both are settled here."""
+        refuse_replay()
         whole = copy.copy(self._whole)
         whole._options = whole._options | self._whole._ranks()
         return vars(self) | {"_whole": whole, "_loader": None, "_trainers_epoch": epoch_of_trainer()}

@@ -31,6 +31,10 @@ class LightningFit:
             self._epoch = upcoming_epoch(loop)
             if goes_on:
                 loader.skip(loop.epoch_loop.batch_progress.current.processed, epoch=self._epoch)
+        epochs = loop.epoch_progress.current
+        if loop.restarting and loop.epoch_loop.batch_progress.is_last_batch and epochs.started == epochs.processed:
+            # With max_steps, Lightning would take the next epoch for the rest of this one, and end it after a step.
+            loop._restarting = loop.epoch_loop.restarting = False
         if loop.restarting:
             self._align_step_count(loader, loop, goes_on)
         loader._wanted_epoch = self._epoch
