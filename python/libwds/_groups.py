@@ -2,10 +2,7 @@
 
 import contextlib
 import datetime
-import logging
-import os
 import sys
-import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -68,7 +65,7 @@ class TorchGroup:
         return self.process_group or dist.group.WORLD
 
     def device(self) -> str:
-        """Where a collective's numbers must lie. As for torch's own objects, that is the CPU if the group can use it."""
+        """Where a collective's numbers must lie. As in torch, that is the CPU if the group can use it."""
         kinds = [device.type for device in self._own()._device_types]
         return "cpu" if "cpu" in kinds or not kinds else str(self._own().bound_device_id or kinds[0])
 
@@ -76,7 +73,8 @@ class TorchGroup:
         """How long the group's collectives wait for a rank."""
         own = self._own()
         options = getattr(own._get_backend(own._device_types[0]), "options", None)
-        return getattr(options, "_timeout", None) or self.store().timeout
+        timeout: datetime.timedelta = getattr(options, "_timeout", None) or self.store().timeout
+        return timeout
 
     def store(self) -> Any:
         import torch.distributed as dist
@@ -89,67 +87,19 @@ class TorchGroup:
 
         host = torch.from_numpy(values)
         sent = host.to(self.device())
-        with _reporting_lost_ranks():
+        with reporting_lost_ranks():
             dist.all_reduce(sent, group=self.process_group)
         host.copy_(sent)
 
     def for_each_step(self) -> Group:
         """The same ranks, for sums that must not wait for the GPU's work. All ranks must call it."""
-        own = self._own()
-        if self.device() != "cpu" and own not in _host_groups:
-            _host_groups[own] = _HostGroup.connect(self)
-        return _host_groups.get(own) or self
+        from ._host_group import host_group_of
 
-
-class _HostGroup:
-    """The ranks of a group that has only a GPU's backend, connected once more through Gloo."""
-
-    def __init__(self, backend: Any) -> None:
-        self._backend = backend
-        self.rank: int = backend.rank()
-        self.size: int = backend.size()
-
-    @classmethod
-    def connect(cls, group: TorchGroup) -> "_HostGroup | None":
-        """Gives None on all ranks if any cannot connect, as where Gloo picks a network that does not reach the rest."""
-        import torch.distributed as dist
-
-        first = dist.get_global_rank(group._own(), 0)  # Groups that were split from one may share their keys.
-        restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-        store = dist.PrefixStore(f"wds/{restarts}/gloo/{first}", group.store())
-
-        def meet(name: str) -> None:
-            if store.add(name, 1) == group.size:
-                store.set(f"all {name}", "")
-            with _reporting_lost_ranks():
-                store.wait([f"all {name}"], group.timeout())
-
-        meet("came")
-        try:
-            backend: Any = dist.ProcessGroupGloo(store, group.rank, group.size, datetime.timedelta(minutes=1))
-            backend._set_default_timeout(group.timeout())
-        except (RuntimeError, AttributeError) as error:
-            store.add("failed", 1)
-            logging.getLogger("libwds").warning(
-                "Join will wait for the GPU in each step, since Gloo cannot connect the ranks (%s); name their "
-                "network in GLOO_SOCKET_IFNAME",
-                error,
-            )
-        meet("tried")
-        return None if store.add("failed", 0) else cls(backend)
-
-    def sum(self, values: npt.NDArray[np.int64]) -> None:
-        import torch
-
-        with _reporting_lost_ranks():
-            self._backend.allreduce([torch.from_numpy(values)]).wait()
-
-
-_host_groups: "weakref.WeakKeyDictionary[Any, _HostGroup | None]" = weakref.WeakKeyDictionary()
+        return self if self.device() == "cpu" else host_group_of(self) or self
 
 
 @contextlib.contextmanager
-def _reporting_lost_ranks() -> Iterator[None]:
+def reporting_lost_ranks() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:

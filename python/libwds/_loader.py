@@ -393,7 +393,7 @@ class Loader:
         """Goes on from a state, or from the list of all ranks' states that `gather_states` gives.
 
         A state from other shards, another seed or another pipeline is a `UsageError` that names the difference.
-        A framework cannot call `continue_from`, so its `{"ranks": states}` is loaded by that, and each change is logged.
+        A framework cannot call `continue_from`, so its `{"ranks": states}` is loaded by that, with each change logged.
         """
         if isinstance(state, Mapping) and "ranks" in state:
             for change in self.continue_from(state):

@@ -95,7 +95,15 @@ def test_the_examples_of_distributed_training_run_on_two_ranks(tmp_path):
     finish(torchrun(script_of("docs/distributed.md", tmp_path), cwd=tmp_path))
 
 
-PAGES = ["python", "from-python", "long-runs", "augmentation", "stages", "distributed"]
+def test_the_examples_of_the_frameworks_run(tmp_path):
+    command = [sys.executable, script_of("docs/frameworks.md", tmp_path)]
+    ran = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"HF_HUB_OFFLINE": "1"}, capture_output=True, text=True
+    )
+    assert ran.returncode == 0, ran.stderr
+
+
+PAGES = ["python", "from-python", "long-runs", "augmentation", "stages", "distributed", "gpus"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])

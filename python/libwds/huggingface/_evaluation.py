@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from accelerate.utils import gather_object
 
+from .._core import redacted
 from .._groups import as_group
 from .._join import sum_metrics
 from .._loader import Loader
@@ -59,8 +61,6 @@ class _Pass:
     def order(self) -> tuple[list[int], list[str]]:
         """The gathered rows in the order of one process, and their keys. All ranks must call it, after the loop."""
         if self._order is None:
-            from accelerate.utils import gather_object
-
             ranks = gather_object([self._labels])
             steps = zip(*ranks, strict=True)
             rows = [(rank, key, url) for step in steps for rank, labels in enumerate(step) for key, url in labels]
@@ -75,8 +75,6 @@ class _Pass:
             start = start._before
         if "shards" not in start._arguments:
             return {}
-        from .._core import redacted
-
         shards = Loader(
             shard_list(start._arguments["shards"]), rank=0, world_size=1, io=self._batches.loader._options["io"]
         )
@@ -89,7 +87,7 @@ class _Pass:
         )
 
 
-class Evaluation(Base):  # type: ignore[misc,valid-type]
+class Evaluation(Base):  # type: ignore[misc]
     """The part of `TrainerMixin` that evaluates and predicts."""
 
     evaluated_keys: list[str]

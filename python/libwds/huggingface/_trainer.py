@@ -48,7 +48,7 @@ class TrainerMixin(Training, Evaluation):
 
     @property
     def train_dataset(self) -> Any:
-        """The training data. A pipeline is wrapped in an object that has its length, and is that object's `pipeline`."""
+        """The training data. A pipeline is wrapped in an object that has a length and the attribute `pipeline`."""
         return self._train_dataset
 
     @train_dataset.setter

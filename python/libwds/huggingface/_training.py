@@ -44,7 +44,7 @@ class _EpochFraction(transformers.TrainerCallback):  # type: ignore[misc,unused-
         state.epoch = self._end - (self._end - state.epoch) * self._share_left
 
 
-class Training(Base):  # type: ignore[misc,valid-type]
+class Training(Base):  # type: ignore[misc]
     """The part of `TrainerMixin` that trains."""
 
     _run: _Run | None = None
@@ -128,7 +128,8 @@ class Training(Base):  # type: ignore[misc,valid-type]
     def get_batch_samples(self, epoch_iterator: Iterator[Any], num_batches: int, device: Any) -> tuple[list[Any], Any]:
         if self._run is None:
             return super().get_batch_samples(epoch_iterator, num_batches, device)  # type: ignore[no-any-return]
-        batches, steps = [], []
+        batches: list[Any] = []
+        steps = []
         while len(batches) < num_batches and (batch := next(epoch_iterator, None)) is not None:
             batches.append(batch)
             steps.append(self._run.batches.step)

@@ -142,7 +142,7 @@ def warn_of_fast_schedule(accelerator: Any) -> None:
 
 
 class LoaderAsDataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
-    """A loader's `dataset`. Accelerate's `skip_first_batches` makes a DataLoader of it, and discards its first items."""
+    """A loader's `dataset`. `skip_first_batches` makes a DataLoader of it, and discards its first items."""
 
     def __init__(self, loader: "Loader") -> None:
         self._loader = loader

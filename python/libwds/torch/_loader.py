@@ -22,7 +22,7 @@ _TAKE_ONLY_DATALOADERS = ("lightning.fabric.fabric", "accelerate.accelerator")
 
 
 class Loader(_loader.Loader):
-    """A `libwds.Loader` that gives tensors. Use it in place of a `DataLoader`, also in Lightning, Fabric and Accelerate.
+    """A `libwds.Loader` that gives tensors. It replaces a `DataLoader`, also in Lightning, Fabric and Accelerate.
 
     On the CPU, the tensors share the batch's memory. With `device="cuda"`, batches are made in pinned memory, and the
     loader's threads copy the next ones to the GPU while the trainer steps. The other options are `libwds.Loader`'s.

@@ -20,7 +20,7 @@ def gather_rows(data: Any, gather: Callable[[torch.Tensor], torch.Tensor], real_
     def gather_one(value: Any) -> Any:
         if not isinstance(value, torch.Tensor):
             return value
-        own = torch.atleast_1d(value)
+        own = value if value.ndim else value[None]
         if value.ndim > 0 and len(own) == len(real_rows):
             own = own[real_rows.to(own.device)]
         elif len(own) == size or not real_rows.any():

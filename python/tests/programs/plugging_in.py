@@ -4,6 +4,7 @@ import json
 import logging
 import pathlib
 import sys
+import time
 
 import accelerate
 import torch
@@ -197,3 +198,4 @@ if dist.get_rank() == 0:  # Accelerate has only that rank read a dataset, and th
 (folder / f"rank{dist.get_rank()}.json").write_text(json.dumps(results))
 dist.barrier()
 dist.destroy_process_group()
+time.sleep(0.3)  # Gloo's threads abort the process if they drop a tensor while Python is ending.

@@ -3,6 +3,7 @@
 import json
 import pathlib
 import sys
+import time
 
 import numpy as np
 import torch
@@ -222,3 +223,4 @@ results = {
 (folder / f"rank{dist.get_rank()}.json").write_text(json.dumps(results))
 dist.barrier()
 dist.destroy_process_group()
+time.sleep(0.3)  # Gloo's threads abort the process if they drop a tensor while Python is ending.

@@ -28,7 +28,7 @@ def check_collectives(numbers: str, device: torch.device, folder: str) -> Findin
 def _run_rank(rank: int, ranks: int, numbers: str, kind: str, folder: str) -> None:
     if kind == "cuda":
         torch.cuda.set_device(rank)
-    results = {}
+    results: dict[str, bool | None] = {}
     for number, backend in enumerate(["nccl", "cuda:nccl", None] if kind == "cuda" else ["gloo", None]):
         meeting, timeout = f"file://{folder}/meeting{number}", datetime.timedelta(seconds=60)
         dist.init_process_group(backend, meeting, timeout, ranks, rank)

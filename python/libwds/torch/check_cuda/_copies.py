@@ -117,6 +117,6 @@ def check_graph(numbers: str) -> Findings:
     sums = []
     for batch in itertools.chain([first], steps):
         rows.copy_(batch["npy"])
-        graph.replay()  # type: ignore[no-untyped-call]
+        graph.replay()
         sums.append(total.item())
     yield "its replays get every sample", sum(sums) == sum(range(SAMPLES)) * int(np.prod(_SHAPE))

@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import json
 import sys
+import time
 
 import torch.distributed as dist
 from job import Job, Stopped
@@ -14,3 +15,4 @@ for life in json.loads(sys.argv[2]):
         recipe.run(Job(**life))
     dist.barrier()
 dist.destroy_process_group()
+time.sleep(0.3)  # Gloo's threads abort the process if they drop a tensor while Python is ending.
