@@ -106,6 +106,14 @@ def reporting_lost_ranks() -> Iterator[None]:
         raise GroupError(f"another rank has died or does not answer ({error}); see its output") from error
 
 
+def numbers_of(group: Group, own: int) -> list[int]:
+    """Every rank's number, on every rank."""
+    numbers = np.zeros(group.size, np.int64)
+    numbers[group.rank] = own
+    group.sum(numbers)
+    return [int(number) for number in numbers]
+
+
 def job_group(group: Any) -> Group:
     """As `as_group`, for a result over the whole job, of which this process alone may hold only a part."""
     ranks = as_group(group)

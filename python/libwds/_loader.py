@@ -156,7 +156,7 @@ class Loader:
         """The engine. It is made at the first use, since `torch.distributed` is often initialised after the loader."""
         if self._awaits_ranks and self._ticket is None and not self._resumed and has_lightning() and self._ranks():
             self.close()
-            self._engine = None
+            self._engine = self._pending_state = None
         if self._engine is None:
             self._awaits_ranks = not self._has_own_rank() and not self._ranks()
             if self._process_count:
@@ -400,9 +400,9 @@ class Loader:
                 if self.rank.rank == 0:
                     logging.getLogger("libwds").warning("since the checkpoint, %s", change)
             return
-        self._ticket = self._wanted_epoch = None
-        self._pending_state = _as_json(state)
-        self._native()
+        self._ticket = self._wanted_epoch = self._pending_state = None
+        self._native().resume(_as_json(state))
+        self._resumed = True
 
     def continue_from(self, state: State | Sequence[State]) -> list[str]:
         """As `load_state_dict`, for a run that has been changed. Returns a sentence for each change that it found.
@@ -425,7 +425,16 @@ class Loader:
         copied._forget_running_parts()
         if self._group is not None:
             copied._options = self._options | self._ranks()
-        if self._engine and (self._resumed or self.position or self.finished):
+        copied._awaits_ranks = self._awaits_ranks and not self._resumed
+        if (
+            self._engine
+            and self._ticket is None
+            and self.position == 1
+            and not self._resumed
+            and self._engine.next_epoch() == self.current_epoch
+        ):
+            copied._wanted_epoch = self.next_epoch  # A look at the first item changes nothing.
+        elif self._engine and (self._resumed or self.position or self.finished):
             copied._pending_state = json.dumps(self._engine.state()).encode()
         return dict(vars(copied))
 

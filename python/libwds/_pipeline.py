@@ -75,6 +75,9 @@ class Pipeline:
         size = self._arguments.get("size")
         return size if isinstance(size, int) else self._before._batch_size if self._before else None
 
+    def _has_stage(self, name: str) -> bool:
+        return self._stage == name or (self._before is not None and self._before._has_stage(name))
+
     # Who reads what.
 
     def split_by_node(self) -> "Pipeline":

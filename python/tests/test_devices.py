@@ -17,7 +17,7 @@ import libwds as wds
 from libwds.torch._devices import DeviceCopier
 
 
-@pytest.mark.parametrize("prefetch", [1, 2, 8])
+@pytest.mark.parametrize("prefetch", [1, 2, 32])
 @pytest.mark.parametrize("last", ["batched", "map", "to_tuple", "samples"])
 def test_few_batches_wait_on_the_device(shards, monkeypatch, last, prefetch):
     held, copy = weakref.WeakSet(), DeviceCopier._copy_value

@@ -10,8 +10,13 @@ import libwds.huggingface
 
 
 @pytest.fixture(scope="module")
-def ranks(shards, tmp_path_factory):
-    return results_of_ranks("tiny_transformers.py", tmp_path_factory.mktemp("transformers"), shards)
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("transformers")
+
+
+@pytest.fixture(scope="module")
+def ranks(shards, folder):
+    return results_of_ranks("tiny_transformers.py", folder, shards)
 
 
 def cases(ranks, part, count):
@@ -31,7 +36,7 @@ def test_predictions_metrics_and_the_loss_are_those_of_one_process(ranks):
 
 
 def test_a_resumed_run_ends_with_the_same_parameters_and_epochs(ranks):
-    for name, result in cases(ranks, "resuming", 5):
+    for name, result in cases(ranks, "resuming", 6):
         whole, resumed = result["logs"]
         assert result["distance"] == 0, name
         assert resumed == whole or name.startswith("no length"), name
@@ -42,6 +47,18 @@ def test_the_mixin_serves_a_trainer_that_generates(ranks):
         assert result["tokens"][0] == result["tokens"][1] and result["distance"] < 1e-5
 
 
+def test_the_filling_of_packed_rows_is_no_label_and_their_world_size_is_fixed(ranks, shards, folder):
+    assert sorted(ranks[0]["packed"]) == sorted([3, 4, 5] * 101)
+    rows = wds.dataset(shards).map(lambda sample: {"input_ids": [3, 4, 5]}).packed("input_ids", 16)
+    checkpoint = folder / "packed" / "checkpoint-1"
+    arguments = transformers.TrainingArguments(folder, use_cpu=True, max_steps=2, per_device_train_batch_size=4)
+    alone = libwds.huggingface.Trainer(
+        transformers.AutoModelForCausalLM.from_pretrained(checkpoint), arguments, train_dataset=rows
+    )
+    with pytest.raises(wds.UsageError, match=r"saved on 2 ranks.*resume on as many"):
+        alone.train(checkpoint)
+
+
 def test_wrong_datasets_are_refused_with_the_right_way(shards, tmp_path):
     samples = wds.dataset(shards)
 
@@ -50,6 +67,7 @@ def test_wrong_datasets_are_refused_with_the_right_way(shards, tmp_path):
         kind(torch.nn.Linear(1, 1), arguments, train_dataset=dataset).train()
 
     for wrong, advice in {
+        samples: r"which are \['cls', 'npy', 'txt'\]",
         samples.batched(2): "without batched",
         wds.torch.Loader(samples): "give it the pipeline",
         wds.torch.Dataset(samples): "give it the pipeline",

@@ -108,6 +108,11 @@ def test_another_batch_size_loses_no_sample_of_this_epoch_or_the_next(samples, t
     assert sum(whole[:step] + rest, []) == sum(whole, [])  # noqa: RUF017
 
 
+def test_overfit_batches_gets_the_same_batches_in_every_epoch(samples, tmp_path):
+    seen, _ = fit(tmp_path, wds.torch.Loader(samples.batched(16)), overfit_batches=2, limit_val_batches=0)
+    assert seen == seen[:2] * 3
+
+
 def test_other_data_may_follow_an_epochs_end(samples, shards, tmp_path, caplog):
     fit(tmp_path, wds.torch.Loader(samples.batched(16)))
     other = wds.torch.Loader(wds.dataset(shards / "part-0.tar", shuffle=5).decode().fields("cls").batched(16))

@@ -71,6 +71,43 @@ def test_accelerate_accumulates_to_the_epochs_end_gathers_real_rows_and_skips_ba
     assert "accelerator.num_processes" in ranks[0]["accelerate"]["warnings"][0]
 
 
+def test_a_script_that_counts_its_own_place_loses_no_epoch_or_is_told_that_it_miscounts(ranks):
+    for rank in ranks:
+        assert rank["counting"] == [[7, 7], [7, 7], [0, 7, 7], [5, 7]] * 2
+        assert "loader.next_epoch" in rank["miscounting"]
+
+
+def test_lightning_is_refused_ranks_with_uneven_steps_rather_than_hang(ranks):
+    assert all("with_epoch" in refusal for rank in ranks for refusal in rank["uneven"])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("workers", "size", "drop_last"), [(2, 16, False), (3, 8, False), (3, 8, True), (1, 8, False)])
+@pytest.mark.parametrize("is_divided", [True, False])
+def test_a_dataloader_that_batches_in_several_workers_has_the_right_length(
+    shards, workers, size, drop_last, is_divided
+):
+    samples = wds.dataset(shards).fields("cls").decode()
+    data = wds.torch.Dataset(samples if is_divided else samples.select(bool).with_epoch(101))
+    loader = torch.utils.data.DataLoader(data, size, num_workers=workers, drop_last=drop_last)
+    assert len(loader) == len(list(loader)) and len(data) == 101
+
+
+def test_a_spawned_rank_can_use_a_loader_that_was_looked_at_before(shards):
+    loader = wds.torch.Loader(wds.dataset(shards, shuffle=9).fields("cls"))
+    loader.set_epoch(2)
+    next(iter(loader))
+    copied = pickle.loads(pickle.dumps(loader))
+    copied._options |= {"rank": 1, "world_size": 2}
+    assert keys(copied) == keys(wds.Loader(loader.pipeline, rank=1, world_size=2).epoch(2))
+
+
+def test_the_options_of_a_dataloader_name_what_replaces_them(shards):
+    for option, advice in {"batch_size": "batched", "shuffle": "dataset", "num_workers": "processes"}.items():
+        with pytest.raises(TypeError, match=advice):
+            wds.torch.Loader(wds.dataset(shards), **{option: 2})
+
+
 def test_transformers_own_trainer_resumes_a_loader_and_refuses_to_lose_its_share(ranks):
     for rank in (rank["transformers"] for rank in ranks):
         assert [left == resumed and len(left) == 5 for left, resumed in rank["resumed"].values()] == [True] * 3

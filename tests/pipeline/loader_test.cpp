@@ -100,11 +100,13 @@ TEST_CASE("prefetch is bounded, and a waiting loader does no work") {
 
 TEST_CASE("few results wait on a device, however many threads work before the copy") {
   struct Copy {
-    std::shared_ptr<int> memory;
+    std::shared_ptr<std::shared_ptr<int>> memory;  // Copies of one result count once.
     enum : std::uint8_t { is_on_device };
   };
   struct Copier {
-    Copy operator()(const Batch& /*batch*/) const { return {*memory}; }
+    Copy operator()(const Batch& /*batch*/) const {
+      return {std::make_shared<std::shared_ptr<int>>(*memory)};
+    }
     void bind_device() const { *bound_by = std::this_thread::get_id(); }
     const std::shared_ptr<int>* memory;
     std::thread::id* bound_by;
@@ -113,7 +115,7 @@ TEST_CASE("few results wait on a device, however many threads work before the co
   const auto memory = std::make_shared<int>();
   std::thread::id bound_by;
   std::atomic<std::size_t> mapped = 0;
-  const std::size_t prefetch = GENERATE(1, 2, 8);
+  const std::size_t prefetch = GENERATE(1, 2, 32);
   const auto batches = dataset(data.paths).batched(2).map([&](Batch&) { ++mapped; });
   Loader loader(batches.map(Copier{&memory, &bound_by}).map([](Copy copy) { return copy; }),
                 {.threads = 32, .prefetch = prefetch});
@@ -122,7 +124,8 @@ TEST_CASE("few results wait on a device, however many threads work before the co
   long most = 0;
   for (const Copy& copy : loader) {
     if (loader.position() == 1) CHECK(eventually([&] { return mapped >= 32; }));
-    most = std::max(most, copy.memory.use_count() - 1);
+    if (loader.position() < 40) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    most = std::max(most, copy.memory->use_count() - 1);
   }
   CHECK(bound_by == std::this_thread::get_id());
   CHECK(most <= static_cast<long>(prefetch + 4));

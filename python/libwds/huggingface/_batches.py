@@ -1,13 +1,13 @@
 """What the trainer gets in place of a dataset and a DataLoader."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+import torch
 
 from .._errors import UsageError
-from .._groups import as_group
+from .._groups import as_group, numbers_of
 from .._join import JoinStep
 from .._pipeline import Pipeline
 from ..torch import Join, Loader
@@ -33,6 +33,23 @@ class Samples:
         return repr(self.pipeline)
 
 
+def _model_inputs(collate: Collate, features: list[Any]) -> Any:
+    fields = features[0] if isinstance(features[0], Mapping) else {}
+    segments = [feature["input_ids.segment"] for feature in features] if "input_ids.segment" in fields else []
+    inputs = collate(features)
+    if isinstance(inputs, Mapping) and not inputs:
+        raise UsageError(
+            f"the model takes none of the samples' fields, which are {list(fields)}; name them after its arguments, as "
+            'in .rename(pixel_values="jpg", labels="cls")'
+        )
+    # A collator makes labels of all tokens, also of those that only fill the last row of `packed`.
+    if segments and isinstance(inputs, MutableMapping) and isinstance(labels := inputs.get("labels"), torch.Tensor):
+        is_filling = torch.stack(segments) == 0
+        if labels.shape == is_filling.shape:
+            inputs["labels"] = labels.masked_fill(is_filling, -100)
+    return inputs
+
+
 @dataclass(frozen=True)
 class _Collator:
     """Makes a batch whose "inputs" are what `collate` makes of the samples, or without it the samples themselves."""
@@ -44,7 +61,7 @@ class _Collator:
             {name: value for name, value in sample.items() if name not in _LABELS} if type(sample) is dict else sample
             for sample in samples
         ]
-        return {"inputs": self.collate(to_tensors(features)) if self.collate else features}
+        return {"inputs": _model_inputs(self.collate, to_tensors(features)) if self.collate else features}
 
 
 class Batches:
@@ -100,7 +117,16 @@ class Batches:
 
     def resume(self, states: list[dict[str, Any]]) -> None:
         self._lengths.clear()  # At another world size, the resumed epoch has a length of its own.
-        self.loader.load_state_dict({"ranks": states})
+        try:
+            self.loader.load_state_dict({"ranks": states})
+        except UsageError as error:
+            if "global_batch" not in str(error):
+                raise
+            raise UsageError(
+                f"the checkpoint was saved on {states[0]['world_size']} ranks, and a stage such as packed() keeps this "
+                "pipeline at that size within an epoch; resume on as many ranks, or from a checkpoint of "
+                'save_strategy="epoch", or set ignore_data_skip=True to begin the epoch anew'
+            ) from error
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch
@@ -121,7 +147,7 @@ class Batches:
 
     def _inputs(self, step: JoinStep) -> Any:
         self.step = step
-        return self._collate(step.batch["inputs"]) if self._collate else step.batch["inputs"]
+        return _model_inputs(self._collate, step.batch["inputs"]) if self._collate else step.batch["inputs"]
 
     def __iter__(self) -> Iterator[Any]:
         return map(self._inputs, self._steps())
@@ -139,8 +165,4 @@ class Batches:
 
 def of_all_ranks(number: int) -> list[int]:
     """Every process's number."""
-    group = as_group(None)
-    numbers = np.zeros(group.size, np.int64)
-    numbers[group.rank] = number
-    group.sum(numbers)
-    return [int(number) for number in numbers]
+    return numbers_of(as_group(None), number)

@@ -1,5 +1,6 @@
 """Keeps transformers' training loop and the loader at the same step, also after a resume."""
 
+import functools
 import math
 import os
 from collections.abc import Iterator
@@ -166,6 +167,15 @@ class Training(Base):  # type: ignore[misc]
         device = torch.device("cpu") if self.args.device.type == "cpu" else self.args.device
         with overriding(self.args, _setup_devices=device):
             super()._load_optimizer_and_scheduler(checkpoint)
+
+    def _save_checkpoint(self, *arguments: Any, **options: Any) -> None:
+        # transformers would save some models, such as ViT, under older names, and then resume without those weights.
+        model = self.accelerator.unwrap_model(self.model, keep_torch_compile=False)
+        save = model.save_pretrained if isinstance(model, transformers.PreTrainedModel) else None
+        with overriding(
+            model, **{"save_pretrained": functools.partial(save, save_original_format=False)} if save else {}
+        ):
+            super()._save_checkpoint(*arguments, **options)
 
     def _save_rng_state(self, output_dir: str) -> None:
         """Every rank calls this for each checkpoint that can be resumed, before the checkpoint is complete."""

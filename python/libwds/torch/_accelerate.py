@@ -69,6 +69,8 @@ class Prepared:
     def _save(self, folder: str) -> None:
         # A validation loader must start afresh after a resume, and may have other data by then.
         if self._is_for_training:
+            with contextlib.suppress(Exception):  # The loop will get the error of the next batch.
+                self._loader._is_at_last_item()  # Without a length, only this look puts the epoch's end in the state.
             write_state(folder, self._name, self._loader._own_state())
 
     def _load(self, folder: str) -> None:
@@ -77,6 +79,10 @@ class Prepared:
         if states:
             self._loader.load_state_dict({"ranks": states})
             self._is_for_training = True
+            if (
+                self._loader._native().has_given_all()
+            ):  # As for Accelerate's own loaders, the next loop is a whole epoch.
+                self._loader.set_epoch(self._loader.current_epoch + 1)
 
     def _real_rows(self) -> torch.Tensor:
         real = self._loader.real_samples
@@ -155,9 +161,21 @@ class LoaderAsDataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
 
     def __iter__(self) -> Iterator[Any]:
         loader = self._loader
-        discarded = getattr(calling_object("accelerate.data_loader", "SkipDataLoader"), "skip_batches", 0)
-        epoch = max(loader.next_epoch, epoch_of_trainer() or 0)
+        skipping = calling_object("accelerate.data_loader", "SkipDataLoader")
+        discarded = getattr(skipping, "skip_batches", 0)
+        placeholders = itertools.repeat(None, discarded)
+        if skipping is None or not loader._resumed or loader.position == 0:
+            if discarded:
+                loader.skip(discarded, epoch=max(loader.next_epoch, epoch_of_trainer() or 0))
+            return itertools.chain(placeholders, loader)
         # A loaded state has passed those batches already.
-        if discarded and not (loader._resumed and epoch == loader.current_epoch and loader.position > 0):
-            loader.skip(discarded, epoch=epoch)
-        return itertools.chain(itertools.repeat(None, discarded), loader)
+        is_over = loader._native().has_given_all()
+        if discarded != loader.position and not (is_over and discarded == 0):
+            raise UsageError(
+                f"skip_first_batches is to pass {discarded} batches, but the checkpoint was saved after "
+                f"{loader.position} batches of epoch {loader.current_epoch}, so the script would lose or repeat data; "
+                "leave that call out, and start the loop over the epochs at loader.next_epoch"
+            )
+        if is_over:
+            loader.set_epoch(loader.current_epoch + 1)
+        return itertools.chain(placeholders, () if is_over and discarded else loader)

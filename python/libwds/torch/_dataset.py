@@ -3,12 +3,14 @@
 import collections
 import contextlib
 import copy
+import math
 import os
+import sys
 import warnings
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
-from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from .. import _exit
 from .._callers import calling_object
@@ -61,6 +63,7 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
         self._share = (0, 1)
         self._epoch = 0
         self._iterations = 0
+        self._is_divided: dict[int, bool] = {}
         self._loaded_name = ""
         self._has_started = False
         self._is_workers_own = False
@@ -81,7 +84,20 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
 
     def __len__(self) -> int:
         weight_logged_means()
-        return _known(self._whole.length(self._epochs.next_epoch))
+        length = _known(self._whole.length(self._epochs.next_epoch))
+        asking: Any = sys._getframe(1).f_locals.get("self")
+        if not isinstance(asking, DataLoader) or asking.num_workers < 2 or not asking.batch_size:
+            return length
+        # Each worker ends with a short batch. Lightning would stop at a length that left those out, and lose them.
+        size, rounded = asking.batch_size, math.floor if asking.drop_last else math.ceil
+        return sum(rounded(share / size) * size for share in self._shares(length, asking.num_workers))
+
+    def _shares(self, length: int, workers: int) -> list[int]:
+        """How many items each of a DataLoader's workers gives."""
+        if workers not in self._is_divided:
+            self._is_divided[workers] = self._loader_for(1, workers, in_worker=False).length(0) != 0
+        divided = [length // workers + (index < length % workers) for index in range(workers)]
+        return divided if self._is_divided[workers] else [length]
 
     def __iter__(self) -> Iterator[Any]:
         # This is no generator, since a worker must claim its epoch even if it is never asked for an item.

@@ -4,14 +4,13 @@ from collections.abc import Generator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 import torch.distributed as dist
 
 from .. import _join
 from .._epochs import _Offer
 from .._errors import UsageError
-from .._groups import TorchGroup
+from .._groups import TorchGroup, numbers_of
 from ._tensors import map_leaves
 
 
@@ -37,14 +36,14 @@ class Join(_join.Join):
 
     def _borrow_if_lacking(self, batch: Any) -> Any:
         """A rank may have no batch even at the first step, as after a resume. It then repeats another rank's."""
-        has_batch = np.zeros(self._group.size, np.int64)
-        has_batch[self._group.rank] = batch is not None
-        (self._group.for_each_step() if isinstance(self._group, TorchGroup) else self._group).sum(has_batch)
-        if has_batch.all():
+        has_batch = numbers_of(
+            self._group.for_each_step() if isinstance(self._group, TorchGroup) else self._group, batch is not None
+        )
+        if all(has_batch):
             return batch
         if not isinstance(self._group, TorchGroup):
             raise UsageError("libwds.torch.Join needs a torch process group; with any other, use libwds.Join")
-        lender, group = int(has_batch.argmax()), self._group.process_group
+        lender, group = has_batch.index(1), self._group.process_group
         box = [_moved(batch, "cpu") if lender == self._group.rank else None]
         dist.broadcast_object_list(box, dist.get_process_group_ranks(group or dist.group.WORLD)[lender], group)
         return batch if batch is not None else _moved(box[0], getattr(self._loader, "device", "cpu"))

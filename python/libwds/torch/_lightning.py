@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._callers import caller
 from .._errors import UsageError
+from .._groups import TorchGroup, numbers_of
 from .._trainers import resumes_within_epoch, upcoming_epoch
 
 if TYPE_CHECKING:
@@ -22,8 +23,13 @@ class LightningFit:
 
     def __init__(self, loader: "Loader", loop: Any) -> None:
         self._loop = weakref.ref(loop)
+        self._overfits = loop.trainer.overfit_batches > 0
         self._taken = 0
         self._state_before_last: dict[str, Any] | None = None
+        group, limits = loader._group_or(None), loop._combined_loader.limits
+        may_differ = len(limits) == 1 and loader.pipeline._has_stage("uneven_steps")
+        self._uneven_ranks = group.for_each_step() if may_differ and isinstance(group, TorchGroup) else None
+        self._steps = int(min(limits[0], sys.maxsize))
         goes_on = resumes_within_epoch(loop)
         if loop.is_resuming and (loader._resumed or self._load_ignored_state(loader, loop)):
             self._epoch = loader.current_epoch + (not goes_on and loader.position > 0)
@@ -78,9 +84,17 @@ class LightningFit:
         if getattr(getattr(self._loop(), "_data_fetcher", None), "length", 0) is None:
             self._state_before_last = loader._native().state()
 
+    def note_result(self, has_batch: bool) -> None:
+        """The loader has a batch, or has found the epoch's end."""
+        if self._uneven_ranks and len(set(numbers_of(self._uneven_ranks, self._steps * has_batch))) > 1:
+            raise UsageError(
+                "the ranks have different numbers of steps, and Lightning would hang; in place of uneven_steps(), end "
+                "the pipeline with .repeat().with_epoch(steps), or filter the data before training"
+            )
+
     def begin_epoch(self, loader: "Loader") -> None:
         """Lightning begins an epoch. It is the loader's next, unless nothing of the current one has been trained on."""
-        if self._taken > self._held():
+        if self._taken > self._held() and not self._overfits:
             self._epoch = loader.current_epoch + 1
         loader._wanted_epoch = self._epoch
 

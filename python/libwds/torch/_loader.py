@@ -19,6 +19,15 @@ from ._lightning import LightningFit, weight_logged_means
 from ._tensors import to_tensors
 
 _TAKE_ONLY_DATALOADERS = ("lightning.fabric.fabric", "accelerate.accelerator")
+_IN_PLACE_OF = {
+    "batch_size": "end the pipeline with .batched(size)",
+    "collate_fn": "end the pipeline with .batched(size, collate)",
+    "drop_last": 'end the pipeline with .batched(size, last="drop")',
+    "num_workers": "it decodes on threads by itself, and takes processes= for slow Python functions",
+    "pin_memory": 'pass device="cuda", which also copies ahead',
+    "sampler": "it splits the data among the ranks by itself",
+    "shuffle": "start the pipeline with dataset(shards, shuffle=5000)",
+}
 
 
 class Loader(_loader.Loader):
@@ -33,6 +42,8 @@ class Loader(_loader.Loader):
     """
 
     def __init__(self, pipeline: Pipeline, *, device: torch.device | str | int | None = None, **options: Any) -> None:
+        for name in options.keys() & _IN_PLACE_OF.keys():
+            raise TypeError(f"a libwds loader takes no {name}; {_IN_PLACE_OF[name]}")
         super().__init__(pipeline, **options)
         self.device = torch.device("cpu" if device is None else device)
         self._has_own_device = device is not None
@@ -65,6 +76,8 @@ class Loader(_loader.Loader):
         if self._fit:
             self._fit.note_take(self)
         item = super()._take(engine, ticket)
+        if self._fit:
+            self._fit.note_result(item is not _loader._END)
         if self._prepared:
             self._prepared.note(item)
         return item

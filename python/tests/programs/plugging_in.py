@@ -1,5 +1,6 @@
 """Plugs loaders into frameworks in the less usual ways, as one of two ranks: plugging_in.py RESULTS SHARDS"""
 
+import itertools
 import json
 import logging
 import pathlib
@@ -7,6 +8,7 @@ import sys
 import time
 
 import accelerate
+import lightning
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
@@ -138,6 +140,43 @@ def with_accelerate():
     return results
 
 
+def resumed_by_counting(pipeline, saved_step, epoch, skipped):
+    """The steps left of three epochs, for a script that works out its own place as Accelerate's examples do."""
+    for is_resumed in (False, True):
+        own = accelerate.Accelerator(cpu=True)
+        loader = own.prepare(wds.torch.Loader(pipeline))
+        if not is_resumed:
+            for step, _ in enumerate(itertools.chain(loader, loader), 1):
+                own.backward(torch.ones((), requires_grad=True))
+                if step == saved_step:
+                    own.save_state(folder / "counting")
+            own.wait_for_everyone()
+    own.load_state(folder / "counting")
+    own.wait_for_everyone()
+    first = loader if skipped is None else accelerate.skip_first_batches(loader, skipped)
+    return [len(numbers(each)) for each in [first] + [loader] * (2 - epoch)]
+
+
+def with_uneven_ranks_in_lightning():
+    class Module(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(1, 1)
+
+        def training_step(self, batch):
+            return self.layer(batch["cls"].float()[:, None]).mean()
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0)
+
+    def fit(uneven):
+        trainer = lightning.Trainer(accelerator="cpu", devices=2, max_epochs=1, barebones=True)
+        trainer.fit(Module(), wds.torch.Loader(uneven.fields("cls").decode().batched(8).uneven_steps()))
+
+    filtered = wds.dataset(shards).select(lambda sample: int(sample["__key__"]) < 60)
+    return [refusal(lambda uneven=uneven: fit(uneven)) for uneven in (filtered, wds.dataset(shards, split="shards"))]
+
+
 def with_own_trainer_of_transformers():
     seen = []
 
@@ -191,6 +230,13 @@ results = {
     "checkpoints": with_distributed_checkpoints(),
     "gpu group": with_a_group_for_gpus(),
     "accelerate": with_accelerate(),
+    "counting": [
+        resumed_by_counting(pipeline, *place)
+        for pipeline in (batches, batches.select(bool).uneven_steps())
+        for place in ((7, 1, None), (7, 1, 0), (7, 0, 7), (9, 1, 2))
+    ],
+    "miscounting": refusal(lambda: resumed_by_counting(batches, 6, 1, 0)),
+    "uneven": with_uneven_ranks_in_lightning(),
     "transformers": with_own_trainer_of_transformers(),
 }
 if dist.get_rank() == 0:  # Accelerate has only that rank read a dataset, and the other would wait for it.

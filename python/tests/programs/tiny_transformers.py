@@ -131,11 +131,11 @@ def against_plain_evaluation(make_model, make, collate, pipeline, numbers, size,
     }
 
 
-def against_whole_run(name, checkpoint, collate, pipeline, arguments, drops_state=False):
+def against_whole_run(name, checkpoint, collate, pipeline, arguments, drops_state=False, make_model=None):
     def train(resume=None):
         settings = {"gradient_accumulation_steps": 3, "save_steps": 1, "logging_steps": 1} | arguments
         options = {"arguments": settings, "train_dataset": pipeline, "data_collator": collate}
-        trainer = trainer_of(lambda: llama(attention_dropout=0.3), name, **options)
+        trainer = trainer_of(make_model or (lambda: llama(attention_dropout=0.3)), name, **options)
         trainer.train(resume)
         dist.barrier()
         return trainer.model, [[round(entry["epoch"], 6), entry["step"]] for entry in trainer.state.log_history]
@@ -145,7 +145,8 @@ def against_whole_run(name, checkpoint, collate, pipeline, arguments, drops_stat
         (folder / name / checkpoint / f"libwds_loader_rank_{dist.get_rank()}.json").unlink()
         dist.barrier()
     resumed, resumed_log = train(folder / name / checkpoint)
-    return {"distance": distance(whole, resumed), "logs": [log, resumed_log]}
+    last = type(whole).from_pretrained(folder / name / f"checkpoint-{log[-1][1]}")
+    return {"distance": max(distance(whole, resumed), distance(whole, last)), "logs": [log, resumed_log]}
 
 
 def generate():
@@ -166,6 +167,15 @@ def generate():
         "tokens": [generated.tolist(), expected.tolist()],
         "distance": abs(loss - trainer.model(**inputs).loss.item()),
     }
+
+
+def train_on_packed_rows():
+    rows = wds.dataset(shards).map(lambda sample: {"input_ids": [3, 4, 5]}).packed("input_ids", 16)
+    arguments = {"max_steps": 1, "save_steps": 1}
+    trainer = trainer_of(llama, "packed", arguments=arguments, train_dataset=rows, data_collator=pad)
+    trainer.train()
+    labels = trainer.predict(rows).label_ids
+    return labels[labels != -100].tolist()
 
 
 def unlucky(sample):
@@ -209,7 +219,9 @@ results = {
             *VIT, samples(picture), everything, 8, batch_eval_metrics=True
         ),
     },
+    "packed": train_on_packed_rows(),
     "resuming": {
+        "ViT": against_whole_run("vit", "checkpoint-7", stack, pictures, {}, make_model=vit),
         "a random collator": against_whole_run("random", "checkpoint-7", pad_and_hide, texts, {}),
         "no length": against_whole_run("filter", "checkpoint-5", pad_and_hide, texts.select(is_kept), {"max_steps": 9}),
         "no length, last step": against_whole_run("last", "checkpoint-4", pad, texts.select(is_kept), {"max_steps": 9}),

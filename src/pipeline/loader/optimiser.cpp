@@ -89,7 +89,8 @@ class NodeBuilder {
     const bool is_light = map.light || (map.collates && !map.can_fail && !last->runs_functions);
     if (last->maps.empty()) last = add_filter_if_due(last);
     // The maps before a copy to a device may have an item on every thread, so the copy gets its own queue.
-    if (last->maps.empty() || last->maps.back().stage->map()->waits != map.waits || map.fills_device)
+    const bool begins_copy = map.fills_device && !last->fills_device;
+    if (last->maps.empty() || last->maps.back().stage->map()->waits != map.waits || begins_copy)
       last = add_after(last, fused_maps_stage());
     last->facts = facts;
     last->prefetches = last->prefetches || (!is_light && input != Unit::shard);

@@ -33,7 +33,8 @@ class OrderedQueue final : private Pool::Job {
     std::size_t most_bytes = SIZE_MAX;  ///< But beyond one item, it never holds more than this.
     Unit input = Unit::other;
     Unit output = Unit::other;
-    bool is_limited = false;  ///< Whether it reads only as far as `allow` has said.
+    bool groups_items = true;  ///< Without it, the consumer holds no item beyond the one that it takes.
+    bool is_limited = false;   ///< Whether it reads only as far as `allow` has said.
     QueueStats* stats = nullptr;
     std::atomic<double>* cpu_seconds = nullptr;  ///< Where its thread's CPU time is added.
   };
@@ -104,7 +105,9 @@ class OrderedQueue final : private Pool::Job {
   }
   bool is_over_budget() const { return held_bytes_ > settings_.most_bytes && finished_ > 0; }
   /// How many items change hands at once. A queue with tasks takes smaller groups, to keep the pool fed.
-  std::size_t group() const { return std::max<std::size_t>(1, window_ / (settings_.task ? 4 : 2)); }
+  std::size_t group() const {
+    return settings_.groups_items ? std::max<std::size_t>(1, window_ / (settings_.task ? 4 : 2)) : 1;
+  }
   bool has_room_for_a_group() const { return slots_.size() + group() <= window_ && !is_over_budget(); }
 
   Settings settings_;

@@ -20,15 +20,12 @@ class Prefetcher final : public Cursor {
                 .stop = scope.stop,
                 .task = std::move(task),
                 .pool = pool,
-                .least_items = node.fills_device ? std::max<std::size_t>(scope.resources->options.prefetch, 1)
-                               : node.facts.batched
-                                   ? std::max(scope.resources->options.prefetch, least_batches)
-                               : pool != nullptr ? std::size_t{4} * pool->size()
-                                                 : 2,
+                .least_items = least_items(node, scope.resources->options.prefetch, pool, least_batches),
                 .bytes = node.facts.batched || node.fills_device ? 0 : scope.resources->options.queue_bytes,
                 .most_bytes = scope.resources->memory.for_queue(node.facts),
                 .input = node.input_facts().unit,
                 .output = node.facts.unit,
+                .groups_items = !node.fills_device,
                 .is_limited = need_ != nullptr,
                 .stats = &node.queue_stats,
                 .cpu_seconds = &scope.resources->serial_cpu_seconds}),
@@ -80,6 +77,14 @@ class Prefetcher final : public Cursor {
   Input& input() { return input_; }
 
  private:
+  static std::size_t least_items(const Node& node, std::size_t prefetch, const Pool* pool,
+                                 std::size_t least_batches) {
+    // Of the queues whose items take a device's memory, only the first is a long one.
+    if (node.fills_device) return node.inputs.at(0)->fills_device ? 1 : std::max<std::size_t>(prefetch, 1);
+    if (node.facts.batched) return std::max(prefetch, least_batches);
+    return pool != nullptr ? std::size_t{4} * pool->size() : 2;
+  }
+
   std::optional<Item> read(Access access) {
     if (need_behind_) *need_behind_ = {.items = queue_.allowed_from(input_.position())};
     return input_.next(access);
