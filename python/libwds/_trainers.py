@@ -12,7 +12,9 @@ def refuse_lossy_callers() -> None:
     """For a loader that reads only its rank's share: fails if the caller takes that share for all the data."""
     trainer = caller("transformers.trainer")
     splits = calling_object("accelerate.data_loader", "DataLoaderDispatcher", "IterableDatasetShard") is not None
-    if trainer and (splits or trainer.f_code.co_name == "evaluation_loop"):
+    # After its first step, the evaluation may use a loader for another purpose, as in `compute_metrics`.
+    evaluates = trainer and trainer.f_code.co_name == "evaluation_loop" and "step" not in trainer.f_locals
+    if trainer and (splits or evaluates):
         raise UsageError(
             "transformers' Trainer expects every rank's dataset to hold all the data, and would lose or mix up this "
             "rank's share; use libwds.huggingface.Trainer, and give it the pipeline of samples as its dataset"

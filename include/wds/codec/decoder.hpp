@@ -48,11 +48,13 @@ struct Decoder {
 /// Whether a field's name, less any `.gz`, ends in the extension of an image.
 bool is_image_field(std::string_view field);
 
-/// Those extensions.
+/// The extensions that make a field an image.
 const std::vector<std::string>& image_extensions();
 
-/// The same for video.
+/// Whether the field ends in one of the `video_extensions`.
 bool is_video_field(std::string_view field);
+
+/// The extensions that make a field a video.
 const std::vector<std::string>& video_extensions();
 
 /// Decodes `safetensors` fields to named arrays. Also decodes `pth` and `pt` fields from `torch.save` that
