@@ -74,11 +74,10 @@ std::string data_url_of(const Array& rgb) {
 }
 
 std::string caption_of(const Value& value) {
-  using Kind = Value::Kind;
-  if (value.kind() == Kind::text) return std::string(trim(value.text()));
-  if (value.kind() == Kind::integer) return cat(value.integer());
-  if (value.kind() == Kind::real) return cat(value.real());
-  if (value.kind() == Kind::json)
+  if (value.kind() == Value::Kind::text) return std::string(trim(value.text()));
+  if (value.kind() == Value::Kind::integer) return cat(value.integer());
+  if (value.kind() == Value::Kind::real) return cat(value.real());
+  if (value.kind() == Value::Kind::json)
     return value.json().dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   return value.describe();
 }
