@@ -122,7 +122,7 @@ class Loader:
         self._store: TorchStore | None = None  # A dataset gives one to a loader whose rank it has fixed.
         self._ticket: int | None = None
         self._resumed = False
-        self._awaits_ranks = False  # Lightning may yet turn this process into one of several.
+        self._awaits_ranks = False  # The engine was made before there was a process group.
 
     def _has_own_rank(self) -> bool:
         return self._options["rank"] is not None or self._options["world_size"] is not None
@@ -152,9 +152,14 @@ class Loader:
             | {"waiting_threads": waiting_threads, "replicas": replicas}
         )
 
+    def _may_become_a_rank(self) -> bool:
+        """Whether it has only been used as the one process that Lightning may yet turn into several."""
+        is_idle = self._ticket is None and not self._resumed
+        return self._awaits_ranks and is_idle and has_lightning() and (not self._engine or self._engine.rank()[1] == 1)
+
     def _native(self) -> _core.Loader:
         """The engine. It is made at the first use, since `torch.distributed` is often initialised after the loader."""
-        if self._awaits_ranks and self._ticket is None and not self._resumed and has_lightning() and self._ranks():
+        if self._may_become_a_rank() and self._ranks().get("world_size", 1) > 1:
             self.close()
             self._engine = self._pending_state = None
         if self._engine is None:
@@ -425,7 +430,7 @@ class Loader:
         copied._forget_running_parts()
         if self._group is not None:
             copied._options = self._options | self._ranks()
-        copied._awaits_ranks = self._awaits_ranks and not self._resumed
+        copied._awaits_ranks = self._may_become_a_rank()
         if (
             self._engine
             and self._ticket is None

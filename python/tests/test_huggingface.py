@@ -55,7 +55,7 @@ def test_the_filling_of_packed_rows_is_no_label_and_their_world_size_is_fixed(ra
     alone = libwds.huggingface.Trainer(
         transformers.AutoModelForCausalLM.from_pretrained(checkpoint), arguments, train_dataset=rows
     )
-    with pytest.raises(wds.UsageError, match=r"saved on 2 ranks.*resume on as many"):
+    with pytest.raises(wds.UsageError, match=r"saved at world size 2.*resume on as many"):
         alone.train(checkpoint)
 
 

@@ -108,6 +108,19 @@ def test_another_batch_size_loses_no_sample_of_this_epoch_or_the_next(samples, t
     assert sum(whole[:step] + rest, []) == sum(whole, [])  # noqa: RUF017
 
 
+def test_only_a_loader_that_ran_as_the_one_process_starts_anew_once_the_ranks_connect(samples, monkeypatch):
+    importlib.import_module("lightning")
+    alone, launched, data = wds.Loader(samples), wds.Loader(samples), wds.torch.Dataset(samples)
+    data.set_epoch(1)
+    list(alone)
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    list(launched)
+    assert len(data) == 51
+    monkeypatch.setattr("libwds._loader.rank_of", lambda group: (1, 2))
+    assert [(loader.rank[:2], loader.next_epoch) for loader in (alone, launched)] == [((1, 2), 0), ((1, 2), 1)]
+
+
 def test_overfit_batches_gets_the_same_batches_in_every_epoch(samples, tmp_path):
     seen, _ = fit(tmp_path, wds.torch.Loader(samples.batched(16)), overfit_batches=2, limit_val_batches=0)
     assert seen == seen[:2] * 3

@@ -123,8 +123,8 @@ class Batches:
             if "global_batch" not in str(error):
                 raise
             raise UsageError(
-                f"the checkpoint was saved on {states[0]['world_size']} ranks, and a stage such as packed() keeps this "
-                "pipeline at that size within an epoch; resume on as many ranks, or from a checkpoint of "
+                f"the checkpoint was saved at world size {states[0]['world_size']}, and a stage such as packed() keeps "
+                "this pipeline at that size within an epoch; resume on as many ranks, or from a checkpoint of "
                 'save_strategy="epoch", or set ignore_data_skip=True to begin the epoch anew'
             ) from error
 

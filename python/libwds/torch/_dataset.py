@@ -13,7 +13,7 @@ from typing import Any
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from .. import _exit
-from .._callers import calling_object
+from .._callers import caller, calling_object
 from .._checkpoints import guarded
 from .._dev_shm import dev_shm_fault
 from .._epochs import Steps, _epoch_number, _known, _Offer
@@ -76,7 +76,7 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
     def set_epoch(self, epoch: int) -> None:
         """Names the epoch of the next iteration. This also reaches persistent workers."""
         # Accelerate calls this on every rank before it starts any workers.
-        if self._whole.rank.world_size > 1:
+        if caller("accelerate.data_loader") and self._whole.rank.world_size > 1:
             refuse_lossy_callers()
         self._gives_only_tensors = calling_object("accelerate.data_loader", "DataLoaderDispatcher") is not None
         if not is_counting_wrapper():
