@@ -1,6 +1,6 @@
 """Finds out which training framework is calling, where that framework has no hook to say so.
 
-Every module and function that is named here or passed here is met by the tests of the frameworks.
+The tests of the frameworks fail if the names that a usual recipe meets should change.
 """
 
 import sys

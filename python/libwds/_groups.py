@@ -91,11 +91,14 @@ class TorchGroup:
             dist.all_reduce(sent, group=self.process_group)
         host.copy_(sent)
 
-    def for_each_step(self) -> Group:
-        """The same ranks, for sums that must not wait for the GPU's work. All ranks must call it."""
-        from ._host_group import host_group_of
 
-        return self if self.device() == "cpu" else host_group_of(self) or self
+def for_each_step(group: Group) -> Group:
+    """The same ranks, for sums that must not wait for the GPU's work. All ranks must call it."""
+    if not isinstance(group, TorchGroup) or group.device() == "cpu":
+        return group
+    from ._host_group import host_group_of
+
+    return host_group_of(group) or group
 
 
 @contextlib.contextmanager

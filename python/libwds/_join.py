@@ -10,7 +10,7 @@ from . import _core
 from ._checkpoints import guarded
 from ._epochs import Steps, _Offer
 from ._errors import UsageError
-from ._groups import TorchGroup, job_group
+from ._groups import for_each_step, job_group
 from ._loader import Loader
 
 
@@ -79,7 +79,7 @@ class Join:
 
     def _offers(self) -> Generator[_Offer, None, None]:
         """A batch is handed over only once all ranks have agreed to take its step."""
-        group = self._group.for_each_step() if isinstance(self._group, TorchGroup) else self._group
+        group = for_each_step(self._group)
         check_agreement(self._loader, self._epoch, group)
         with closing(self._loader._offers(self._epoch)) as offers:
             while True:

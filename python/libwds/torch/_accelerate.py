@@ -26,8 +26,7 @@ class Prepared:
 
     def __init__(self, loader: "Loader", accelerator: Any) -> None:
         self._loader = loader
-        self._accelerator = accelerator
-        self._gradients = accelerator.gradient_state
+        self.accelerator = accelerator
         self._name = f"libwds_loader{accelerator._dataloaders.index(loader)}_rank"
         self._is_for_training = False
         self._mask: torch.Tensor | None = None
@@ -44,18 +43,16 @@ class Prepared:
         if "gather_for_metrics" not in vars(accelerator):
             _adapt(accelerator)
 
-    def belongs_to(self, accelerator: Any) -> bool:
-        return accelerator is self._accelerator
-
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         """Makes this the loader that Accelerate asks."""
-        self._gradients._add_dataloader(self)
+        gradients = self.accelerator.gradient_state
+        gradients._add_dataloader(self)
         try:
             yield
         finally:
-            if self._gradients.initialized:
-                self._gradients._remove_dataloader(self)
+            if gradients.initialized:
+                gradients._remove_dataloader(self)
 
     def note(self, batch: Any) -> None:
         """The loader is about to give that batch."""
@@ -79,9 +76,8 @@ class Prepared:
         if states:
             self._loader.load_state_dict({"ranks": states})
             self._is_for_training = True
-            if (
-                self._loader._native().has_given_all()
-            ):  # As for Accelerate's own loaders, the next loop is a whole epoch.
+            # As for Accelerate's own loaders, the loop after an epoch's last step is a whole epoch.
+            if self._loader._native().has_given_all():
                 self._loader.set_epoch(self._loader.current_epoch + 1)
 
     def _real_rows(self) -> torch.Tensor:

@@ -10,7 +10,7 @@ import torch.distributed as dist
 from .. import _join
 from .._epochs import _Offer
 from .._errors import UsageError
-from .._groups import TorchGroup, numbers_of
+from .._groups import TorchGroup, for_each_step, numbers_of
 from ._tensors import map_leaves
 
 
@@ -36,9 +36,7 @@ class Join(_join.Join):
 
     def _borrow_if_lacking(self, batch: Any) -> Any:
         """A rank may have no batch even at the first step, as after a resume. It then repeats another rank's."""
-        has_batch = numbers_of(
-            self._group.for_each_step() if isinstance(self._group, TorchGroup) else self._group, batch is not None
-        )
+        has_batch = numbers_of(for_each_step(self._group), batch is not None)
         if all(has_batch):
             return batch
         if not isinstance(self._group, TorchGroup):

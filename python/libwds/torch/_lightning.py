@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._callers import caller
 from .._errors import UsageError
-from .._groups import TorchGroup, numbers_of
+from .._groups import TorchGroup, for_each_step, numbers_of
 from .._trainers import resumes_within_epoch, upcoming_epoch
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class LightningFit:
         self._state_before_last: dict[str, Any] | None = None
         group, limits = loader._group_or(None), loop._combined_loader.limits
         may_differ = len(limits) == 1 and loader.pipeline._has_stage("uneven_steps")
-        self._uneven_ranks = group.for_each_step() if may_differ and isinstance(group, TorchGroup) else None
+        self._uneven_ranks = for_each_step(group) if may_differ and isinstance(group, TorchGroup) else None
         self._steps = int(min(limits[0], sys.maxsize))
         goes_on = resumes_within_epoch(loop)
         if loop.is_resuming and (loader._resumed or self._load_ignored_state(loader, loop)):

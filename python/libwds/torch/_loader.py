@@ -148,7 +148,7 @@ class Loader(_loader.Loader):
     def _is_accelerate_prepared(self, value: bool) -> None:
         """`Accelerator.prepare` sets this when it is done."""
         accelerator = sys._getframe(1).f_locals["self"]
-        if self._prepared and self._prepared.belongs_to(accelerator):
+        if self._prepared and self._prepared.accelerator is accelerator:
             return
         if not self._has_own_device and accelerator.device_placement and accelerator.device != self.device:
             unstarted = self.__getstate__()  # An engine that has been made already copies nothing to a device.
