@@ -73,12 +73,14 @@ def runs(folder):
     }
 
 
-def run_leg(pipeline, ranks, steps, states):
+def run_leg(pipeline, ranks, steps, states, as_in_lightning=False):
     """Returns each rank's real samples, and the states after them. The end of an epoch counts as a step."""
     numbers, saved = [], []
     for rank in range(ranks):
         loader = wds.Loader(pipeline.uneven_steps(), seed=42, rank=rank, world_size=ranks, on_error="skip", threads=2)
-        if states:
+        if states and as_in_lightning:
+            loader.load_state_dict({"ranks": states})
+        elif states:
             loader.continue_from(states)
         epoch = loader.epoch(loader.current_epoch)
         numbers.append([])
@@ -99,6 +101,7 @@ def test_a_run_gives_the_releases_samples_also_from_its_states(shards, name):
         numbers, own_states = run_leg(*leg, own_states)
         assert numbers == expected["samples"]
         assert run_leg(*leg, old_states)[0] == expected["samples"]
+        assert run_leg(*leg, old_states, as_in_lightning=True)[0] == expected["samples"]
         old_states = expected["states"]
 
 

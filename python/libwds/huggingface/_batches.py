@@ -1,5 +1,6 @@
 """What the trainer gets in place of a dataset and a DataLoader."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
 from typing import Any
@@ -110,8 +111,13 @@ class Batches:
             self._lengths[epoch] = None if min(lengths) < 0 else max(lengths)
         return self._lengths[epoch]
 
+    @functools.cached_property
+    def _usual_length(self) -> int | None:
+        """The trainer asks for it first, on all ranks. Later a callback may ask on one rank alone."""
+        return self.length(self.loader.current_epoch + 1)
+
     def __len__(self) -> int:
-        if (steps := self.length(self.loader.current_epoch + 1 if self._epoch is None else self._epoch + 1)) is None:
+        if (steps := self._usual_length) is None:
             raise TypeError("the pipeline's length is unknown")
         return steps
 

@@ -131,11 +131,20 @@ def against_plain_evaluation(make_model, make, collate, pipeline, numbers, size,
     }
 
 
+class AsksForLength(transformers.TrainerCallback):
+    """Callbacks that log run on one rank only, so the length must need no collective."""
+
+    def on_step_end(self, args, state, control, train_dataloader, **others):
+        if state.is_world_process_zero:
+            transformers.trainer_utils.has_length(train_dataloader)
+
+
 def against_whole_run(name, checkpoint, collate, pipeline, arguments, drops_state=False, make_model=None):
     def train(resume=None):
         settings = {"gradient_accumulation_steps": 3, "save_steps": 1, "logging_steps": 1} | arguments
         options = {"arguments": settings, "train_dataset": pipeline, "data_collator": collate}
         trainer = trainer_of(make_model or (lambda: llama(attention_dropout=0.3)), name, **options)
+        trainer.add_callback(AsksForLength)
         trainer.train(resume)
         dist.barrier()
         return trainer.model, [[round(entry["epoch"], 6), entry["step"]] for entry in trainer.state.log_history]
