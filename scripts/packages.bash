@@ -21,11 +21,13 @@ wheel_tools=(
 )
 conda_tools=(
   python=3.12 "${python_tools[@]}" numpy=2.5 cloudpickle=3.1 pytorch-cpu=2.10 torchvision=0.25 torchdata=0.11 lightning=2.6 accelerate=1.13
-  transformers=5.17
+  transformers=5.17 pyarrow=24.0 polars=1.44
   jax=0.10 'jaxlib=0.10.*=cpu*' webdataset=1.0.2 open-clip-torch=3.3 pandas=3.0 python-lmdb=2.1 pillow=12.3
   msgpack-python=1.2 cbor=1.0 cbor2=5.9 av=17.0 soxr-python=1.1 scipy=1.18 tifffile=2026.9 safetensors=0.8
   minio-server=2025.01.20 botocore=1.43 pytest=9.1 pytest-xdist=3.8 ruff=0.16 mypy=1.20
 )
+# Ray needs another gRPC than torch and JAX do.
+ray_tools=(python=3.12 ray-core=2.54 numpy=2.5 cloudpickle=3.1 pyarrow=23.0)
 aws_tools=(aws-c-auth=1.0 botocore=1.43 python=3.12)
 
 # ask_for_sudo COMMAND: says what will run as root, and at a terminal waits for consent.

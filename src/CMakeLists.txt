@@ -12,7 +12,7 @@ function(wds_add_library target part)
   endif()
 endfunction()
 
-wds_add_library(wds wds core io format codec pipeline)
+wds_add_library(wds wds core io format codec views pipeline jobs)
 target_compile_features(wds PUBLIC cxx_std_20)
 target_include_directories(wds PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(wds

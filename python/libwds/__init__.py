@@ -13,7 +13,7 @@ import importlib as _importlib
 import logging as _logging
 import typing as _typing
 
-from . import _core, audio, augment, image, video
+from . import _core, audio, augment, image, jobs, video
 from ._codecs import Decoder, collate, decode, decoder, tensors
 from ._epochs import Epoch
 from ._errors import (
@@ -55,12 +55,14 @@ from ._reports import Fault, LoaderStats, QueueStats, SkipCounts, SourceReport, 
 from ._shards import Shard, Shards
 from ._show import Gallery, show
 from ._sources import Schedule, concat, dataset, global_shuffle, mix, mix_by_amount, round_robin, schedule, shard_list
+from ._tables import Beside, beside
 from ._writers import ShardWriter, TarWriter, encode
 
 __version__: str = _core.version
 
 __all__ = [
     "AlignedField",
+    "Beside",
     "Buckets",
     "CacheOptions",
     "Context",
@@ -92,6 +94,7 @@ __all__ = [
     "ResourceError",
     "S3Keys",
     "S3Options",
+    "Schedule",
     "Shard",
     "ShardWriter",
     "Shards",
@@ -105,6 +108,7 @@ __all__ = [
     "WrittenIndex",
     "audio",
     "augment",
+    "beside",
     "by_aspect_ratio",
     "by_length",
     "by_shape",
@@ -121,11 +125,11 @@ __all__ = [
     "global_batch",
     "global_shuffle",
     "image",
+    "jobs",
     "mix",
     "mix_by_amount",
     "round_robin",
     "schedule",
-    "Schedule",
     "shard_list",
     "show",
     "sum_metrics",

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from ._botocore import with_session_settings
 from ._functions import Function
 from ._options import IoOptions
-from ._shards import Shards
 
 if TYPE_CHECKING:
     from ._processes import Processes
@@ -34,8 +33,6 @@ class Binder:
         return local
 
     def __call__(self, value: Any) -> Any:
-        if isinstance(value, Shards):
-            return value._to_native()
         if hasattr(type(value), "_bind"):
             return value._bind(self)
         draws = isinstance(value, Function) and value.draws

@@ -75,6 +75,16 @@ class Pipeline:
         size = self._arguments.get("size")
         return size if isinstance(size, int) else self._before._batch_size if self._before else None
 
+    def _functions(self) -> list[Callable[..., Any]]:
+        """The user's functions in all stages."""
+        given = [
+            part
+            for value in self._arguments.values()
+            for part in (value.values() if isinstance(value, dict) else [value])
+        ]
+        own = [part.function for part in given if isinstance(part, Function)]
+        return (self._before._functions() if self._before else []) + own
+
     def _has_stage(self, name: str) -> bool:
         return self._stage == name or (self._before is not None and self._before._has_stage(name))
 

@@ -26,6 +26,18 @@ def encode(field: str, value: Any, *, jpeg_quality: int = 100) -> bytes:
     return _core.encode(_prepared(field, value, jpeg_quality), {"field": field, "jpeg_quality": jpeg_quality})
 
 
+def encoded_sample(sample: Mapping[str, Any], encoders: Encoders, jpeg_quality: int) -> dict[str, Any]:
+    """The sample with only such values as the engine's encoders know."""
+
+    def encoded(name: str, value: Any) -> Any:
+        for extension, encoder in encoders.items():
+            if f".{name}".removesuffix(".gz").endswith(f".{extension}") and not isinstance(value, bytes):
+                return encoder(value)
+        return _prepared(name, value, jpeg_quality)
+
+    return {name: encoded(name, value) for name, value in sample.items()}
+
+
 def _prepared(field: str, value: Any, jpeg_quality: int) -> Any:
     """Converts what the engine's encoders do not know: PIL images, lists for arrays, and arrays for numbers."""
     if type(value) in (bytes, str, int):
@@ -108,13 +120,7 @@ class _Writer(Generic[Native]):
 
         Bytes are stored as they are. A sample that would not read back as given is refused, and changes nothing.
         """
-        self._native.write({name: self._encoded(name, value) for name, value in sample.items()})
-
-    def _encoded(self, name: str, value: Any) -> Any:
-        for extension, encoder in self._encoders.items():
-            if f".{name}".removesuffix(".gz").endswith(f".{extension}") and not isinstance(value, bytes):
-                return encoder(value)
-        return _prepared(name, value, self._jpeg_quality)
+        self._native.write(encoded_sample(sample, self._encoders, self._jpeg_quality))
 
     def close(self) -> object:
         raise NotImplementedError

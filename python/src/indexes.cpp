@@ -4,6 +4,7 @@
 #include "values/arguments.hpp"
 #include "values/exceptions.hpp"
 #include "values/items.hpp"
+#include "values/shards.hpp"
 #include "wds/format/index.hpp"
 #include "wds/format/indexed_dataset.hpp"
 

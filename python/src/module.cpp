@@ -8,6 +8,7 @@
 #include "io/url.hpp"
 #include "module.hpp"
 #include "values/exceptions.hpp"
+#include "values/shards.hpp"
 #include "wds/core/warning.hpp"
 
 NB_MODULE(_core, module) {  // NOLINT: The names and the casts are nanobind's.
@@ -40,6 +41,8 @@ NB_MODULE(_core, module) {  // NOLINT: The names and the casts are nanobind's.
   bind_format_support(module);
   bind_writers(module);
   bind_indexes(module);
+  bind_shards(module);
+  bind_jobs(module);
   bind_streams(module);
   bind_tar_members(module);
 }

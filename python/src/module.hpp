@@ -14,6 +14,7 @@ void bind_codecs(nb::module_& module);
 void bind_format_support(nb::module_& module);
 void bind_writers(nb::module_& module);
 void bind_indexes(nb::module_& module);
+void bind_jobs(nb::module_& module);
 void bind_streams(nb::module_& module);
 void bind_tar_members(nb::module_& module);
 

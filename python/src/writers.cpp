@@ -1,3 +1,5 @@
+#include "writers.hpp"
+
 #include <nanobind/stl/string.h>
 
 #include <mutex>
@@ -15,17 +17,11 @@
 #include "wds/image.hpp"
 
 namespace wds::python {
-namespace {
 
 std::vector<Encoder> all_encoders(const Arguments& given) {
   std::vector<Encoder> encoders = image::encoders(given.get<int>("jpeg_quality"));
   for (Encoder& encoder : audio::encoders()) encoders.push_back(std::move(encoder));
   return encoders;
-}
-
-WriteOptions write_options_from(const Arguments& given) {
-  return {given.text("compression"), all_encoders(given), given.get<bool>("overwrite"),
-          given.get<bool>("index"), io_options_from(given.nested("io"))};
 }
 
 Sample storable_sample(const nb::dict& dict) {
@@ -43,6 +39,13 @@ Sample storable_sample(const nb::dict& dict) {
     }
   }
   return sample;
+}
+
+namespace {
+
+WriteOptions write_options_from(const Arguments& given) {
+  return {given.text("compression"), all_encoders(given), given.get<bool>("overwrite"),
+          given.get<bool>("index"), io_options_from(given.nested("io"))};
 }
 
 /// A writer that several of Python's threads may share. Ctrl-C stops an upload, and with it the writer.

@@ -34,6 +34,16 @@ struct IndexFlags {
 };
 int index(const IndexFlags& flags);
 
+struct ViewFlags {
+  SourceFlags source;
+  std::string only;
+  std::string without;
+  std::string weights;
+  bool ignore_missing = false;
+  std::string output;
+};
+int view(const ViewFlags& flags);
+
 struct CheckFlags {
   SourceFlags source;
   bool no_decode = false;

@@ -12,7 +12,7 @@ namespace wds::cli {
 namespace {
 
 constexpr const char* spec_help =
-    "A path, URL, brace pattern, a::b list, glob, folder, index or text file of shards";
+    "A path, URL, brace pattern, a::b list, glob, folder, index, view or text file of shards";
 
 /// Decimal digits only: the parser would read "-1" as a huge number and "010" as eight.
 template <class Number>
@@ -251,6 +251,17 @@ class Commands {
     command->add_option("-o,--output", index_.output,
                         "The index to write, ending in .json; needed for remote shards");
 
+    command = add(app, "view", "Save a choice of samples, which is then read in place",
+                  [this] { return view(view_); });
+    add_source(*command, view_.source);
+    add_counts(*command, view_.source);
+    command->add_option("--only", view_.only, "A text file with the keys to keep, one on each line");
+    command->add_option("--without", view_.without, "A text file with the keys to leave out");
+    command->add_option("--weights", view_.weights,
+                        "A text file with a key, a tab and a weight on each line; other samples keep theirs");
+    command->add_flag("--ignore-missing", view_.ignore_missing, "Pass over keys that no sample has");
+    command->add_option("-o,--output", view_.output, "The view to write, such as top.view.json")->required();
+
     command = add(app, "pack", "Write shards from a folder of files, and perhaps a table",
                   [this] { return pack(pack_); });
     command->add_option("DIR", pack_.folder, "Files grouped by base name, or one folder for each class")
@@ -332,6 +343,7 @@ class Commands {
   PlanFlags plan_;
   CheckFlags check_;
   IndexFlags index_;
+  ViewFlags view_;
   PackFlags pack_;
   ReshardFlags reshard_;
   ShowFlags show_;

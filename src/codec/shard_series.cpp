@@ -98,7 +98,7 @@ void ShardSeries::remove_parts(const std::set<std::uint64_t>& numbers) const {
     if (const auto path = local_path(name(number))) {
       by_folder[std::filesystem::path(*path).parent_path()].insert(file_name(*path));
     } else {
-      abort_uploads(name(number), io_);
+      abort_uploads(name(number), io_, [&](const std::string& url) { return url == name(number); });
     }
   }
   for (const auto& [folder, names] : by_folder) remove_abandoned_parts(folder, names);

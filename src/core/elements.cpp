@@ -1,5 +1,6 @@
 #include "core/elements.hpp"
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -9,6 +10,15 @@
 
 namespace wds {
 namespace {
+
+double half_value(std::uint16_t bits) {
+  const int exponent = (bits >> 10U) & 31U;
+  const double fraction = bits & 1023U;
+  const double size = exponent == 0    ? std::ldexp(fraction, -24)
+                      : exponent == 31 ? (fraction == 0 ? HUGE_VAL : std::nan(""))
+                                       : std::ldexp(fraction + 1024, exponent - 25);
+  return (bits >> 15U) != 0 ? -size : size;
+}
 
 template <class T>
 bool try_fill(const Array& array, double value) {
@@ -39,6 +49,40 @@ Array filled_array(DType dtype, Shape shape, double value, const Allocator& allo
                          "; choose another value, or convert the array in a map"));
   }
   return array;
+}
+
+Value element_value(DType dtype, const void* element) {
+  const auto as = [&]<class T>(T value) {
+    std::memcpy(&value, element, sizeof value);
+    return value;
+  };
+  switch (dtype) {
+    case DType::boolean:
+    case DType::uint8:
+      return as(std::uint8_t{});
+    case DType::uint16:
+      return as(std::uint16_t{});
+    case DType::uint32:
+      return as(std::uint32_t{});
+    case DType::uint64:
+      return as(std::uint64_t{});
+    case DType::int8:
+      return as(std::int8_t{});
+    case DType::int16:
+      return as(std::int16_t{});
+    case DType::int32:
+      return as(std::int32_t{});
+    case DType::int64:
+      return as(std::int64_t{});
+    case DType::float32:
+      return as(float{});
+    case DType::float16:
+      return half_value(as(std::uint16_t{}));
+    case DType::bfloat16:
+      return std::bit_cast<float>(std::uint32_t{as(std::uint16_t{})} << 16U);
+    default:
+      return as(double{});
+  }
 }
 
 }  // namespace wds

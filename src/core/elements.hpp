@@ -1,10 +1,13 @@
 #pragma once
 
-#include "wds/core/array.hpp"
+#include "wds/core/value.hpp"
 
 namespace wds {
 
 /// An array whose elements all are `value`. Throws `UsageError` if the type cannot hold it.
 Array filled_array(DType dtype, Shape shape, double value, const Allocator& allocate = {});
+
+/// One element of that type, at any address, as a whole or a real number. An uint64 keeps its bits.
+Value element_value(DType dtype, const void* element);
 
 }  // namespace wds

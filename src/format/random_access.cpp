@@ -12,6 +12,7 @@ namespace {
 
 /// A damaged shard counts only its whole samples, so its range may reach past them.
 std::uint64_t samples_in_range(const Shard& shard) {
+  if (view_of(shard) != nullptr) return shard.end.value_or(0) - shard.begin;
   const std::uint64_t end = std::min(shard.end.value_or(UINT64_MAX), shard.count.value_or(0));
   return end - std::min(end, shard.begin);
 }
@@ -21,10 +22,11 @@ std::uint64_t samples_in_range(const Shard& shard) {
 RandomAccess::OpenShard::OpenShard(const RandomAccess& access, std::size_t shard_number)
     : number(shard_number),
       opener(access.options_.io, stop.get_token()),
-      reader(opener, (*access.shards_)[number], access.options_.read, false, access.tolerant_) {}
+      reader(opener, (*access.shards_)[number], access.options_.read, false, access.draw_) {}
 
-RandomAccess::RandomAccess(std::shared_ptr<const ShardList> shards, IndexedOptions options, bool tolerant)
-    : shards_(std::move(shards)), options_(std::move(options)), tolerant_(tolerant) {
+RandomAccess::RandomAccess(std::shared_ptr<const ShardList> shards, IndexedOptions options,
+                           std::uint64_t draw)
+    : shards_(std::move(shards)), options_(std::move(options)), draw_(draw) {
   std::uint64_t total = 0;
   for (const Shard& shard : *shards_) ends_.push_back(total += samples_in_range(shard));
 }
@@ -55,7 +57,7 @@ Sample RandomAccess::at(std::uint64_t index, std::vector<UnnumberedSample>& unnu
   Lease lease = borrow(static_cast<std::size_t>(end - ends_.begin()));
   std::optional<StopLink> link(std::in_place, stop, lease.front().stop);
   JoinedReader& reader = lease.front().reader;
-  const Shard& shard = reader.first().shard();
+  const Shard& shard = (*shards_)[lease.front().number];
   const std::uint64_t in_shard = shard.begin + index - (*end - samples_in_range(shard));
   Sample sample = reader.read(in_shard, ShardReader::Access::random).value();
   if (in_shard + 1 == shard.count) reader.check_nothing_follows();
@@ -104,7 +106,7 @@ void RandomAccess::load_keys(const std::stop_token& stop) {
     for (const Shard& shard : *shards_) {
       const std::uint64_t count = samples_in_range(shard);
       if (count == 0) continue;
-      const std::vector<std::uint64_t> hashes = OffsetTable(opener, shard).key_hashes();
+      const std::vector<std::uint64_t> hashes = key_hashes_of(opener, shard, draw_);
       for (const std::uint64_t hash : std::span(hashes).subspan(shard.begin, count)) {
         if (hash == 0)
           throw UsageError(shown(shard.sidecar->url) + ": holds no keys to look up; run 'wds index'");
@@ -133,9 +135,10 @@ std::optional<Sample> RandomAccess::find(std::string_view key, const std::stop_t
 }
 
 IndexedDataset::IndexedDataset(const Shards& shards, const IndexedOptions& options)
-    : access_(std::make_shared<RandomAccess>(std::make_shared<const ShardList>(catalog_shards(
-                                                 shards, {Need::offsets, options.read}, options.io)),
-                                             options)) {}
+    : access_(std::make_shared<RandomAccess>(
+          std::make_shared<const ShardList>(catalog_shards(
+              shards, {.need = Need::offsets, .read = options.read, .random = true}, options.io)),
+          options)) {}
 
 std::uint64_t IndexedDataset::size() const { return access_->size(); }
 

@@ -15,8 +15,8 @@ namespace wds {
 /// Reads samples of shards with offsets by their number in the whole dataset, from any thread.
 class RandomAccess {
  public:
-  /// `tolerant` is as in `JoinedReader`.
-  RandomAccess(std::shared_ptr<const ShardList> shards, IndexedOptions options, bool tolerant = false);
+  /// `draw` is as in `draw_order`.
+  RandomAccess(std::shared_ptr<const ShardList> shards, IndexedOptions options, std::uint64_t draw = 0);
 
   std::uint64_t size() const { return ends_.empty() ? 0 : ends_.back(); }
 
@@ -45,7 +45,7 @@ class RandomAccess {
 
   std::shared_ptr<const ShardList> shards_;
   IndexedOptions options_;
-  bool tolerant_;
+  std::uint64_t draw_;
   std::vector<std::uint64_t> ends_;  // the number of samples up to the end of each shard's range
   std::once_flag warned_;
 

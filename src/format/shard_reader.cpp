@@ -25,6 +25,27 @@ OffsetTable& ShardReader::offsets() {
   return *offsets_;
 }
 
+void ShardReader::prepare(bool by_offsets) {
+  parser_.tar().input().prepare(!by_offsets);
+  try {
+    if (by_offsets && has_offsets(shard_)) offsets().prepare();
+  } catch (const std::exception&) {  // The first read meets the failure again, and reports it.
+    offsets_.reset();
+  }
+}
+
+void ShardReader::expect(std::span<const std::uint32_t> numbers) {
+  const SampleStarts& starts = offsets().all();
+  if (!size_checked_) check_size(false);
+  std::vector<ByteRange> ranges;
+  for (const std::uint32_t number : numbers) {
+    const ByteRange own{number == 0 ? 0 : starts.at(number).offset, starts.at(number + 1).offset};
+    if (ranges.empty() || ranges.back().end != own.begin) ranges.push_back(own);
+    ranges.back().end = own.end;
+  }
+  parser_.tar().input().expect(ranges);
+}
+
 void ShardReader::remember(const Known& known) {
   known_ = known;
   if (known.index == next_ && !has_offsets(shard_)) jumped_hash_ = known.start.key_hash;

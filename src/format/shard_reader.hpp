@@ -49,7 +49,12 @@ class ShardReader {
   /// Offers a shortcut for later reads.
   void remember(const Known& known);
 
-  void prepare() { parser_.tar().input().prepare(); }
+  /// Lets a server start on the shard. With `by_offsets`, `expect` is to follow. Never waits.
+  void prepare(bool by_offsets = false);
+
+  /// Says that the samples with these numbers are read next, in this order. The shard must have offsets.
+  void expect(std::span<const std::uint32_t> numbers);
+
   /// Whether the sample at `offset` is within the last few megabytes, as far as can be told.
   bool nears_end(std::uint64_t offset);
   bool at_end() const { return extent_end_ == 0 && parser_.at_end(); }

@@ -49,6 +49,11 @@ std::unique_ptr<ByteSource> Opener::open(const std::string& url, bool leaves_gap
   return open_http(http(), std::move(*target), {}, leaves_gaps);
 }
 
+std::unique_ptr<ByteSource> Opener::open_stored(const std::string& url) {
+  const auto path = local_path(url);
+  return path ? open_file(*path, stop_) : open_http(http(), s3_target(StoreUrl(url), options_.s3));
+}
+
 Bytes Opener::room_for(std::size_t size) {
   // Small blocks are quick anyway, and huge ones are too costly to keep.
   constexpr std::size_t smallest = std::size_t{16} << 10U;

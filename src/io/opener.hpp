@@ -25,6 +25,9 @@ class Opener {
   /// `leaves_gaps` says that the reader may pass over much of the file, which a server then need not send.
   std::unique_ptr<ByteSource> open(const std::string& url, bool leaves_gaps = false);
 
+  /// Opens a file that we have written, local or in S3. No cache and no rewriting applies.
+  std::unique_ptr<ByteSource> open_stored(const std::string& url);
+
   /// Starts to write. Without `overwrite`, an existing file is an error, now and when it is committed.
   std::unique_ptr<ByteSink> create(const std::string& url, bool overwrite);
 

@@ -89,9 +89,9 @@ TEST_CASE("joined shards that do not match are an error that names both") {
     const Shards both = Shards(data.paths).joined_with(data.folder.write("other/c.tar", tar_of(members)));
     return read_until_error(dataset(both, {.split = split})).error;
   };
-  CHECK(error_with({{"0-1.a"}, {"0-0.a"}}) ==
-        Mentions("c.tar", "s0.tar", "'0-1' in place of '0-0'", "associate"));
-  CHECK(error_with({{"0-0.a"}}) == Mentions("ends before the key '0-1'"));
+  CHECK(error_with({{"0-1.a"}, {"0-2.a"}}) ==
+        Mentions("c.tar", "s0.tar", "lacks the key '0-0'", "associate"));
+  CHECK(error_with({{"0-0.a"}}) == Mentions("lacks the key '0-1'", "missing"));
   CHECK(error_with({{"0-0.a"}, {"0-1.a"}, {"0-2.a"}}) == Mentions("does not end after 2"));
   CHECK(error_with({{"0-0.cls", "7"}, {"0-1.a"}}) == Mentions("another field 'cls'"));
   CHECK(read_until_error(dataset(Shards(data.paths).joined_with(data.paths + data.paths))).error ==

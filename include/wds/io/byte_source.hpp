@@ -4,8 +4,15 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 namespace wds {
+
+/// The bytes from `begin` up to, but without, `end`.
+struct ByteRange {
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+};
 
 /// The bytes of one file or object. Failures are `IoError`s that name the place, and a missing object is a
 /// `NotFoundError`. A scheme of the user's derives from this, or from `SequentialSource`.
@@ -25,6 +32,9 @@ class ByteSource {
 
   /// Says that reading starts soon, so that a server can be asked now. Never waits.
   virtual void prepare() {}
+
+  /// Says that these ranges are likely to be read next, in this order, so that they can be fetched ahead.
+  virtual void expect(const std::vector<ByteRange>& /*ranges*/) {}
 
   /// Reads until `out` is full or the source ends.
   std::size_t read_fully(std::span<std::byte> out);

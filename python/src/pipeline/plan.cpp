@@ -8,6 +8,7 @@
 
 #include "core/text.hpp"
 #include "values/exceptions.hpp"
+#include "values/shards.hpp"
 #include "wds/core/error.hpp"
 #include "wds/format/indexed_dataset.hpp"
 #include "wds/pipeline/mix.hpp"

@@ -82,17 +82,6 @@ Object Arguments::function(const char* name) const {
   return Object((*this)[name]);
 }
 
-Shards shards_from(const Arguments& shards) {
-  std::vector<Shard> listed;
-  for (const nb::handle shard : shards["listed"]) listed.push_back(shard_from(shard));
-  Shards result = listed.empty() ? Shards(shards.texts("specs")) : Shards(std::move(listed));
-  if (shards.has("index")) result = result.with_index(shards.text("index"));
-  if (!shards.get<bool>("sidecars")) result = result.without_sidecars();
-  if (shards.get<bool>("unfinished")) result = result.allow_unfinished();
-  for (const nb::handle other : shards["joined"]) result = result.joined_with(shards_from(Arguments(other)));
-  return result;
-}
-
 ReadOptions read_options_from(const Arguments& arguments) {
   ReadOptions options{.fields = arguments.texts("fields"),
                       .allow_missing_end_marker = arguments.get<bool>("allow_missing_end_marker")};

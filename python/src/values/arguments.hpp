@@ -96,7 +96,6 @@ class SeededFunction {
 };
 
 /// The library's option structs, from the arguments of the same names.
-Shards shards_from(const Arguments& shards);
 ReadOptions read_options_from(const Arguments& arguments);
 Limits limits_from(const Arguments& limits);
 IoOptions io_options_from(const Arguments& io);

@@ -8,6 +8,7 @@
 #include "format/catalog/catalog.hpp"
 #include "format/catalog/sidecars.hpp"
 #include "format/tar/sample_parser.hpp"
+#include "format/view/view_part.hpp"
 #include "io/url.hpp"
 #include "wds/pipeline/progress.hpp"
 
@@ -152,6 +153,12 @@ int check(const CheckFlags& flags) {
     optional_fields.insert(notes.optional_fields.begin(), notes.optional_fields.end());
   }
   try {
+    // This also finds a view that is stale.
+    if (std::ranges::any_of(shards, view_of))
+      shards = describe_shards(
+          source.shards().allow_unfinished(),
+          {.read = {.allow_missing_end_marker = source.allow_missing_end_marker}, .tolerant = true},
+          source.io);
     if (!source.index.empty()) apply_index(shards, source.index, source.io, {});
     for (const auto& [url, notes] :
          source.no_sidecars ? NotesByIndex() : apply_sidecars(shards, true, source.io, {})) {
@@ -164,6 +171,8 @@ int check(const CheckFlags& flags) {
     if (!source.index.empty()) throw;  // otherwise the shards' own errors say more
   }
 
+  std::erase_if(shards,
+                [](const Shard& shard) { return view_of(shard) != nullptr && view_of(shard)->members == 0; });
   std::vector<Survey> surveys(shards.size());
   {
     Progress progress("shards", shards.size());

@@ -1,9 +1,8 @@
-#include <bit>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
 #include "cli/commands/chosen.hpp"
+#include "core/elements.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
@@ -16,46 +15,12 @@ using Description = nlohmann::ordered_json;
 /// Carries the stored sizes past the decoder. No member's field has a slash.
 constexpr const char* sizes_field = "/sizes";
 
-double half_value(std::uint16_t bits) {
-  const int exponent = (bits >> 10U) & 31U;
-  const double fraction = bits & 1023U;
-  const double size = exponent == 0    ? std::ldexp(fraction, -24)
-                      : exponent == 31 ? (fraction == 0 ? HUGE_VAL : std::nan(""))
-                                       : std::ldexp(fraction + 1024, exponent - 25);
-  return (bits >> 15U) != 0 ? -size : size;
-}
-
 double element_of(const Array& array, std::size_t i) {
-  const auto as = [&]<class T>(T) {
-    return static_cast<double>(reinterpret_cast<const T*>(array.bytes().data())[i]);
-  };
-  switch (array.dtype()) {
-    case DType::boolean:
-    case DType::uint8:
-      return as(std::uint8_t{});
-    case DType::uint16:
-      return as(std::uint16_t{});
-    case DType::uint32:
-      return as(std::uint32_t{});
-    case DType::uint64:
-      return as(std::uint64_t{});
-    case DType::int8:
-      return as(std::int8_t{});
-    case DType::int16:
-      return as(std::int16_t{});
-    case DType::int32:
-      return as(std::int32_t{});
-    case DType::int64:
-      return as(std::int64_t{});
-    case DType::float16:
-      return half_value(static_cast<std::uint16_t>(as(std::uint16_t{})));
-    case DType::bfloat16:
-      return std::bit_cast<float>(static_cast<std::uint32_t>(as(std::uint16_t{})) << 16U);
-    case DType::float32:
-      return as(float{});
-    default:
-      return as(double{});
-  }
+  const std::byte* element = array.bytes().data() + i * size_of(array.dtype());
+  const Value value = element_value(array.dtype(), element);
+  if (value.kind() == Value::Kind::real) return value.real();
+  return array.dtype() == DType::uint64 ? static_cast<double>(static_cast<std::uint64_t>(value.integer()))
+                                        : static_cast<double>(value.integer());
 }
 
 enum class Channels { none, last, first };

@@ -7,6 +7,7 @@
 #include "cli/commands/jobs.hpp"
 #include "core/machine_share.hpp"
 #include "format/shard_reader.hpp"
+#include "format/shard_relations.hpp"
 #include "wds/pipeline/rank.hpp"
 
 namespace wds::cli {
@@ -28,7 +29,7 @@ PeakMemory::PeakMemory(const PipelineFlags& flags, const std::string& job, const
   constexpr double enough_bytes = 1e8;
   constexpr double bytes_of_a_field = 200;  // Its name, its entry and the heap's own records.
   Opener opener(options_.io);
-  ShardReader reader(opener, first_shard,
+  ShardReader reader(opener, whole_file_of(first_shard),
                      {.allow_missing_end_marker = flags.source.allow_missing_end_marker});
   const auto memory = [&](const Sample& sample) {
     return static_cast<double>(sample.fields.memory() + sizeof(Sample) + sample.url.size()) +

@@ -10,6 +10,7 @@
 #include "cli/commands/peak_memory.hpp"
 #include "core/machine_share.hpp"
 #include "core/text.hpp"
+#include "format/selection.hpp"
 #include "format/shard_relations.hpp"
 #include "io/url.hpp"
 #include "pipeline/loader/engine.hpp"
@@ -26,6 +27,12 @@ using Report = nlohmann::ordered_json;
 
 std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) { return a / b + (a % b != 0 ? 1 : 0); }
 
+/// About how many of a shard's bytes that many of its samples take.
+std::uint64_t share_of(std::uint64_t bytes, std::uint64_t samples, const Shard& shard) {
+  return samples == shard.count ? bytes
+                                : bytes / std::max<std::uint64_t>(1, shard.count.value_or(0)) * samples;
+}
+
 class Planner {
  public:
   explicit Planner(const PlanFlags& flags)
@@ -40,13 +47,15 @@ class Planner {
         split_(detail::effective_split(flags_.dataset, world_)),
         workers_(streams_ > 0 ? workers_of(0) : detail::effective_workers(flags_.dataset, world_)) {
     for (const Shard& shard : shards()) {
-      total_ += shard.count.value_or(0);
+      const std::uint64_t samples = detail::samples_in(shard).value_or(0);
+      total_ += samples;
       std::error_code unknown;
       const std::uint64_t bytes =
           shard.bytes ? *shard.bytes
                       : std::filesystem::file_size(local_path(shard.url).value_or(""), unknown);
-      bytes_ = bytes_ && !unknown ? std::optional(*bytes_ + bytes) : std::nullopt;
+      bytes_ = bytes_ && !unknown ? std::optional(*bytes_ + share_of(bytes, samples, shard)) : std::nullopt;
     }
+    files_ = std::ranges::count(shards(), 0, &Shard::begin);  // A view may list further pieces of a shard.
     if (total_ == 0) throw DataError("the shards hold no samples; check the spec");
     measure_memory(flags.job);
     epoch_samples_ = divide_up(divide_up(total_, streams_ > 0 ? 1 : world_), batch_) * batch_;
@@ -56,7 +65,7 @@ class Planner {
     Report report{{"split", split_ == Split::even       ? "even"
                             : split_ == Split::resample ? "resample"
                                                         : "shards"},
-                  {"shards", shards().size()},
+                  {"shards", files_},
                   {"samples", total_},
                   {"world_size", world_},
                   {"workers", workers_},
@@ -227,13 +236,14 @@ class Planner {
              [&](const Shard& shard, std::uint64_t start, std::uint64_t) {
                std::vector<double>& chances = missed.try_emplace(&shard, places, 1.0).first->second;
                for (std::uint64_t i = 0; i < places; ++i)
-                 chances[i] *= 1 - chance_to_leave(
-                                       start + shard.count.value_or(0) * (2 * i + 1) / (2 * places), outputs);
+                 chances[i] *= 1 - chance_to_leave(start + detail::samples_in(shard).value_or(0) *
+                                                               (2 * i + 1) / (2 * places),
+                                                   outputs);
              });
       }
       for (const auto& [shard, chances] : missed) {
         for (const double chance : chances)
-          reached += (1 - chance) * static_cast<double>(shard->count.value_or(0)) / places;
+          reached += (1 - chance) * static_cast<double>(detail::samples_in(*shard).value_or(0)) / places;
       }
     }
     return reached / static_cast<double>(epochs * total_);
@@ -250,6 +260,7 @@ class Planner {
   Split split_;
   unsigned workers_;
   std::uint64_t total_ = 0;
+  std::uint64_t files_ = 0;
   std::optional<std::uint64_t> bytes_ = 0;
   std::uint64_t epoch_samples_ = 0;
   std::optional<PeakMemory> memory_;

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "format/shard_reader.hpp"
-#include "format/shard_relations.hpp"
+#include "format/joined_reader.hpp"
 #include "io/url.hpp"
 
 #ifdef WDS_HAS_IMAGE
@@ -88,12 +87,20 @@ Survey survey_shard(const Shard& shard, const CheckFlags& flags) {
   const std::vector<Decoder> decoders = all_decoders({.spec = "stored", .frames = DecodeFlags::Frames::none});
   Opener opener(flags.source.io);
   SampleParser parser(opener, shard.url, {.allow_missing_end_marker = flags.source.allow_missing_end_marker});
+  // Of a view, it takes each member once, with the fields that the view and the joined shards add.
+  const ViewPart* view = view_of(shard);
+  const Shard members = view != nullptr ? members_of(shard) : shard;
+  JoinedReader reader(opener, members, {.allow_missing_end_marker = flags.source.allow_missing_end_marker});
+  if (view != nullptr && !has_key_hashes(shard))
+    return survey;  // Why its view is unusable has been reported.
   FieldsByKey seen;
   SampleStarts starts;
   for (;; ++survey.samples) {
     std::optional<Sample> sample;
     try {
-      sample = parser.next();
+      sample = view == nullptr                  ? parser.next()
+               : survey.samples < view->members ? reader.read(survey.samples, ShardReader::Access::sequential)
+                                                : std::nullopt;
       for (const UnnumberedSample& passed : parser.take_unnumbered()) {
         if (passed.is_link) survey.add("bad_sample", passed.message);
       }
@@ -118,7 +125,7 @@ Survey survey_shard(const Shard& shard, const CheckFlags& flags) {
       survey.add("undecodable_field", error.what());
     }
   }
-  if (!survey.damaged)
+  if (!survey.damaged && view == nullptr)
     compare_with_sidecar(shard, opener, starts, parser.tar().input().stored_size(true), survey);
   for (auto& [key, names] : seen) {
     std::sort(names.begin(), names.end());

@@ -7,7 +7,7 @@
 #include "core/parallel.hpp"
 #include "format/catalog/catalog.hpp"
 #include "format/catalog/sidecars.hpp"
-#include "format/tar/sample_parser.hpp"
+#include "format/joined_reader.hpp"
 #include "io/url.hpp"
 #include "wds/core/warning.hpp"
 #include "wds/pipeline/progress.hpp"
@@ -50,11 +50,21 @@ std::vector<SampleStore::Entry> copy_shard(const Shard& shard, const ReshardFlag
                                            SampleStore& store) {
   JoinedPieces joined(store);
   Opener opener(flags.source.io);
-  SampleParser parser(opener, shard.url, {.allow_missing_end_marker = flags.source.allow_missing_end_marker});
+  const ReadOptions options{.allow_missing_end_marker = flags.source.allow_missing_end_marker};
+  SampleParser parser(opener, shard.url, options);
+  const ViewPart* view = view_of(shard);
+  JoinedReader of_view(opener, view != nullptr ? pass_of(shard) : shard, options, false, flags.output.seed);
+  std::uint64_t number = 0;
+  DistinctKeys keys;
   while (true) {
     std::optional<Sample> piece;
     try {
-      piece = parser.next();
+      if (view == nullptr) {
+        piece = parser.next();
+      } else if (number < view->length) {
+        piece = of_view.read(number++, ShardReader::Access::sequential);
+        piece->key = keys.add(piece->key);
+      }
       for (const UnnumberedSample& passed : parser.take_unnumbered()) {
         if (passed.is_link && flags.on_error == OnError::fail) throw BadSample(passed.message);
         warn("skipping a sample: " + passed.message);
@@ -99,6 +109,12 @@ int reshard(const ReshardFlags& flags) {
   output_flags.prepare.on_error = flags.on_error;
   output_flags.threads = flags.source.threads;
   ShardList shards = list_shards(flags.source.shards(), flags.source.io);
+  if (std::ranges::any_of(shards, view_of)) {
+    shards = describe_shards(flags.source.shards(),
+                             {.read = {.allow_missing_end_marker = flags.source.allow_missing_end_marker},
+                              .tolerant = flags.on_error == OnError::skip},
+                             flags.source.io);
+  }
   Output output(output_flags);
   for (const Shard& shard : shards) {
     if (!has_siblings(shard.url)) refuse_hidden_input(shard.url, output);

@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "cli/pack/spool.hpp"
+#include "io/local/spool.hpp"
 #include "wds/core/sample.hpp"
 
 namespace wds::cli {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "cli/pack/spool.hpp"
+#include "io/local/spool.hpp"
 
 namespace wds::cli {
 

@@ -253,6 +253,27 @@ NotesByIndex apply_index(ShardList& shards, const std::string& index, const IoOp
   return {{index, notes}};
 }
 
+NotesByIndex apply_named_indexes(ShardList& shards, const IoOptions& io, const std::stop_token& stop) {
+  std::map<std::string, ShardGroup> groups;
+  for (Shard& shard : shards) {
+    if (shard.sidecar && !shard.count) groups[std::exchange(shard.sidecar, nullptr)->url].push_back(&shard);
+  }
+  Opener opener(io, stop);
+  NotesByIndex notes;
+  for (const auto& [url, group] : groups) {
+    const std::optional<std::string> text = opener.read_if_present(url);
+    if (!text) continue;  // The shards may have got an index of their own since.
+    const IndexContent index = index_in(opener, url, *text);
+    apply_listed(index.shards, group);
+    notes[url] = index.notes;
+  }
+  return notes;
+}
+
+std::string beside_shard(const std::string& shard_url, const std::string& ending) {
+  return sibling(shard_url, stem_of(shard_url) + ending);
+}
+
 NotesByIndex apply_indexes(ShardList& shards, bool remote_too, const IoOptions& io,
                            const std::stop_token& stop) {
   const ShardGroup open = uncounted_files(shards, remote_too);

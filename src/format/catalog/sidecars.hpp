@@ -12,6 +12,12 @@ namespace wds {
 NotesByIndex apply_index(ShardList& shards, const std::string& index, const IoOptions& io,
                          const std::stop_token& stop);
 
+/// Gives the shards that have a `sidecar` but no count, as those of a saved view may, the one in that index.
+NotesByIndex apply_named_indexes(ShardList& shards, const IoOptions& io, const std::stop_token& stop);
+
+/// The file called as a shard is, but with `ending` in place of its ".tar" and whatever follows that.
+std::string beside_shard(const std::string& shard_url, const std::string& ending);
+
 /// Gives the shards that have no count the one from a file beside them: our index, open_clip's `sizes.json`,
 /// DALI's `.idx` or img2dataset's `_stats.json`. Servers are asked only with `remote_too`.
 NotesByIndex apply_sidecars(ShardList& shards, bool remote_too, const IoOptions& io,

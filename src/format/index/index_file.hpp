@@ -82,7 +82,6 @@ class IndexWriter {
 
   IndexContent parse(const std::optional<std::string>& text) const;
   std::string text_of(const Listed& listed, const IndexNotes& notes) const;
-  std::string reference_to(const std::string& url) const;
   std::string offsets_url(std::uint64_t id) const;
 
   std::string url_;

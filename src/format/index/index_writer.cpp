@@ -5,7 +5,7 @@
 #include <set>
 
 #include "core/text.hpp"
-#include "format/index/index_file.hpp"
+#include "format/index/list_file.hpp"
 #include "io/local/atomic_file.hpp"
 #include "io/stores/stored_files.hpp"
 #include "io/url.hpp"
@@ -90,29 +90,13 @@ std::string IndexWriter::offsets_url(std::uint64_t id) const {
 Shard IndexWriter::store(const std::string& url, const SampleStarts& starts,
                          std::optional<std::uint64_t> bytes) const {
   const std::string content = encode_offsets(starts);
-  const std::uint64_t id = hash_of(content) | 1U;  // Zero means none.
+  const std::uint64_t id = digest_of(starts);
   std::error_code reported_by_the_write;
   if (local_path(url_)) fs::create_directories(offsets_folder_, reported_by_the_write);
   const auto file = Opener(io_).create(offsets_url(id), true);
   file->write(content);
   file->commit();
   return {.url = url, .count = starts.size() - 1, .bytes = bytes, .offsets_id = id};
-}
-
-std::string IndexWriter::reference_to(const std::string& url) const {
-  const auto path = local_path(url);
-  std::string relative;
-  if (path) {
-    const fs::path absolute = fs::absolute(*path).lexically_normal();
-    relative = absolute.lexically_relative(fs::path(url_).parent_path()).string();
-    if (relative.starts_with("../"))
-      return absolute.string();  // ".." would lead astray from a linked folder.
-  } else if (is_in_store(url) && sibling(url_, file_name(url)) == url) {
-    relative = file_name(url);
-  } else {
-    return without_credentials(url).value_or(redacted(url));
-  }
-  return scheme_of(relative).empty() ? relative : "./" + relative;
 }
 
 std::string IndexWriter::text_of(const Listed& listed, const IndexNotes& notes) const {
@@ -135,7 +119,7 @@ std::string IndexWriter::text_of(const Listed& listed, const IndexNotes& notes) 
 std::size_t IndexWriter::commit(const std::vector<Shard>& entries, bool merge, const Edit& edit) const {
   Listed own;
   own.reserve(entries.size());
-  for (const Shard& entry : entries) own.emplace_back(reference_to(entry.url), entry);
+  for (const Shard& entry : entries) own.emplace_back(reference_to(url_, entry.url), entry);
   tell_apart_by_query(own);
 
   std::set<std::uint64_t> unused_offsets;
@@ -163,7 +147,7 @@ std::size_t IndexWriter::commit(const std::vector<Shard>& entries, bool merge, c
       std::map<std::string, Shard> by_name(own.begin(), own.end());
       for (const Shard& entry : old.shards) {
         const auto path = local_path(entry.url);
-        if (!path || fs::exists(*path)) by_name.emplace(reference_to(entry.url), entry);
+        if (!path || fs::exists(*path)) by_name.emplace(reference_to(url_, entry.url), entry);
       }
       listed.assign(by_name.begin(), by_name.end());
     }
@@ -204,8 +188,8 @@ void IndexWriter::remove_unnamed_offsets(const std::vector<Shard>& entries, cons
 }
 
 void IndexWriter::unlist(const std::string& shard_url) const {
-  const auto is_it = [name = reference_to(shard_url), this](const Shard& entry) {
-    return reference_to(entry.url) == name;
+  const auto is_it = [name = reference_to(url_, shard_url), this](const Shard& entry) {
+    return reference_to(url_, entry.url) == name;
   };
   if (std::ranges::none_of(read().shards, is_it)) return;
   bool is_marked = false;

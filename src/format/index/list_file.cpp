@@ -1,6 +1,7 @@
 #include "format/index/list_file.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "core/text.hpp"
 #include "io/spec/braces.hpp"
@@ -21,6 +22,22 @@ std::string resolve_listed(const std::string& base, bool is_remote, const std::s
   if (is_remote && scheme == "file") fail("it is remote and lists a local file");
   const std::string url = resolve_url(base, entry);
   return url == "-" || (scheme.empty() && scheme_of(url) == "pipe") ? "./" + url : url;
+}
+
+std::string reference_to(const std::string& list, const std::string& url) {
+  const auto path = local_path(url);
+  std::string relative;
+  if (path) {
+    const std::filesystem::path absolute = std::filesystem::absolute(*path).lexically_normal();
+    relative = absolute.lexically_relative(std::filesystem::path(list).parent_path()).string();
+    if (relative.starts_with("../"))
+      return absolute.string();  // ".." would lead astray from a linked folder.
+  } else if (is_in_store(url) && sibling(list, file_name(url)) == url) {
+    relative = file_name(url);
+  } else {
+    return without_credentials(url).value_or(redacted(url));
+  }
+  return scheme_of(relative).empty() ? relative : "./" + relative;
 }
 
 void parse_list_file(Opener& opener, const std::string& url, std::string_view text, ShardList& shards) {

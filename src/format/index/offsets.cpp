@@ -19,9 +19,9 @@ struct OffsetsHeader {
   std::uint64_t count = 0;
 };
 
-std::optional<std::uint64_t> read_offsets_header(ByteSource& file) {
+std::optional<std::uint64_t> read_offsets_header(ByteSource& file, bool goes_on = false) {
   OffsetsHeader header;
-  file.seek(0, sizeof header);
+  file.seek(0, goes_on ? std::nullopt : std::optional(sizeof header));
   if (file.read_fully(std::as_writable_bytes(std::span(&header, 1))) != sizeof header) return std::nullopt;
   if (header.magic != OffsetsHeader().magic || header.version != OffsetsHeader().version) return std::nullopt;
   if (file.size() && (*file.size() - sizeof header) / sizeof(SampleStart) != header.count + 1)
@@ -53,30 +53,65 @@ bool has_offsets(const Shard& shard) {
   return shard.sidecar->offsets != Offsets::folder || shard.offsets_id != 0;
 }
 
+bool has_key_hashes(const Shard& shard) {
+  return has_offsets(shard) && shard.sidecar->offsets != detail::Sidecar::Offsets::dali;
+}
+
+bool has_own_index(const Shard& shard) {
+  return has_offsets(shard) && shard.offsets_id != 0 && !shard.sidecar->scan_again;
+}
+
+std::uint64_t digest_of(const SampleStarts& starts) { return hash_of(encode_offsets(starts)) | 1U; }
+
 OffsetTable::OffsetTable(Opener& opener, const Shard& shard)
-    : sidecar_(shard.sidecar), count_(shard.count.value_or(0)), url_(sidecar_->url) {
+    : opener_(opener), shard_(shard), count_(shard.count.value_or(0)), url_(shard.sidecar->url) {
+  if (shard.sidecar->offsets == detail::Sidecar::Offsets::folder)
+    url_ = resolve_url(url_, shard.sidecar->location + offsets_file_name(shard.offsets_id));
+}
+
+void OffsetTable::prepare() {
+  if (is_open_ || !has_own_index(shard_) || !opener_.is_on_server(url_)) return;
+  if (!file_) file_ = opener_.open(url_);
+  file_->prepare();
+}
+
+void OffsetTable::open(bool whole) {
   using Offsets = detail::Sidecar::Offsets;
-  if (sidecar_->offsets == Offsets::folder) {
-    url_ = resolve_url(sidecar_->url, sidecar_->location + offsets_file_name(shard.offsets_id));
+  if (is_open_) return;
+  const detail::Sidecar& sidecar = *shard_.sidecar;
+  if (sidecar.offsets == Offsets::folder) {
     try {
-      file_ = opener.open(url_);
-      if (read_offsets_header(*file_) == count_) return;
+      if (!file_) file_ = opener_.open(url_);
+      is_open_ = read_offsets_header(*file_, whole) == count_;
+      if (is_open_) return;
     } catch (const NotFoundError&) {
-      if (!sidecar_->scan_again) throw;
+      if (!sidecar.scan_again) throw;
     }
-    if (!sidecar_->scan_again) fail("the file is damaged, or is not the one that the index names");
+    if (!sidecar.scan_again) fail("the file is damaged, or is not the one that the index names");
     file_.reset();
-    parsed_ = sidecar_->scan_again(opener, shard);
-  } else if (sidecar_->offsets == Offsets::dali) {
-    parsed_ = parse_dali_index(opener.read_whole(url_), shown(url_));
+    parsed_ = sidecar.scan_again(opener_, shard_);
+  } else if (sidecar.offsets == Offsets::dali) {
+    parsed_ = parse_dali_index(opener_.read_whole(url_), shown(url_));
     if (parsed_.size() != count_ + 1) fail("the file changed while it was in use");
   }
+  is_open_ = true;
+}
+
+const SampleStarts& OffsetTable::all() {
+  open(true);
+  if (file_) {
+    SampleStarts entries(count_ + 1);
+    read_entries(0, entries, false);
+    parsed_ = std::move(entries);
+    file_.reset();
+  }
+  return parsed_.empty() ? shard_.sidecar->starts : parsed_;
 }
 
 void OffsetTable::read_entries(std::uint64_t first, std::span<SampleStart> out, bool bounded) {
+  open(false);
   if (!file_) {
-    const SampleStarts& all = parsed_.empty() ? sidecar_->starts : parsed_;
-    for (SampleStart& entry : out) entry = all.at(first++);
+    for (SampleStart& entry : out) entry = all().at(first++);
     return;
   }
   if (last_read_ && last_read_->first == first) {
@@ -98,10 +133,9 @@ OffsetTable::Extent OffsetTable::extent(std::uint64_t index, bool bounded) {
 }
 
 std::vector<std::uint64_t> OffsetTable::key_hashes() {
-  SampleStarts entries(count_ + 1);
-  read_entries(0, entries, true);
+  const SampleStarts& entries = all();
   std::vector<std::uint64_t> hashes(count_);
-  for (std::size_t i = 0; i < hashes.size(); ++i) hashes[i] = entries[i].key_hash;
+  for (std::size_t i = 0; i < hashes.size(); ++i) hashes[i] = entries.at(i).key_hash;
   return hashes;
 }
 

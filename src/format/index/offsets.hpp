@@ -48,7 +48,16 @@ std::string offsets_file_name(std::uint64_t id);
 /// The number of samples in an offsets file, if it is whole and of this version.
 std::optional<std::uint64_t> count_in_offsets_file(Opener& opener, const std::string& url);
 
+/// Names what a shard holds, by the keys and places of its samples. It is never 0.
+std::uint64_t digest_of(const SampleStarts& starts);
+
 bool has_offsets(const Shard& shard);
+
+/// Whether its offsets come with the hashes of the keys, as DALI's do not.
+bool has_key_hashes(const Shard& shard);
+
+/// Whether its offsets come from an index of ours. Then its `offsets_id` is their `digest_of`.
+bool has_own_index(const Shard& shard);
 
 /// The damage that counting the shard met, if any.
 inline std::exception_ptr scan_failure_of(const Shard& shard) {
@@ -65,6 +74,12 @@ class OffsetTable {
 
   OffsetTable(Opener& opener, const Shard& shard);
 
+  /// Lets a server start on what `all` needs. Never waits.
+  void prepare();
+
+  /// All entries, which it then keeps.
+  const SampleStarts& all();
+
   /// `bounded` says that no later entry will be asked for soon.
   Extent extent(std::uint64_t index, bool bounded);
 
@@ -72,11 +87,14 @@ class OffsetTable {
   std::vector<std::uint64_t> key_hashes();
 
  private:
+  void open(bool whole);
   void read_entries(std::uint64_t first, std::span<SampleStart> out, bool bounded);
   [[noreturn]] void fail(const std::string& cause) const;
 
-  std::shared_ptr<const detail::Sidecar> sidecar_;
+  Opener& opener_;
+  Shard shard_;
   std::uint64_t count_;
+  bool is_open_ = false;
   std::string url_;
   std::unique_ptr<ByteSource> file_;
   SampleStarts parsed_;

@@ -8,15 +8,31 @@
 
 namespace wds {
 
-void TarInput::prepare() noexcept {
+namespace {
+
+constexpr std::size_t header_size = 512;
+
+}  // namespace
+
+void TarInput::prepare(bool at_start) noexcept {
   try {
-    if (started_ || prepare_failed_ || !opener_.is_on_server(url_)) return;
-    if (!stored_) stored_ = opener_.open(url_, leaves_gaps_);
+    if ((started_ && !expects_ranges_) || prepare_failed_ || !opener_.is_on_server(url_)) return;
+    if (!stored_) {
+      stored_ = opener_.open(url_, leaves_gaps_);
+      if (!at_start) stored_->seek(0, header_size);
+    }
     stored_->prepare();
   } catch (...) {
-    stored_.reset();
+    if (!started_) stored_.reset();
     prepare_failed_ = true;
   }
+}
+
+void TarInput::expect(const std::vector<ByteRange>& ranges) {
+  if (!started_) start(false);
+  if (unpacked_) return;
+  expects_ranges_ = true;
+  stored_->expect(ranges);
 }
 
 void TarInput::confirm_whole() {
@@ -24,7 +40,6 @@ void TarInput::confirm_whole() {
 }
 
 void TarInput::start(bool at_start) {
-  constexpr std::size_t header_size = 512;
   constexpr std::size_t magic_at = 257;
   if (!stored_) stored_ = opener_.open(url_, leaves_gaps_);
   until_ = at_start ? std::nullopt : std::optional(header_size);

@@ -14,8 +14,11 @@ class TarInput {
   TarInput(Opener& opener, std::string url) : opener_(opener), url_(std::move(url)) {}
 
   /// Lets a server start on the shard. Failures are left for the first read to find. A new connection takes
-  /// several calls to be set up.
-  void prepare() noexcept;
+  /// several calls to be set up. `at_start` says whether reading will start at byte 0.
+  void prepare(bool at_start = true) noexcept;
+
+  /// As in `ByteSource`, unless the shard is compressed. It waits for the shard's first bytes.
+  void expect(const std::vector<ByteRange>& ranges);
 
   /// Says, before the first read, that some members will be passed over.
   void expect_gaps() { leaves_gaps_ = true; }
@@ -53,6 +56,7 @@ class TarInput {
   bool started_ = false;
   bool keep_going_ = false;
   bool leaves_gaps_ = false;
+  bool expects_ranges_ = false;
   bool prepare_failed_ = false;
   std::uint64_t at_ = 0;  // of the source that is read
   std::optional<std::uint64_t> until_;

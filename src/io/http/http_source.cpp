@@ -6,6 +6,7 @@
 
 #include "core/text.hpp"
 #include "io/http/http_retry.hpp"
+#include "io/http/range_queue.hpp"
 
 namespace wds {
 namespace {
@@ -25,11 +26,34 @@ class HttpSource final : public ByteSource {
         leaves_gaps_(leaves_gaps) {}
 
   void prepare() override {
-    if (!transfer_) request(4096);
+    if (ahead_) {
+      ahead_->ask_ahead();
+    } else if (!transfer_ && offset_ < until_.value_or(UINT64_MAX)) {
+      request(4096);
+    }
     client_->advance({});
   }
 
+  // Only an earlier answer shows whether the server has ranges, and which version they must be of.
+  void expect(const std::vector<ByteRange>& ranges) override {
+    if (!ranges_work_ || !version_.size) return;
+    let_transfer_end();
+    transfer_.reset();
+    last_bytes_.clear();
+    ahead_ = std::make_unique<RangeQueue>(*client_, ranges, [this] {
+      auto source = std::make_unique<HttpSource>(client_, target_, version_);
+      source->location_ = location_;
+      return source;
+    });
+    ahead_->ask_ahead();
+  }
+
   std::size_t read(std::span<std::byte> out) override {
+    if (const std::size_t got = ahead_ ? ahead_->read(offset_, out) : 0) {
+      offset_ += got;
+      return got;
+    }
+    ahead_.reset();
     while (!version_.size || offset_ < *version_.size) {
       if (!transfer_) request(out.size());
       if (!accepted_ && !accept_answer()) continue;
@@ -283,6 +307,7 @@ class HttpSource final : public ByteSource {
   bool ranges_work_ = true;
   bool keeps_encoding_ = false;
   std::vector<std::byte> scratch_;
+  std::unique_ptr<RangeQueue> ahead_;  // While the reader keeps to the expected ranges, it does all reading.
 };
 
 }  // namespace

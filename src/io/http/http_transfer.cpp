@@ -16,7 +16,6 @@
 namespace wds {
 namespace {
 
-constexpr std::size_t most_held = std::size_t{2} << 20U;
 constexpr long receive_size = 256L << 10U;
 constexpr unsigned most_redirects = 10;
 
@@ -180,7 +179,7 @@ std::size_t HttpTransfer::on_body(char* data, std::size_t /*unit*/, std::size_t 
   auto& transfer = *static_cast<HttpTransfer*>(self);
   if (!transfer.body_started_ && transfer.is_redirect()) return size;
   transfer.body_started_ = true;
-  if (transfer.held_.size() >= most_held) {
+  if (transfer.held_.size() >= RequestWindow::most_held) {
     transfer.paused_ = true;
     return CURL_WRITEFUNC_PAUSE;
   }

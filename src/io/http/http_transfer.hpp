@@ -11,6 +11,7 @@
 
 #include "io/http/http_request.hpp"
 #include "io/http/range_planner.hpp"
+#include "io/http/request_window.hpp"
 #include "io/http/response_headers.hpp"
 
 namespace wds {
@@ -28,12 +29,14 @@ class HttpClient {
   const IoOptions& options() const { return options_; }
   const std::stop_token& stop() const { return stop_; }
   RangePlanner& planner() { return planner_; }
+  RequestWindow& window() { return window_; }
 
  private:
   std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_;
   IoOptions options_;
   std::stop_token stop_;
   RangePlanner planner_;
+  RequestWindow window_;
 };
 
 /// One request, with its redirects. We follow those ourselves, since libcurl would take custom headers along.

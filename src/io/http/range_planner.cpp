@@ -38,6 +38,16 @@ bool RangePlanner::is_worth_a_request(std::uint64_t gap) const {
   return static_cast<double>(gap) > least_latency_.count() * bytes_per_second;
 }
 
+// At this size, the requests pass over the file at least as fast as one good connection would stream it.
+std::uint64_t RangePlanner::largest_joined_gap(std::size_t requests) const {
+  constexpr double bytes_per_second = 500e6;
+  constexpr double smallest = 64 << 10;  // Receiving this much costs as much CPU time as a request.
+  constexpr double largest = 1 << 20;
+  const double latency = answers_ > 0 ? least_latency_.count() : 0;
+  return static_cast<std::uint64_t>(
+      std::clamp(latency * bytes_per_second / static_cast<double>(requests), smallest, largest));
+}
+
 // A long run takes few requests, since they double. The extra bytes bring the header after a member along.
 std::uint64_t RangePlanner::range_size(std::uint64_t wanted, std::uint64_t run) {
   constexpr std::uint64_t headers = 2048;

@@ -21,6 +21,9 @@ class RangePlanner {
   /// Whether such gaps have lately been larger than all that was read.
   bool uses_ranges() const { return skipped_ > read_; }
 
+  /// The largest gap that is better read than passed over, when that many requests are in flight at once.
+  std::uint64_t largest_joined_gap(std::size_t requests) const;
+
   /// How many bytes to ask for, when `wanted` are needed now and `run` have been read since the last gap.
   static std::uint64_t range_size(std::uint64_t wanted, std::uint64_t run);
 

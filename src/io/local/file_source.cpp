@@ -11,6 +11,7 @@
 #include "core/cancel.hpp"
 #include "core/errors.hpp"
 #include "core/text.hpp"
+#include "io/byte_ranges.hpp"
 #include "io/local/descriptor.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
@@ -30,6 +31,7 @@ class FileSource final : public ByteSource {
   std::size_t read(std::span<std::byte> out) override {
     throw_if_stopped(stop_);
     if (offset_ > size_) return 0;
+    if (next_expected_ < expected_.size()) fetch_ahead();
     ssize_t got = 0;
     while ((got = ::pread(file_.get(), out.data(), out.size(), static_cast<off_t>(offset_))) < 0) {
       if (errno != EINTR) fail_to_read(path_, offset_, errno);
@@ -41,12 +43,41 @@ class FileSource final : public ByteSource {
   void seek(std::uint64_t offset, std::optional<std::uint64_t> /*until*/) override { offset_ = offset; }
   std::optional<std::uint64_t> size() const override { return size_; }
 
+  // The kernel's own read-ahead would fetch the gaps from the disk too.
+  void expect(const std::vector<ByteRange>& ranges) override {
+    constexpr std::uint64_t small_gap = std::uint64_t{16} << 10U;
+    constexpr std::uint64_t longest = std::uint64_t{128} << 10U;  // The kernel may cut longer advice short.
+    const std::vector<ByteRange> joined = join_ranges(ranges, small_gap);
+    expected_.clear();
+    next_expected_ = next_fetched_ = 0;
+    if (joined.size() < 2) return;
+    for (const auto [begin, end] : joined) {
+      for (std::uint64_t at = begin; at < end; at += longest)
+        expected_.push_back({at, std::min(end, at + longest)});
+    }
+    ::posix_fadvise(file_.get(), 0, 0, POSIX_FADV_RANDOM);
+  }
+
  private:
+  void fetch_ahead() {
+    constexpr std::size_t ranges_ahead = 32;
+    next_expected_ = find_range(expected_, next_expected_, offset_);
+    next_fetched_ = std::max(next_fetched_, next_expected_);
+    for (; next_fetched_ < std::min(expected_.size(), next_expected_ + ranges_ahead); ++next_fetched_) {
+      const auto [begin, end] = expected_[next_fetched_];
+      ::posix_fadvise(file_.get(), static_cast<off_t>(begin), static_cast<off_t>(end - begin),
+                      POSIX_FADV_WILLNEED);
+    }
+  }
+
   std::string path_;
   Descriptor file_;
   std::uint64_t size_;
   std::stop_token stop_;
   std::uint64_t offset_ = 0;
+  std::vector<ByteRange> expected_;
+  std::size_t next_expected_ = 0;
+  std::size_t next_fetched_ = 0;
 };
 
 class FifoSource final : public SequentialSource {

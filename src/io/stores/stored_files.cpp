@@ -117,14 +117,15 @@ void update_stored(const std::string& url, const IoOptions& io,
   write_atomically(*path, change(read_stored(url, io)));
 }
 
-void abort_uploads(const std::string& url, const IoOptions& io) try {
-  const StoreUrl place(url);
+void abort_uploads(const std::string& prefix, const IoOptions& io,
+                   const std::function<bool(const std::string&)>& is_own) try {
+  const StoreUrl place(prefix);
   const HttpAnswer listing =
       StoredObject(place.root, io).ask({cat("?prefix=", escaped(place.listable_prefix()), "&uploads=")}, {});
   pugi::xml_document document;
   document.load_string(listing.body.c_str());
   for (const pugi::xml_node upload : document.document_element().children("Upload")) {
-    if (upload.child_value("Key") == place.key)
+    if (const std::string url = place.root + upload.child_value("Key"); is_own(url))
       StoredObject(url, io).ask({"?uploadId=" + escaped(upload.child_value("UploadId")), {}, "DELETE"},
                                 {404});
   }

@@ -28,7 +28,9 @@ void remove_stored(const std::string& url, const IoOptions& io);
 void update_stored(const std::string& url, const IoOptions& io,
                    const std::function<std::string(const std::optional<std::string>&)>& change);
 
-/// Removes the parts that killed uploads of this object have left in its bucket, where they would cost money.
-void abort_uploads(const std::string& url, const IoOptions& io);
+/// Removes the parts that killed uploads have left in a bucket, where they would cost money. It takes the
+/// objects whose URLs start with `prefix` and pass `is_own`.
+void abort_uploads(const std::string& prefix, const IoOptions& io,
+                   const std::function<bool(const std::string&)>& is_own);
 
 }  // namespace wds

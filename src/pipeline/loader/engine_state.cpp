@@ -25,7 +25,7 @@ Terms Engine::identity() {
           {"pipeline", join(stages, " ")},
           {"sample counts", even ? shards.describe("counts") : ""},
           {"order of the shards that share a file name", shards.describe("places")},
-          {"begins and ends of the shards", shards.describe("ranges")},
+          {"view, or the begins and ends of the shards", shards.describe("ranges")},
           {"option pad_batches", options_.pad_batches ? "it on" : "it off"}};
 }
 
@@ -57,7 +57,8 @@ ShardLists Engine::shards_with(Need need) const {
   for (std::size_t i = 0; i < lists.size(); ++i) {
     const Source& source = *program_->facts().sources[i];
     if (source.is_resampled || source.options.need >= need) continue;
-    const CatalogOptions options{need, source.options.read, source.options.tolerant};
+    CatalogOptions options = source.options;
+    options.need = need;
     lists[i] = std::make_shared<const ShardList>(catalog_shards(source.shards, options, options_.io));
   }
   return lists;

@@ -41,7 +41,7 @@ Leftovers find_leftovers(const std::vector<State>& states, const Program& old, S
 
 /// The pieces of each of this rank's workers. It uses `left` up.
 std::map<unsigned, std::vector<Piece>> share_out(Leftovers::Pieces& left, const Node& reader,
-                                                 const Scope& scope) {
+                                                 std::uint64_t pass, const Scope& scope) {
   Folds* const folds = reader.facts.sources.at(0)->folds.get();
   const auto shard_at = shards_at_restart(reader, scope);
   std::vector<Piece> all;
@@ -51,7 +51,8 @@ std::map<unsigned, std::vector<Piece>> share_out(Leftovers::Pieces& left, const 
       // On one rank a fold is a filter, so what is left there still has the samples outside it.
       if (folds != nullptr && piece.samples.size() > 0) {
         const Shard shard = piece_of(shard_at(piece.shard), piece.samples, 0);
-        std::optional<Selection> members = folds->members_in(shard, scope.resources->options.io, scope.stop);
+        std::optional<Selection> members = folds->members_in(shard, scope.resources->view_draw(pass),
+                                                             scope.resources->options.io, scope.stop);
         if (!members) Folds::fail_without_hashes(shard);
         piece.samples = std::move(*members);
       }
@@ -100,7 +101,7 @@ EpochProgress restart_from(const std::vector<State>& states, const Program& old,
                   .steps = position.items};
   for (auto& [place, left] : leftovers.pieces)
     restart.pieces[place] =
-        share_out(left, *std::ranges::find(program.nodes, place.first, &Node::name), scope);
+        share_out(left, *std::ranges::find(program.nodes, place.first, &Node::name), place.second, scope);
   for (const auto& [place, streams] : leftovers.tallies) {
     Tally& sum = restart.tallies[place] = {.least = never};
     for (const auto& [stream, own] : streams)

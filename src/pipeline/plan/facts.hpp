@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "format/catalog/catalog.hpp"
-#include "format/index/folds.hpp"
+#include "format/folds.hpp"
 #include "wds/pipeline/stage.hpp"
 
 namespace wds::detail {

@@ -48,7 +48,7 @@ void require_same(const JobIdentity& saved, const JobIdentity& own) {
   };
   if (saved.seed != own.seed) refuse("seed", printable(saved.seed), own.seed);
   require("list of shards", "names");
-  require("begin or end of some shards", "ranges");
+  require("view, or another begin or end of some shards", "ranges");
   require("order of the shards that share a file name", "places");
   require("number of samples in the shards", "counts");
   // A few shards of another size have been cut short or mended, which a loader that skips can deal with.

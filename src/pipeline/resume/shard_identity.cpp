@@ -7,7 +7,7 @@
 
 #include "core/text.hpp"
 #include "format/catalog/sidecars.hpp"
-#include "format/shard_relations.hpp"
+#include "format/view/view_part.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/random.hpp"
@@ -143,6 +143,7 @@ ShardIdentity identify(const ShardLists& lists) {
       for (const Shard& other : companions_of(shard)) names.add(name_hash(other));
       if (const Draw* draw = draw_of(shard)) names.add(Random::key(draw->count, draw->with_replacement));
       ranges.add(Random::key(shard.begin, shard.end.value_or(UINT64_MAX)));
+      if (const ViewPart* view = view_of(shard)) ranges.add(Random::key(view->contents, view->weights.hash));
       counts.add(shard.count);
       sizes.add(size_of_file(shard));
       // The ids of a scan's cache name no content.

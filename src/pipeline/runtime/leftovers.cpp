@@ -1,18 +1,29 @@
 #include "pipeline/runtime/leftovers.hpp"
 
+#include "format/view/view_part.hpp"
 #include "pipeline/resume/shard_identity.hpp"
 #include "pipeline/runtime/even_split.hpp"
 #include "pipeline/runtime/parts.hpp"
 #include "pipeline/runtime/periods.hpp"
 
 namespace wds::detail {
+namespace {
+
+/// Two views of one file number its samples in different ways.
+std::string shard_and_view(const Shard& shard) {
+  const ViewPart* view = view_of(shard);
+  return view != nullptr ? cat(shard.url, " ", view->weights.data->name, " ", view->weights.offset)
+                         : shard.url;
+}
+
+}  // namespace
 
 bool Leftovers::note_samples(const Node& reader, const Scope& scope, const Selection& outputs) {
   if (reader.facts.endless() || reader.facts.epoch_lengths > 0) return false;
   auto& numbers = numbers_[&reader];
   if (std::uint64_t number = 0; numbers.empty()) {
     for (const auto& source : reader.facts.sources) {
-      for (const Shard& shard : *source->list) numbers.emplace(shard.url, number++);
+      for (const Shard& shard : *source->list) numbers.emplace(shard_and_view(shard), number++);
     }
   }
   const StageLog log(reader, scope);
@@ -23,13 +34,13 @@ bool Leftovers::note_samples(const Node& reader, const Scope& scope, const Selec
   std::vector<Piece> left;
   for (; const std::optional<Item> item = shards.next(Access::in_order); ++number) {
     const Shard& shard = item->as<Shard>();
-    if (!samples_in(shard) || !numbers.contains(shard.url)) return false;
+    if (!samples_in(shard) || !numbers.contains(shard_and_view(shard))) return false;
     // The saved run may have had no counts, and then a damaged shard took fewer positions.
     const Loss* loss = log.saved().loss_at(number);
     const Selection all = selection_of(shard);
     const std::uint64_t size =
         loss != nullptr ? loss->positions : log.saved().count_of(number).value_or(all.size());
-    Piece piece{numbers.at(shard.url), all.picked(outputs.moved(at, at + size, 0))};
+    Piece piece{numbers.at(shard_and_view(shard)), all.picked(outputs.moved(at, at + size, 0))};
     const bool is_unchecked = all.size() == 0 && at >= first && loss == nullptr && !log.has_passed(number);
     if (!shard.padding && (piece.samples.size() > 0 || is_unchecked)) left.push_back(std::move(piece));
     at += size;

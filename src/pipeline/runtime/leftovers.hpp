@@ -34,7 +34,7 @@ class Leftovers {
  private:
   std::map<NodeInPass, std::uint64_t> furthest_;
   std::map<const Node*, std::unordered_map<std::string, std::uint64_t>>
-      numbers_;  // Of shards, by their URLs.
+      numbers_;  // Of shards, by their names.
 };
 
 /// The pieces that the scope's stream reads in place of its share of the pass, or null if it has none.

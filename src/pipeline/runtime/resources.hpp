@@ -45,6 +45,9 @@ class Resources {
   /// Notes what one buffer will hold when it is full, and warns once if all of them cannot fit.
   void expect_buffer(const Node& node, const Scope& scope, double bytes);
 
+  /// What weighted views draw by in that pass. It is the same on all ranks, and after any change of the run.
+  std::uint64_t view_draw(std::uint64_t pass) const { return Random::key(options.seed, pass); }
+
   const LoaderOptions& options;
   MemoryPlan memory;
   Pool pool;          ///< For work that never waits.

@@ -7,7 +7,6 @@
 #include "pipeline/runtime/parts.hpp"
 #include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/shard_items.hpp"
-#include "pipeline/runtime/skip_policy.hpp"
 #include "pipeline/runtime/stage_log.hpp"
 #include "pipeline/stages/unnumbered.hpp"
 #include "wds/pipeline/sources.hpp"
@@ -27,7 +26,7 @@ class GlobalShuffleCursor final : public Cursor {
             shards_,
             {options.read, open_shards_in_all / (scope.rank_is_stream ? scope.world_size : scope.workers) + 1,
              scope.resources->options.io},
-            may_skip(scope.resources->options)),
+            scope.resources->view_draw(scope.epoch)),
         warns_of_links_(options.read.warn_of_lone_links),
         order_(Random::key(scope.seed, scope.epoch, node.salt)) {
     if (node.facts.sources.at(0)->draws)
@@ -147,10 +146,10 @@ class GlobalShuffle final : public Stage {
 
 Pipeline<Sample> global_shuffle(Shards shards, GlobalShuffleOptions options) {
   using namespace detail;
-  return Pipeline<Sample>(
-      extend(nullptr, [shards = std::move(shards), options = std::move(options)](StageList& list) {
-        list.add(GlobalShuffle({shards, {Need::offsets, options.read}}, options));
-      }));
+  return Pipeline<Sample>(extend(nullptr, [shards = std::move(shards),
+                                           options = std::move(options)](StageList& list) {
+    list.add(GlobalShuffle({shards, {.need = Need::offsets, .read = options.read, .random = true}}, options));
+  }));
 }
 
 }  // namespace wds

@@ -47,6 +47,7 @@ struct OpenShard {
   bool logged = false;
   bool nears_end = false;
   bool was_asked_early = false;
+  bool is_fetching = false;         ///< Its view's samples were asked for before its turn.
   std::optional<bool> is_remote{};  ///< Known once a sample has been read.
 
   const Shard& shard() const { return item.as<Shard>(); }
@@ -123,7 +124,8 @@ class ReadCursor final : public UnaryCursor {
       if (!shard.count && !shard.selected) return {};
       const auto count = scope.counted_folds == nullptr
                              ? samples_in(shard)
-                             : scope.counted_folds->count_in(shard, scope.resources->options.io, scope.stop);
+                             : scope.counted_folds->count_in(shard, scope.resources->view_draw(scope.epoch),
+                                                             scope.resources->options.io, scope.stop);
       if (!count) return {};
       if (shard.padding && node.facts.pads_gaps && *count > 0) padding.push_back({total, item->is_surplus});
       total += *count;
@@ -183,6 +185,7 @@ class ReadCursor final : public UnaryCursor {
       }
       return;
     }
+    if (access == Access::prefetch && view_of(open.shard()) != nullptr) read_view_ahead(open);
     using Reading = ShardReader::Access;
     const Clock::time_point asked = open.is_remote ? Clock::time_point() : Clock::now();
     std::optional<Sample> sample = reader_of(open).read(
@@ -256,7 +259,9 @@ class ReadCursor final : public UnaryCursor {
       last_ = {open.number, in_file, sample.offset, hash_of_key(sample.key) & 0xffffffffU,
                reader.stored_size().value_or(0)};
       // An index knows every offset, so there the checkpoints would only make the state larger.
-      if (open.shard().offsets_id == 0 || !open.shard().bytes) log_.record_checkpoint(at, *last_);
+      // A view names the contents of its shards itself.
+      if ((open.shard().offsets_id == 0 || !open.shard().bytes) && view_of(open.shard()) == nullptr)
+        log_.record_checkpoint(at, *last_);
       open.nears_end = reader.nears_end(sample.offset);
     }
     empty_shards_ = 0;
@@ -273,8 +278,11 @@ class ReadCursor final : public UnaryCursor {
 
   JoinedReader& reader_of(OpenShard& open) {
     if (!open.reader) {
-      open.reader = std::make_unique<JoinedReader>(opener_, open.shard(), options_, !names_fields_,
-                                                   may_skip(scope.resources->options));
+      // A stream that resamples may never start another pass, so each of its shards draws for itself.
+      const bool is_resampled = node.facts.partition.method == Partition::Method::resampled;
+      open.reader = std::make_unique<JoinedReader>(
+          opener_, open.shard(), options_, !names_fields_,
+          is_resampled ? open.item.seed : scope.resources->view_draw(scope.epoch));
     }
     if (open.known && std::exchange(open.is_known_new, false)) open.reader->first().remember(*open.known);
     return *open.reader;
@@ -288,9 +296,30 @@ class ReadCursor final : public UnaryCursor {
     } catch (const std::exception&) {
       upcoming_failure_ = std::current_exception();
     }
-    if (!upcoming_ || upcoming_->index != 0) return;
+    if (!upcoming_ || (upcoming_->index != 0 && view_of(upcoming_->shard()) == nullptr)) return;
     upcoming_->was_asked_early = true;
     reader_of(*upcoming_).prepare();
+  }
+
+  /// A view's shard on a server needs two round trips before its first sample: one for its offsets and its
+  /// part of the view, and one for the ranges. So the first overlaps all of the shard before it, and the
+  /// second that shard's last requests.
+  void read_view_ahead(OpenShard& open) {
+    constexpr std::uint64_t last_samples = 32;
+    if (!open.is_remote.value_or(true) || (!open.is_remote && !opener_.is_on_server(open.shard().url)))
+      return;
+    if (!looked_ahead_) {
+      reader_of(open).prepare();
+      prepare_next_shard();
+    }
+    reader_of(open).fetch_ahead(open.sample_in_file());
+    if (!open.is_remote || !upcoming_ || !upcoming_->reader || open.index + last_samples < open.end) return;
+    try {
+      if (!std::exchange(upcoming_->is_fetching, true))
+        upcoming_->reader->fetch_ahead(upcoming_->shard().begin);
+    } catch (const std::exception&) {  // It is reported when that shard's turn comes.
+      upcoming_->reader.reset();
+    }
   }
 
   /// A connection is set up only while it is attended to, which the rest of this shard may not need.

@@ -41,7 +41,10 @@ class SplitEvenly final : public Stage {
     }
     const auto samples_of = [&, folds = node.facts.sources.at(0)->folds](std::size_t number) {
       const Shard& shard = pass->items[number].as<Shard>();
-      return folds ? folds->members_in(shard, scope.resources->options.io, scope.stop).value()
+      return folds ? folds
+                         ->members_in(shard, scope.resources->view_draw(scope.epoch),
+                                      scope.resources->options.io, scope.stop)
+                         .value()
                    : selection_of(shard);
     };
     return open_pieces(even_pieces(pass->layout, samples_of, remainder_, scope),
@@ -59,7 +62,8 @@ class SplitEvenly final : public Stage {
       if (!shard.count)
         throw UsageError(shown(shard.url) +
                          ": split_evenly needs this shard's count; set it where the shard is made");
-      const auto count = folds != nullptr ? folds->count_in(shard, scope.resources->options.io, scope.stop)
+      const auto count = folds != nullptr ? folds->count_in(shard, scope.resources->view_draw(scope.epoch),
+                                                            scope.resources->options.io, scope.stop)
                                           : samples_in(shard);
       if (!count) Folds::fail_without_hashes(shard);
       counts[i] = *count;

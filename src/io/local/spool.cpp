@@ -1,4 +1,4 @@
-#include "cli/pack/spool.hpp"
+#include "io/local/spool.hpp"
 
 #include <fcntl.h>
 
@@ -9,7 +9,7 @@
 #include "core/errors.hpp"
 #include "core/text.hpp"
 
-namespace wds::cli {
+namespace wds {
 
 Record& Record::add(std::uint64_t number) {
   bytes_.append(reinterpret_cast<const char*>(&number), sizeof number);
@@ -22,18 +22,19 @@ Record& Record::add(std::string_view text) {
   return *this;
 }
 
-std::uint64_t Record::take_number() {
-  std::uint64_t number = 0;
-  std::memcpy(&number, bytes_.data() + taken_, sizeof number);
-  taken_ += sizeof number;
-  return number;
-}
-
-std::string_view Record::take_text() {
-  const std::size_t size = take_number();
+std::string_view Record::take(std::uint64_t size) {
+  if (size > bytes_.size() - taken_) throw DataError("a stored record is cut short; write its file again");
   taken_ += size;
   return std::string_view(bytes_).substr(taken_ - size, size);
 }
+
+std::uint64_t Record::take_number() {
+  std::uint64_t number = 0;
+  std::memcpy(&number, take(sizeof number).data(), sizeof number);
+  return number;
+}
+
+std::string_view Record::take_text() { return take(take_number()); }
 
 std::uint64_t Spool::append(std::string_view bytes) {
   const std::scoped_lock lock(mutex_);
@@ -45,6 +46,7 @@ std::uint64_t Spool::append(std::string_view bytes) {
 
 void Spool::flush() {
   if (!file_) {
+    if (folder_.empty()) folder_ = environment("TMPDIR").value_or("/tmp");
     std::string name = folder_ + "/.wds-spool-XXXXXX";
     file_ = Descriptor(::mkostemp(name.data(), O_CLOEXEC));
     if (!file_ || ::unlink(name.c_str()) != 0) checked(-1);
@@ -67,7 +69,7 @@ std::string Spool::read(std::uint64_t at, std::size_t size) const {
 std::size_t Spool::checked(ssize_t result) const {
   if (result > 0) return static_cast<std::size_t>(result);
   throw_system_error(printable(folder_) + ": cannot keep temporary data here", errno,
-                     "make room, or name another folder with --temp-dir");
+                     "make room, or name another folder, with --temp-dir, temp_folder or else TMPDIR");
 }
 
-}  // namespace wds::cli
+}  // namespace wds

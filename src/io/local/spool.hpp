@@ -6,7 +6,7 @@
 
 #include "io/local/descriptor.hpp"
 
-namespace wds::cli {
+namespace wds {
 
 /// Numbers and texts, one after the other in a string, to be taken back in the same order.
 class Record {
@@ -17,6 +17,7 @@ class Record {
   Record& add(std::uint64_t number);
   Record& add(std::string_view text);
 
+  /// These throw a `DataError` past the end.
   std::uint64_t take_number();
   /// It is valid while the record lives.
   std::string_view take_text();
@@ -25,6 +26,8 @@ class Record {
   const std::string& bytes() const { return bytes_; }
 
  private:
+  std::string_view take(std::uint64_t size);
+
   std::string bytes_;
   std::size_t taken_ = 0;
 };
@@ -32,7 +35,8 @@ class Record {
 /// Bytes in a nameless file, which vanishes with the process. The last megabyte stays in memory.
 class Spool {
  public:
-  explicit Spool(std::string folder) : folder_(std::move(folder)) {}
+  /// Without a folder, it takes the system's temporary one.
+  explicit Spool(std::string folder = {}) : folder_(std::move(folder)) {}
 
   /// Returns where the bytes start. Safe from many threads.
   std::uint64_t append(std::string_view bytes);
@@ -53,4 +57,4 @@ class Spool {
   std::uint64_t written_ = 0;
 };
 
-}  // namespace wds::cli
+}  // namespace wds

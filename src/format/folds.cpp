@@ -1,8 +1,8 @@
-#include "format/index/folds.hpp"
+#include "format/folds.hpp"
 
 #include <algorithm>
 
-#include "format/index/offsets.hpp"
+#include "format/view/view_reader.hpp"
 #include "io/url.hpp"
 #include "wds/core/error.hpp"
 
@@ -13,13 +13,13 @@ Folds::Folds(const Folds* earlier, Fold fold)
   folds_.push_back(fold);
 }
 
-std::optional<Selection> Folds::members_in(const Shard& shard, const IoOptions& io,
+std::optional<Selection> Folds::members_in(const Shard& shard, std::uint64_t draw, const IoOptions& io,
                                            const std::stop_token& stop) {
   Selection members;
   if (shard.count == 0) return members;
   if (!has_offsets(shard)) return std::nullopt;
   Opener opener(io, stop);
-  const std::vector<std::uint64_t> hashes = OffsetTable(opener, shard).key_hashes();
+  const std::vector<std::uint64_t> hashes = key_hashes_of(opener, shard, draw);
   const Selection wanted = selection_of(shard);
   for (const auto& [begin, end] : wanted.ranges()) {
     for (std::uint64_t number = begin; number < std::min<std::uint64_t>(end, hashes.size()); ++number) {
@@ -31,16 +31,19 @@ std::optional<Selection> Folds::members_in(const Shard& shard, const IoOptions& 
   return members;
 }
 
-std::optional<std::uint64_t> Folds::count_in(const Shard& shard, const IoOptions& io,
+std::optional<std::uint64_t> Folds::count_in(const Shard& shard, std::uint64_t draw, const IoOptions& io,
                                              const std::stop_token& stop) {
-  const bool is_whole = samples_in(shard) == shard.count;
+  const ViewPart* view = view_of(shard);
+  const bool is_whole = view != nullptr ? !view->has_weights() && samples_in(shard) == view->length
+                                        : samples_in(shard) == shard.count;
+  const std::pair key(shard.url, view != nullptr ? view->weights.hash : 0);
   std::unique_lock lock(mutex_);
-  if (const auto found = counts_.find(shard.url); is_whole && found != counts_.end()) return found->second;
+  if (const auto found = counts_.find(key); is_whole && found != counts_.end()) return found->second;
   lock.unlock();
-  const std::optional<Selection> members = members_in(shard, io, stop);
+  const std::optional<Selection> members = members_in(shard, draw, io, stop);
   if (!members) return std::nullopt;
   lock.lock();
-  if (is_whole) counts_[shard.url] = members->size();
+  if (is_whole) counts_[key] = members->size();
   return members->size();
 }
 

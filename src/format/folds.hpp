@@ -27,17 +27,20 @@ class Folds {
   const std::vector<Fold>& all() const { return folds_; }
 
   /// The members among the samples that are to be read of a shard. Nothing if the shard has no hashes.
-  std::optional<Selection> members_in(const Shard& shard, const IoOptions& io, const std::stop_token& stop);
+  /// `draw` is as in `draw_order`.
+  std::optional<Selection> members_in(const Shard& shard, std::uint64_t draw, const IoOptions& io,
+                                      const std::stop_token& stop);
 
   /// Their number, which is remembered for whole shards.
-  std::optional<std::uint64_t> count_in(const Shard& shard, const IoOptions& io, const std::stop_token& stop);
+  std::optional<std::uint64_t> count_in(const Shard& shard, std::uint64_t draw, const IoOptions& io,
+                                        const std::stop_token& stop);
 
   [[noreturn]] static void fail_without_hashes(const Shard& shard);
 
  private:
   std::vector<Fold> folds_;
   std::mutex mutex_;
-  std::map<std::string, std::uint64_t> counts_;
+  std::map<std::pair<std::string, std::uint64_t>, std::uint64_t> counts_;  // By the URL and the view.
 };
 
 }  // namespace wds::detail
