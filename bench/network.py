@@ -15,21 +15,21 @@ from common import Setup, print_table
 
 FIRST_BYTE_SECONDS = 0.1
 BYTES_PER_SECOND = 20e6
-NGINX = """daemon off; master_process off; pid nginx.pid;
-events {{}}
+NGINX = """{modules} daemon off; master_process off; pid nginx.pid;
+events {{ worker_connections 1000; }}
 http {{
   access_log off; sendfile on;
   client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-  server {{ listen 127.0.0.1:{port}; root "{root}"; }}
+  server {{ listen 127.0.0.1:{port}; root "{root}"; {directives} }}
 }}
 """
 
 
 @contextlib.contextmanager
-def nginx(root: pathlib.Path) -> Iterator[str]:
+def nginx(root: pathlib.Path, directives: str = "", modules: str = "") -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    (root.parent / "nginx.conf").write_text(NGINX.format(port=port, root=root))
+    (root.parent / "nginx.conf").write_text(NGINX.format(port=port, root=root, directives=directives, modules=modules))
     command = ["nginx", "-p", str(root.parent), "-c", "nginx.conf", "-e", "stderr"]
     with subprocess.Popen(command, env={"PATH": os.environ["PATH"] + ":/usr/sbin"}) as server:
         try:

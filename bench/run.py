@@ -14,6 +14,7 @@ import network
 import python_package
 import race
 import switch
+import views
 import writing
 from common import Setup
 
@@ -26,6 +27,7 @@ WITH_PHOTOS = {
     "clips": media.race_clips,
     "peak": media.predict_peaks,
     "network": network.run,
+    "views": views.run,
     "fidelity": fidelity.run,
     "accuracy": accuracy.run,
 }

@@ -61,7 +61,7 @@ function(wds_can_test tests)
   endforeach()
 endfunction()
 
-foreach(folder core io format codec pipeline)
+foreach(folder core io format codec pipeline views)
   wds_add_tests(${folder})
 endforeach()
 foreach(name fakebase faketop)

@@ -129,7 +129,7 @@ class Keys:
                 raise NotFoundError(f"{self._path}: there is no such file of keys; for one key, pass a list")
             if self._path.lower().endswith((".parquet", ".csv", ".tsv", ".jsonl")):
                 raise UsageError(
-                    f"{_core.redacted(self._path)} is a table; pass its column of keys, or use with_table(..., missing='drop')"
+                    f"{_core.redacted(self._path)} is a table; pass its column of keys, or use with_table()"
                 )
             if self._path.lower().endswith(".npy"):
                 self._keys = np.load(self._path, mmap_mode="r")

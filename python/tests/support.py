@@ -1,4 +1,6 @@
 import contextlib
+import hashlib
+import io
 import itertools
 import json
 import os
@@ -6,6 +8,7 @@ import pathlib
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import textwrap
 
 import numpy as np
@@ -125,3 +128,40 @@ def is_alive(process):
         return pathlib.Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def write_like_img2dataset(folder, shards=3, rows=20):
+    """Tars by Python's tarfile, each with a Parquet file and a count. Returns the rows of the samples that exist.
+
+    Every fifth download has failed, and has only a row of nulls. Some captions and similarities are null too.
+    """
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    folder.mkdir(exist_ok=True)
+    random, present = np.random.default_rng(0), []
+    for shard in range(shards):
+        table = []
+        with tarfile.open(folder / f"{shard:05d}.tar", "w") as tar:
+            for n in random.permutation(rows).tolist():  # Downloads end in any order.
+                key, works = f"{shard:05d}{n:04d}", n % 5 != 4
+                row = {"key": key, "uid": hashlib.md5(key.encode()).hexdigest(), "status": "failed_to_download"}
+                row |= {"caption": None if n == 3 else f"picture {key}", "width": None, "label": n % 10 // 7}
+                table.append(row | {"similarity": None if n == 6 else random.random()})
+                if not works:
+                    continue
+                table[-1] |= {"status": "success", "width": 50}
+                present.append(table[-1])
+                picture = wds.encode("jpg", np.full((40, 50, 3), n, np.uint8))
+                for field, data in {"jpg": picture, "json": json.dumps(table[-1]).encode(), "txt": b"old"}.items():
+                    member = tarfile.TarInfo(f"{key}.{field}")
+                    member.size, member.mtime = len(data), 1.7e9 + 0.5
+                    tar.addfile(member, io.BytesIO(data))
+        pq.write_table(pa.Table.from_pylist(table), folder / f"{shard:05d}.parquet")
+        successes = sum(row["status"] == "success" for row in table)
+        (folder / f"{shard:05d}_stats.json").write_text(json.dumps({"count": rows, "successes": successes}))
+    return present
+
+
+def files_in(folder):
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}

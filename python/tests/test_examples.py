@@ -35,6 +35,12 @@ def test_a_killed_run_ends_with_the_parameters_of_an_undisturbed_one(photos, tmp
     assert 0 < resumed[0] < undisturbed[0] and resumed[1] == undisturbed[1]
 
 
+def test_the_example_of_curation_keeps_the_best_and_learns_their_new_captions(tmp_path):
+    output = finish(torchrun(ROOT / "examples/curate.py", tmp_path))
+    assert "kept 600 of 2000" in output
+    assert re.findall(r"(\d+) steps in each epoch, accuracy (.*)", output) == [("19", "1.00")] * 2
+
+
 def labelled_media(example, label, folder):
     if example == "segmentation":
         mask = np.uint8(np.arange(80)[None].repeat(60, 0) < 20 + 30 * label)

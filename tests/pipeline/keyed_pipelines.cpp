@@ -22,6 +22,9 @@ class KeyedPipeline {
     says_.streams = has_streams_ ? streams : setup.ranks * setup.workers;
     if (random_.chance(0.15)) obstacle_ = static_cast<Obstacle>(1 + random_.below(12));
     says_.holds_samples = obstacle_ != Obstacle::none;
+    // Making a view takes the keys of all shards, which only an index has of one that is absent.
+    if (Random own(Random::key(seed, 9)); own.chance(0.3) && (world.indexed || world.absent.empty()))
+      most_times_ = says_.endless || own.chance(0.5) ? 1 : 3;
   }
 
   Keyed build() {
@@ -78,6 +81,23 @@ class KeyedPipeline {
     bool repeats = false;
   };
 
+  /// How often a sample comes in a pass. A view keeps each shard's first, so that no rank is left without
+  /// data.
+  std::size_t times_of(const std::string& key) const {
+    return !most_times_ || key.ends_with("-0") ? 1 : hash_of(key, 5) % (*most_times_ + 1);
+  }
+
+  Shards shards() const {
+    if (!most_times_) return paths_;
+    Keys keys;
+    std::vector<double> weights;
+    for (const std::size_t shard : setup_.shards) {
+      for (std::size_t i = 0; i < world_.sizes[shard]; ++i)
+        weights.push_back(static_cast<double>(times_of(keys.emplace_back(cat(shard, "-", i)))));
+    }
+    return Shards(paths_).weighted(key_list(keys, weights), {});
+  }
+
   void lose_equal_steps() { says_.equal_steps = says_.exact_length = false; }
 
   Part merged(Part part) {
@@ -98,22 +118,22 @@ class KeyedPipeline {
     if (setup_.ranks == 1 && !has_streams_ &&
         (!world_.indexed || world_.refuses_samples || !world_.absent.empty()))
       says_.exact_length = false;
-    return dataset(paths_, options);
+    return dataset(shards(), options);
   }
 
   /// A source's reader, and perhaps a fold that directly follows it.
   Part reader(bool is_dataset) {
     const std::uint64_t kind = random_.below(6);
     const auto remainder = random_.chance(0.6) ? Remainder::pad : static_cast<Remainder>(random_.below(3));
-    const auto shards = random_.chance(0.5) ? wds::shard_list(paths_).shuffle() : wds::shard_list(paths_);
+    const auto list = random_.chance(0.5) ? wds::shard_list(shards()).shuffle() : wds::shard_list(shards());
     const bool is_late = obstacle_ == Obstacle::late_split;
     const bool is_even = !is_dataset && !is_late && !says_.resamples && kind < 4;
     Part part{is_dataset        ? default_dataset()
-              : is_late         ? shards.read_samples().split_by_node().split_by_worker()
-              : says_.resamples ? shards.resample().read_samples()
-              : kind == 0       ? wds::global_shuffle(paths_, {remainder})
-              : is_even         ? shards.split_evenly(remainder).read_samples()
-                                : shards.split_by_node().split_by_worker().read_samples(),
+              : is_late         ? list.read_samples().split_by_node().split_by_worker()
+              : says_.resamples ? list.resample().read_samples()
+              : kind == 0       ? wds::global_shuffle(shards(), {remainder})
+              : is_even         ? list.split_evenly(remainder).read_samples()
+                                : list.split_by_node().split_by_worker().read_samples(),
               {}};
     says_.resamples = says_.resamples && !is_late;
     says_.shuffles_globally = says_.shuffles_globally || (is_even && kind == 0);
@@ -126,7 +146,7 @@ class KeyedPipeline {
     if (!is_dataset && (!is_even || remainder == Remainder::keep)) lose_equal_steps();
     for (const std::size_t shard : setup_.shards) {
       for (std::size_t i = 0; i < world_.sizes[shard] && !world_.absent.contains(shard); ++i)
-        part.keys.push_back(cat(shard, "-", i));
+        part.keys.insert(part.keys.end(), times_of(cat(shard, "-", i)), cat(shard, "-", i));
     }
     if (!random_.chance(0.25)) return part;
     // An index holds the hashes of the keys, so an even split can count the samples of a fold.
@@ -305,6 +325,7 @@ class KeyedPipeline {
   Keys paths_;
   Promises says_;
   bool has_streams_ = false;
+  std::optional<std::size_t> most_times_;  // Set if the shards are read through a view.
   Obstacle obstacle_ = Obstacle::none;
   unsigned sources_ = 0;
 };

@@ -1,5 +1,4 @@
-// Compares folds of indexed shards with the model. On several ranks, the even split shares out only their
-// samples.
+// Compares folds and views of indexed shards with the model. The even split shares out only their samples.
 
 #include <numeric>
 
@@ -9,7 +8,7 @@ namespace model {
 namespace {
 
 /// The fold may come before or after the shuffle and the merge, and be narrowed by a second one.
-Drawn random_fold(Random& random, const Keys& paths) {
+Drawn random_fold(Random& random, const Dataset& data, bool as_view) {
   const bool shuffled = random.chance(0.5);
   const auto remainder = random.chance(0.6) ? Remainder::pad : Remainder::drop;
   const std::size_t buffer = between(random, 2, 12);
@@ -18,22 +17,31 @@ Drawn random_fold(Random& random, const Keys& paths) {
   const bool held = random.chance(0.5);
   const bool is_nested = held && random.chance(0.5);
   const auto fold = [&](const Pipeline<Sample>& samples) {
-    return is_nested ? samples.held_out(0.6).not_held_out(0.1)
-           : held    ? samples.held_out(0.6)
-                     : samples.not_held_out(0.6);
+    return as_view     ? samples
+           : is_nested ? samples.held_out(0.6).not_held_out(0.1)
+           : held      ? samples.held_out(0.6)
+                       : samples.not_held_out(0.6);
   };
   const auto in_fold = [=](const std::string& key) {
     const double draw = Random(hash_of(key)).uniform();
     return (draw < 0.6) == held && (!is_nested || draw >= 0.1);
   };
 
-  const auto shards = shuffled ? wds::shard_list(paths).shuffle() : wds::shard_list(paths);
+  Keys members = data.keys;
+  std::erase_if(members, std::not_fn(in_fold));
+  if (as_view && members.empty()) throw Undetermined();
+  const Shards source = as_view ? Shards(data.paths).only(members) : Shards(data.paths);
+  const auto shards = shuffled ? wds::shard_list(source).shuffle() : wds::shard_list(source);
   const auto samples = shards.split_evenly(remainder).read_samples();
   const auto merged = random.chance(0.5) ? fold(samples).shuffle(buffer).workers(readers)
                                          : fold(samples.shuffle(buffer).workers(readers));
 
-  std::vector<std::size_t> numbers(paths.size());
+  std::vector<std::size_t> numbers(data.paths.size());
   std::iota(numbers.begin(), numbers.end(), 0);
+  std::erase_if(numbers, [&](std::size_t shard) {
+    return as_view &&
+           std::ranges::none_of(members, [&](const std::string& key) { return std::stoul(key) == shard; });
+  });
   const Stage listed =
       shard_list(numbers, shuffled ? std::optional(hash_of("shuffle_shards", 0)) : std::nullopt, true);
   const Stage pieces = split_evenly(listed, remainder, shuffled, hash_of("split_evenly", 0), in_fold);
@@ -43,15 +51,15 @@ Drawn random_fold(Random& random, const Keys& paths) {
 }
 
 /// One rank is resumed after every few steps. A missing shard leaves padding, and moves no other sample.
-Verdict read_fold(std::uint64_t seed, ShardFiles& files) {
+Verdict read_fold(std::uint64_t seed, ShardFiles& files, bool as_view) {
   Random random(Random::key(seed, 8));
   World world{files.sizes, true};
   if (random.chance(0.3)) world.absent.insert(1 + random.below(files.sizes.size() - 1));
   files.make_like(world);
-  const unsigned ranks = between(random, 2, 3);
+  const unsigned ranks = between(random, as_view ? 1 : 2, 3);
   const unsigned rank = between(random, 0, ranks - 1);
   const Warnings quiet;
-  const Drawn pipeline = random_fold(random, files.data.paths);
+  const Drawn pipeline = random_fold(random, files.data, as_view);
   const Keys expected = lines_of(pipeline, {&world, seed, rank, ranks, 1});
 
   Keys found;
@@ -71,7 +79,15 @@ Verdict read_fold(std::uint64_t seed, ShardFiles& files) {
 }  // namespace
 
 TEST_CASE("the ranks share a fold of indexed shards as the model says", "[model]") {
-  run_cases("folds", 0.95, read_fold, true);
+  run_cases(
+      "folds", 0.95, [](std::uint64_t seed, ShardFiles& files) { return read_fold(seed, files, false); },
+      true);
+}
+
+TEST_CASE("the ranks share a view as the model says", "[model]") {
+  run_cases(
+      "views", 0.95, [](std::uint64_t seed, ShardFiles& files) { return read_fold(seed, files, true); },
+      true);
 }
 
 }  // namespace model

@@ -76,7 +76,8 @@ def add_fields(
         patience: A rank takes over the others' tasks once none has ended for this many seconds, and for three times
             its own longest task.
 
-    `seed`, `threads`, `skip_exceptions` and `io` are as in `Loader`, and `encoders` and `jpeg_quality` as in `TarWriter`.
+    `seed`, `threads`, `skip_exceptions` and `io` are as in `Loader`, and `encoders` and `jpeg_quality` are as in
+    `TarWriter`.
     """
     if not callable(function):
         raise TypeError("add_fields takes the shards, the new folder, and then a function of a batch")

@@ -2,9 +2,12 @@
 
 import collections
 import os
+import pickle
 import uuid
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from .._errors import UsageError
 from ._tasks import Recipe, Task, Worker
@@ -17,7 +20,7 @@ _workers: dict[str, Worker] = {}  # In one of Ray's processes: that of the lates
 class Ray:
     """The executor "ray", with options for each task that runs your functions, as in `Ray(num_gpus=1)`.
 
-    They are those of `ray.remote`. A task has one CPU by default, and is tried again if its worker dies.
+    They are those of `ray.remote`. A task has one CPU by default, and is tried up to four times if its worker dies.
     """
 
     def __init__(self, **options: Any) -> None:
@@ -37,9 +40,11 @@ class Ray:
                     "no Ray cluster is running; start one with 'ray start --head', or call ray.init()"
                 ) from None
         threads = recipe.loader_options["threads"] or max(1, int(self._options["num_cpus"]))
-        # In a list, the recipe reaches a task as a reference, and is fetched only once by each process.
-        shared = (uuid.uuid4().hex, os.getcwd(), threads, [ray.put(recipe)])
-        copying = ray.remote(_run_task)
+        # An array reaches a task without a copy, so a recipe that holds a model is unpickled once by each process.
+        pickled = np.frombuffer(ray.cloudpickle.dumps(recipe), np.uint8)
+        shared = (uuid.uuid4().hex, os.getcwd(), threads, ray.put(pickled))
+        # While a node dies, its workers may fail with an OSError before Ray knows of that.
+        copying = ray.remote(retry_exceptions=[OSError])(_run_task)
         reading = copying.options(**self._options)
 
         def run(tasks: list[Task], note_done: Callable[[], None]) -> None:
@@ -60,14 +65,12 @@ class Ray:
         return run
 
 
-def _run_task(task: Task, job: str, folder: str, threads: int, recipe: list[Any]) -> None:
-    import ray
-
+def _run_task(task: Task, job: str, folder: str, threads: int, pickled: np.ndarray) -> None:
     if os.path.isdir(folder):
         os.chdir(folder)  # Relative paths mean what they meant to the driver.
     if job not in _workers:
         _workers.clear()
-        own = ray.get(recipe[0])
-        own.loader_options["threads"] = threads
-        _workers[job] = Worker(own)
+        recipe = pickle.loads(pickled.data)
+        recipe.loader_options["threads"] = threads
+        _workers[job] = Worker(recipe)
     _workers[job].run(task)

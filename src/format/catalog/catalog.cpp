@@ -8,6 +8,7 @@
 #include "format/catalog/sidecars.hpp"
 #include "format/catalog/yaml_spec.hpp"
 #include "format/index/list_file.hpp"
+#include "format/view/pass_order.hpp"
 #include "format/view/view_file.hpp"
 #include "format/view/view_step.hpp"
 #include "io/spec/spec.hpp"
@@ -162,31 +163,6 @@ void refuse_stale_view(const Shard& shard) {
     fail_stale_view(shard, cat("has ", shard.count.value_or(0), " samples now, not ", view->stored));
   if (has_own_index(shard) && shard.offsets_id != view->contents)
     fail_stale_view(shard, "holds other samples now");
-}
-
-/// Repeats lie in different sweeps through a shard. Cutting between those lets them come far apart.
-ShardList spread_over_pass(const ShardList& list) {
-  constexpr std::size_t longest_list = std::size_t{1} << 20U;
-  const std::uint64_t most_pieces = std::clamp<std::size_t>(longest_list / list.size(), 1, 16);
-  std::vector<ShardList> rounds(most_pieces);
-  for (std::size_t number = 0; number < list.size(); ++number) {
-    const ViewPart* view = view_of(list[number]);
-    if (view == nullptr || list[number].end) {
-      rounds[0].push_back(list[number]);
-      continue;
-    }
-    const std::uint64_t pieces = std::min({most_pieces, view->sweeps, view->length});
-    for (std::uint64_t piece = 0; piece < pieces; ++piece) {
-      Shard& own = rounds[piece * most_pieces / pieces].emplace_back(list[number]);
-      own.begin = piece * view->length / pieces;
-      own.end = (piece + 1) * view->length / pieces;
-    }
-  }
-  for (std::size_t round = 1; round < rounds.size(); ++round)
-    std::ranges::move(rounds[round], std::back_inserter(rounds[0]));
-  if (rounds[0].empty())
-    throw DataError(view_of(list[0])->weights.data->name + ": the view is empty; make it again");
-  return std::move(rounds[0]);
 }
 
 }  // namespace

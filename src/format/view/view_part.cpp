@@ -19,9 +19,9 @@ std::uint64_t fixed_point(float weight) { return static_cast<std::uint64_t>(std:
 
 std::size_t bitmap_size(std::uint64_t samples) { return (samples + 7) / 8; }
 
-/// How often each sample comes. The fractions are laid end to end, and a sample gets one more for each whole
-/// number, plus a random offset, that falls into its own. Equal fractions lie together, so that a class of a
-/// balanced view gets its share to within one sample.
+/// How often each sample comes. The fractions are laid end to end around a circle, and those that are hit by
+/// steps of 1 from a random start get one more. Equal fractions lie together, so that a class of a balanced
+/// view gets its share to within two samples.
 std::vector<std::uint32_t> draw_times(const ViewPart& part, const Weights& weights, Random& random) {
   struct Fraction {
     std::pair<std::uint64_t, std::uint64_t> place;
@@ -37,17 +37,29 @@ std::vector<std::uint32_t> draw_times(const ViewPart& part, const Weights& weigh
     times[number] = static_cast<std::uint32_t>(weight / fixed_one);
     if (weight % fixed_one != 0) fractions.push_back({{Random::key(salt, weight), random.bits()}, number});
   }
+  if (fractions.empty()) return times;
   std::ranges::sort(fractions, {}, &Fraction::place);
-  // The part's length is the total rounded one way or the other, and the offset must agree with that.
-  const std::uint64_t rest = total % fixed_one;
-  const bool is_rounded_up = rest > 0 && part.length > total / fixed_one;
-  std::uint64_t next = is_rounded_up ? random.below(rest) : rest + random.below(fixed_one - rest);
+
+  // Where the length was rounded up, the steps would go round more than once. So they then choose the
+  // samples that do not get one more.
+  const bool is_rounded_up = part.length > total / fixed_one;
+  const auto arc_of = [&](const Fraction& fraction) {
+    const std::uint64_t own = fixed_point(weights[fraction.number]) % fixed_one;
+    return is_rounded_up ? fixed_one - own : own;
+  };
+  std::uint64_t circle = 0;
+  for (const Fraction& fraction : fractions) circle += arc_of(fraction);
+  std::vector<std::uint64_t> hits(circle / fixed_one);
+  std::uint64_t at = random.below(circle);
+  for (std::uint64_t& hit : hits) hit = (at += fixed_one) % circle;
+  std::ranges::sort(hits);
+  auto hit = hits.begin();
   std::uint64_t passed = 0;
   for (const Fraction& fraction : fractions) {
-    passed += fixed_point(weights[fraction.number]) % fixed_one;
-    if (next >= passed) continue;
-    ++times[fraction.number];
-    next += fixed_one;
+    passed += arc_of(fraction);
+    const bool is_hit = hit != hits.end() && *hit < passed;
+    if (is_hit) ++hit;
+    if (is_hit != is_rounded_up) ++times[fraction.number];
   }
   return times;
 }
