@@ -1,7 +1,7 @@
 """Views and jobs: the bytes that a view reads, its speed from a server, the cost of making one, and a job's scaling."""
 
 import contextlib
-import multiprocessing
+import functools
 import os
 import pathlib
 import shutil
@@ -10,12 +10,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from common import Setup, print_table
 from network import nginx
@@ -23,10 +21,18 @@ from network import nginx
 import libwds as wds
 
 DELAY_SECONDS = 0.02
+WINDOW_RATE = "300m"  # Linux's largest default TCP window, 6 MB, in each round trip.
 ROWS_IN_A_SHARD = 10_000
+MAKING = """
+import sys, time, libwds as wds, pyarrow.compute as pc
+start = time.perf_counter()
+pool = wds.Shards(sys.argv[1]).with_table(sys.argv[2] or wds.beside(".parquet"))
+pool.where(pc.field("score") > 0.7).save(sys.argv[1] + "/top.view.json")
+print(time.perf_counter() - start, int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1e3)
+"""
 JOB = """
 import sys, libwds as wds
-crop = wds.image.resize_center_crop("jpg", 224, 256)
+crop = wds.image.resize_center_crop("jpg", 256, 224)
 if sys.argv[3] == "add_fields":
     embed = lambda batch: {"mean.npy": batch["jpg"].mean((1, 2))}
     wds.jobs.add_fields(sys.argv[1], sys.argv[2], embed, prepare=lambda s: s.decode(crop), threads=1, progress=False)
@@ -38,11 +44,11 @@ else:
 
 
 def blobs(setup: Setup, size: int, count: int) -> pathlib.Path:
-    """16 indexed shards of samples of that size."""
+    """Four indexed shards of samples of that size."""
     folder = setup.work / f"blobs{size}"
     if not folder.exists():
         content = np.random.default_rng(0).bytes(size)
-        with wds.ShardWriter(folder / "%02d.tar", max_samples=count // 16) as writer:
+        with wds.ShardWriter(folder / "%02d.tar", max_samples=count // 4) as writer:
             for number in range(count):
                 writer.write({"__key__": str(number), "bin": content})
     return folder
@@ -82,9 +88,9 @@ def bytes_read(setup: Setup) -> None:
 
 
 @contextlib.contextmanager
-def delayed(root: pathlib.Path) -> Iterator[str]:
-    """nginx, which waits before each answer. No link limits it, which favours reading everything."""
-    directives = f"location / {{ auth_request /wait; }} location = /wait {{ echo_sleep {DELAY_SECONDS}; }}"
+def delayed(root: pathlib.Path, rate: str = "0") -> Iterator[str]:
+    """nginx, which waits before each answer, and may limit each to some bytes a second."""
+    directives = f"limit_rate {rate}; location / {{ auth_request /wait; }} location = /wait {{ echo_sleep {DELAY_SECONDS}; }}"
     with nginx(root, directives, "load_module /usr/lib/nginx/modules/ngx_http_echo_module.so;") as base:
         yield base
 
@@ -101,15 +107,15 @@ def from_a_server(setup: Setup) -> None:
         folder = blobs(setup, size, count)
         keys = save_view(folder, share)
         row = [f"{share:.0%} of {size // 1000} kB samples"]
-        for server in (nginx, delayed):
+        for server in (nginx, delayed, functools.partial(delayed, rate=WINDOW_RATE)):
             with server(folder) as base:
                 everything = wds.dataset(f"{base}/index.json")
                 ways = [wds.dataset(f"{base}/some.view.json"), everything, everything.select(is_among(keys))]
-                times = [[seconds_of(way) for way in ways] for _ in range(setup.rounds + 2)]
+                times = [[seconds_of(way) for way in ways] for _ in range(setup.rounds)]
             view, all_samples, selected = (statistics.median(own) for own in zip(*times, strict=True))
-            row += [f"{all_samples / view:.1f}x", f"{selected / view:.1f}x"]
+            row.append(f"{all_samples / view:.1f}x, {selected / view:.1f}x")
         rows.append(row)
-    print_table(["View", "Against all", "Against `select`", "At 20 ms: all", "`select`"], rows)
+    print_table(["View", "No delay", "20 ms", "20 ms, 300 MB/s a connection"], rows)
 
 
 def is_among(keys: set[str]) -> Callable[[dict[str, Any]], bool]:
@@ -131,22 +137,13 @@ def pool(setup: Setup, rows: int) -> pathlib.Path:
     return folder
 
 
-def make_view(folder: pathlib.Path, table: object) -> tuple[float, float]:
-    """The seconds, and this process's peak memory in MB."""
-    start = time.perf_counter()
-    wds.Shards(folder).with_table(table).where(pc.field("score") > 0.7).save(folder / "top.view.json")
-    return time.perf_counter() - start, int(
-        pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
-    ) / 1e3
-
-
 def making(setup: Setup) -> None:
     rows = []
     for count in (1_000_000, 10_000_000):
         folder = pool(setup, count)
-        for name, table in [("beside the shards", wds.beside(".parquet")), ("one file", folder / "all.parquet")]:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                seconds, peak = fresh.submit(make_view, folder, table).result()
+        for name, table in [("beside the shards", ""), ("one file", f"{folder}/all.parquet")]:
+            command = [sys.executable, "-c", MAKING, str(folder), table]
+            seconds, peak = map(float, subprocess.check_output(command).split())
             bits = 8 * sum(path.stat().st_size for path in folder.glob("top.view.*")) / count
             rows.append([f"{count:,}", name, f"{seconds:.1f} s", f"{peak:.0f} MB", f"{bits:.2f}"])
     print_table(["Rows", "Table", "Time", "Peak memory", "Saved bits for each sample"], rows)

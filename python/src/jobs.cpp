@@ -14,15 +14,16 @@ namespace {
 using jobs::SampleSpool;
 
 std::unique_ptr<jobs::Job> job_from(const Arguments& given) {
-  const jobs::JobOptions options{.loader = {.seed = given.get<std::uint64_t>("seed"),
-                                            .rank = given.optional<unsigned>("rank"),
-                                            .world_size = given.optional<unsigned>("world_size"),
-                                            .io = io_options_from(given.nested("io"))},
-                                 .version = given.text("version"),
-                                 .encoders = all_encoders(given),
-                                 .temp_folder = given.text("temp_folder"),
-                                 .progress = given.get<bool>("progress"),
-                                 .patience = std::chrono::duration<double>(given.get<double>("patience"))};
+  jobs::JobOptions options;
+  options.loader.seed = given.get<std::uint64_t>("seed");
+  options.loader.rank = given.optional<unsigned>("rank");
+  options.loader.world_size = given.optional<unsigned>("world_size");
+  options.loader.io = io_options_from(given.nested("io"));
+  options.version = given.text("version");
+  options.encoders = all_encoders(given);
+  options.temp_folder = given.text("temp_folder");
+  options.progress = given.get<bool>("progress");
+  options.patience = std::chrono::duration<double>(given.get<double>("patience"));
   const Shards shards = shards_from(given.nested("shards"));
   const std::string output = given.text("output");
   std::optional<jobs::ReshardOptions> layout;

@@ -35,13 +35,13 @@ TEST_CASE("a tenth of a shard of large samples reads little more than its own by
 }
 
 TEST_CASE("a server is asked for neighbours in one range, and for far samples in one each") {
-  const Dataset large({12}, 100'000);
+  const Dataset large({20}, 100'000);
   write_index(large.paths);
   Server server(large.folder);
-  const Keys kept{"0-1", "0-2", "0-3", "0-7", "0-11"};
+  const Keys kept{"0-1", "0-2", "0-3", "0-7", "0-19"};
   CHECK(intact_keys(Shards(server.url("s0.tar")).only(kept)) == kept);
   CHECK(sorted(ranges_asked_of(server, "/s0.tar")) ==
-        Keys{"bytes=0-511", "bytes=101888-407551", "bytes=1120768-1222655", "bytes=713216-815103"});
+        Keys{"bytes=0-511", "bytes=101888-407551", "bytes=1935872-2037759", "bytes=713216-815103"});
 
   const Dataset small({300}, 10);
   write_index(small.paths);
@@ -55,16 +55,16 @@ TEST_CASE("several ranges are in flight at once, and their connections serve sha
   const Dataset data(std::vector<std::size_t>(6, 60), 70'000);
   write_index(data.paths);
   Server server(data.folder);
-  const Keys kept = those(data.keys, [](std::size_t n) { return n % 2 == 1; });
+  const Keys kept = those(data.keys, [](std::size_t n) { return n % 3 == 1; });
   const Shards view = Shards(server.url("s.index.json")).only(kept);
   {
     const IndexedDataset listed(view);  // This works the view out.
-    REQUIRE(listed.size() == 180);
+    REQUIRE(listed.size() == 120);
   }
   const std::size_t before = server.connections();
   CHECK(intact_keys(view) == kept);
   CHECK(server.connections() - before >= 6);
-  CHECK(server.connections() - before <= 80);
+  CHECK(server.connections() - before <= 60);
 }
 
 TEST_CASE("a view is read right from a server that has no ranges, breaks off or compresses") {

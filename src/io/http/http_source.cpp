@@ -11,9 +11,6 @@
 namespace wds {
 namespace {
 
-/// Reading through a gap of this size takes about as long as a new request.
-constexpr std::uint64_t nearby = 1U << 20U;
-
 class HttpSource final : public ByteSource {
  public:
   HttpSource(std::shared_ptr<HttpClient> client, HttpTarget target, ObjectVersion expected,
@@ -40,9 +37,11 @@ class HttpSource final : public ByteSource {
     let_transfer_end();
     transfer_.reset();
     last_bytes_.clear();
-    ahead_ = std::make_unique<RangeQueue>(*client_, ranges, [this] {
+    ahead_ = std::make_unique<RangeQueue>(*client_, ranges, [this](ByteRange range) {
       auto source = std::make_unique<HttpSource>(client_, target_, version_);
       source->location_ = location_;
+      source->seek(range.begin, range.end);
+      source->request(range.end - range.begin);
       return source;
     });
     ahead_->ask_ahead();
@@ -85,7 +84,8 @@ class HttpSource final : public ByteSource {
     if (is_large || until != until_) run_ = 0;
     if (ranges_work_ && (is_large || until != until_)) last_bytes_.clear();  // They would fill the gap.
 
-    const bool in_reach = offset >= arrived_ && (offset - arrived_ <= nearby || !ranges_work_);
+    const bool in_reach =
+        offset >= arrived_ && (offset - arrived_ <= RangePlanner::largest_read_gap || !ranges_work_);
     const bool ends_stream = is_large && uses_ranges() && !asked_until_;
     if (transfer_ && (!in_reach || ends_stream || (asked_until_ && offset >= *asked_until_))) {
       if (uses_ranges()) read_short_rest();
@@ -117,7 +117,8 @@ class HttpSource final : public ByteSource {
     if (uses_ranges())
       asked_until_ =
           std::min(asked_until_.value_or(UINT64_MAX), offset_ + RangePlanner::range_size(wanted, run_));
-    if (offset_ < last_bytes_end_ || (ranges_work_ && offset_ - last_bytes_end_ > nearby))
+    if (offset_ < last_bytes_end_ ||
+        (ranges_work_ && offset_ - last_bytes_end_ > RangePlanner::largest_read_gap))
       last_bytes_.clear();
     arrived_ = !ranges_work_ ? 0 : last_bytes_.empty() ? offset_ : last_bytes_end_ - last_bytes_.size();
     if (arrived_ > 0 || asked_until_) {
@@ -252,7 +253,8 @@ class HttpSource final : public ByteSource {
 
   /// libcurl keeps a connection only if it has seen the transfer end.
   void let_transfer_end() {
-    if (transfer_ && accepted_ && (arrived_ == version_.size || arrived_ == asked_until_))
+    if (transfer_ && accepted_ && !transfer_->has_ended() &&
+        (arrived_ == version_.size || arrived_ == asked_until_))
       client_->advance({});
   }
 

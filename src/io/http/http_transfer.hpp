@@ -65,6 +65,7 @@ class HttpTransfer {
   /// Reads the body, but stops once it has more than `most` bytes.
   std::string read_rest(std::uint64_t most);
 
+  bool has_ended() const { return result_.has_value(); }
   CURLcode result() const { return result_.value_or(CURLE_OK); }
   std::string failure() const;
   /// The `errno` value that is likely behind a failure, or 0.

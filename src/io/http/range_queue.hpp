@@ -12,8 +12,8 @@ namespace wds {
 /// several requests in flight.
 class RangeQueue {
  public:
-  /// Opens the object once more, on the same client.
-  using Open = std::function<std::unique_ptr<ByteSource>()>;
+  /// Opens the object once more, on the same client, with a request for that range.
+  using Open = std::function<std::unique_ptr<ByteSource>(ByteRange)>;
 
   RangeQueue(HttpClient& client, const std::vector<ByteRange>& ranges, Open open);
   RangeQueue(const RangeQueue&) = delete;
@@ -33,7 +33,10 @@ class RangeQueue {
   HttpClient& client_;
   std::vector<ByteRange> ranges_;
   Open open_;
-  std::size_t first_ = 0;                          // The range that is being read.
+  bool is_stream_ = false;  // Even large gaps are read.
+  std::uint64_t read_until_ = 0;
+  std::size_t unsent_ = 0;  // At most this many requests wait for the client to advance.
+  std::size_t first_ = 0;   // The range that is being read.
   std::deque<std::unique_ptr<ByteSource>> asked_;  // For that range and the next ones.
 };
 

@@ -305,7 +305,7 @@ class ReadCursor final : public UnaryCursor {
   /// part of the view, and one for the ranges. So the first overlaps all of the shard before it, and the
   /// second that shard's last requests.
   void read_view_ahead(OpenShard& open) {
-    constexpr std::uint64_t last_samples = 32;
+    constexpr std::uint64_t last_samples = 256;
     if (!open.is_remote.value_or(true) || (!open.is_remote && !opener_.is_on_server(open.shard().url)))
       return;
     if (!looked_ahead_) {
