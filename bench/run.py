@@ -8,13 +8,13 @@ import sys
 
 import accuracy
 import costs
+import curation
 import fidelity
 import media
 import network
 import python_package
 import race
 import switch
-import views
 import writing
 from common import Setup
 
@@ -27,7 +27,7 @@ WITH_PHOTOS = {
     "clips": media.race_clips,
     "peak": media.predict_peaks,
     "network": network.run,
-    "views": views.run,
+    "views": curation.run,
     "fidelity": fidelity.run,
     "accuracy": accuracy.run,
 }

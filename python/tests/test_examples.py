@@ -7,8 +7,10 @@ import textwrap
 import time
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from support import ROOT, children, ffmpeg, finish, run_python, shard_of, torchrun
+from support import ROOT, children, ffmpeg, finish, run_python, shard_of, start_python, torchrun, write_like_img2dataset
 
 import libwds as wds
 
@@ -69,6 +71,21 @@ def test_the_examples_of_the_page_on_media_run(tmp_path):
         (tmp_path / folder).mkdir()
         shard_of(tmp_path / folder, *[sample] * 4)
     run_python(blocks_of("docs/media.md"), cwd=tmp_path)
+
+
+@pytest.mark.parametrize("page", ["views", "jobs"])
+def test_the_examples_of_views_and_jobs_run(page, tmp_path):
+    rows = write_like_img2dataset(tmp_path / "laion")
+    keys, uids = ([row[column] for row in rows] for column in ("key", "uid"))
+    pq.write_table(pa.table({"key": keys[:9], "caption": ["new"] * 9}), tmp_path / "captions.parquet")
+    pq.write_table(pa.table({"uid": uids, "clip_score": np.linspace(0, 1, len(uids))}), tmp_path / "metadata.parquet")
+    np.save(tmp_path / "subset.npy", np.array([(int(uids[0][:16], 16), int(uids[0][16:], 16))], "u8,u8"))
+    wds.jobs.add_fields(tmp_path / "laion", tmp_path / "recaptions", lambda batch: {"txt": batch["__key__"]})
+    reads_all = """
+for view in [value for value in globals().values() if isinstance(value, wds.Shards)]:
+    assert sum(1 for _ in wds.Loader(wds.dataset(view))) == view.count() > 0
+"""
+    finish(start_python(blocks_of(f"docs/{page}.md") + reads_all, cwd=tmp_path))
 
 
 def script_of(page, folder):

@@ -108,7 +108,8 @@ def test_keys_need_no_pyarrow(shards):
     code = """
         import polars
         print(wds.Shards(sys.argv[1]).only(["3", "4"]).weighted({"3": 2}).without(polars.Series(["4"])).count())
-        print(wds.Shards(sys.argv[1]).with_table(polars.DataFrame({"key": ["1"], "w": [5]}), missing="drop").weighted("w").count())
+        table = polars.DataFrame({"key": ["1"], "w": [5]})
+        print(wds.Shards(sys.argv[1]).with_table(table, missing="drop").weighted("w").count())
         try:
             wds.Shards(sys.argv[1]).with_table("a.parquet")
         except wds.UsageError as error:

@@ -28,4 +28,5 @@ extern torch::optim::Optimizer& optimizer;
 
 at::Tensor loss_of(const wds::Batch& batch);
 std::string fetch_token();
+void export_parquet(const std::string& file, ArrowArrayStream* out);
 std::unique_ptr<wds::ByteSource> open_my_store(const std::string& url, const std::stop_token& stop);

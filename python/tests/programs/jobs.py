@@ -1,4 +1,4 @@
-"""Runs a job as a user's script would: jobs.py KIND INPUT OUTPUT LOG [EXECUTOR]. It logs each sample that it works on."""
+"""Runs a job as a user's script would: jobs.py KIND INPUT OUTPUT LOG [EXECUTOR]. It logs the samples that it sees."""
 
 import os
 import signal

@@ -313,7 +313,8 @@ class ReadCursor final : public UnaryCursor {
       prepare_next_shard();
     }
     reader_of(open).fetch_ahead(open.sample_in_file());
-    if (!open.is_remote || !upcoming_ || !upcoming_->reader || open.index + last_samples < open.end) return;
+    if (!open.is_remote || !upcoming_ || !upcoming_->reader) return;
+    if (open.index + last_samples < open.end && !timer_.is_due(open.index, open.end, 0, 0)) return;
     try {
       if (!std::exchange(upcoming_->is_fetching, true))
         upcoming_->reader->fetch_ahead(upcoming_->shard().begin);

@@ -90,7 +90,9 @@ def bytes_read(setup: Setup) -> None:
 @contextlib.contextmanager
 def delayed(root: pathlib.Path, rate: str = "0") -> Iterator[str]:
     """nginx, which waits before each answer, and may limit each to some bytes a second."""
-    directives = f"limit_rate {rate}; location / {{ auth_request /wait; }} location = /wait {{ echo_sleep {DELAY_SECONDS}; }}"
+    directives = (
+        f"limit_rate {rate}; location / {{ auth_request /wait; }} location = /wait {{ echo_sleep {DELAY_SECONDS}; }}"
+    )
     with nginx(root, directives, "load_module /usr/lib/nginx/modules/ngx_http_echo_module.so;") as base:
         yield base
 
