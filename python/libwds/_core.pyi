@@ -9,6 +9,7 @@ from ._shards import Shard
 _Options = dict[str, Any]
 
 version: str
+key_of_missing_rows: str
 
 class Plan:
     @property

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from . import _core
+from ._errors import UsageError
 from ._functions import name_of
 from ._native import Binder, call_text
 from ._options import IoOptions, Path
@@ -139,18 +140,26 @@ class Shards:
         """The view in which each sample has its row of a table. `where`, `weighted` and `balanced` can then use it.
 
         Args:
-            table: A Parquet, CSV or JSON Lines file, a pattern of them, `beside(".parquet")`, a dict of columns, or
-                any object that exports an Arrow stream. Rows that no sample has are passed over. Files need pyarrow.
+            table: A Parquet, CSV or JSON Lines file, a pattern of them, `beside(".parquet")`, a dict of columns, any
+                object that exports an Arrow stream, or `Shards` whose fields are the columns. Rows that no sample has
+                are passed over. All but streams need pyarrow.
             key: The column that holds the samples' keys, as texts.
             on: If given, `key` is matched with this column of an earlier table, such as "uid", and not with the keys.
             columns: New fields, each with the column that fills it, as in `{"txt": "caption"}`. They replace the
                 shards' fields of the same names. A text is stored as it is, and other cells as the extension says.
-            missing: What becomes of a sample with no row, or with a null in one of `columns`. Those that are kept also
-                pass `where`, and keep their weight.
+            missing: What becomes of a sample with no row, or with a null in one of `columns`. To `where`, one that is
+                kept has a row of nulls. It keeps its weight.
         """
         names = [columns] if isinstance(columns, str) else columns or ()
         fields = dict(names) if isinstance(names, Mapping) else {name: name for name in names}
-        return self._then("with_table", table=Table(table), key=key, on=on, columns=fields, missing=missing)
+        return self._then(
+            "with_table",
+            table=Table(table, is_shards=isinstance(table, Shards)),
+            key=key,
+            on=on,
+            columns=fields,
+            missing=missing,
+        )
 
     def where(self, condition: Any) -> Self:
         """The view of the samples whose rows meet a condition. A null does not.
@@ -160,6 +169,10 @@ class Shards:
         pieces, with the rows that no sample has, so work out a mean or a quantile beforehand.
         """
         if isinstance(condition, str):
+            if any(sign in condition for sign in "<>="):
+                raise UsageError(
+                    f'where() takes no formula such as {condition!r}; write pyarrow.compute.field("a") > 0.3'
+                )
             condition = Table.field(condition)
         if not callable(condition) and not type(condition).__module__.startswith("pyarrow._compute"):
             raise TypeError(

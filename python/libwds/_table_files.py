@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute
 import pyarrow.csv
 import pyarrow.dataset
 import pyarrow.json
@@ -14,6 +15,8 @@ import pyarrow.parquet
 
 from . import _core
 from ._errors import DataError, NotFoundError, UsageError
+from ._loader import Loader
+from ._sources import dataset
 
 PIECE_BYTES = 16 << 20
 _COMPRESSIONS = {"gz": "gzip", "zst": "zstd", "bz2": "bz2"}
@@ -57,6 +60,30 @@ class Spooled(Rows):
         return InMemory, (pa.ipc.open_stream(pa.OSFile(self._file.name)).read_all(),)
 
 
+class OfShards(Rows):
+    """The decoded fields of some shards, such as those that a job has written, beside the column "key"."""
+
+    def __init__(self, shards: Any) -> None:
+        self._samples = dataset(shards)
+
+    @property
+    def names(self) -> list[str]:  # type: ignore[override]
+        with Loader(self._samples, rank=0, world_size=1) as loader:
+            return ["key", *(name for name in next(iter(loader), {}) if not name.startswith("__"))]
+
+    def pieces(self, columns: list[str], typed: Sequence[str] = ()) -> Iterator[pa.Table]:
+        fields = [column for column in columns if column != "key"]
+        samples = self._samples.fields(fields).decode() if fields else self._samples
+        for rows in Loader(samples.listed(4096), rank=0, world_size=1):
+            cells = {name: [row["__key__" if name == "key" else name] for row in rows] for name in columns}
+            yield pa.table(
+                {
+                    name: [cell[()] if getattr(cell, "ndim", 1) == 0 else cell for cell in own]
+                    for name, own in cells.items()
+                }
+            )
+
+
 class Parquet(Rows):
     def __init__(self, start: Callable[[], Any]) -> None:
         self._file = pa.parquet.ParquetFile(start(), buffer_size=1 << 20, pre_buffer=False)
@@ -72,25 +99,32 @@ class Parquet(Rows):
 
 
 class Csv(Rows):
-    def __init__(self, start: Callable[[], Any], delimiter: str) -> None:
+    def __init__(self, start: Callable[[], Any]) -> None:
         self._start = start
-        self._parsing = pa.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True)
-        self.names = self._open(None).schema.names
+        header = start().read(1 << 16).strip().splitlines()[:1]
+        delimiter = max(",\t;", key=lambda letter: b"".join(header).count(letter.encode()))
+        self._parsing = pa.csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=True,
+            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+        )
+        self._stored_names = {name.strip(): name for name in self._open(None).schema.names}
+        self.names = list(self._stored_names)
 
     def _open(self, converting: pa.csv.ConvertOptions | None) -> pa.RecordBatchReader:
         return pa.csv.open_csv(self._start(), pa.csv.ReadOptions(use_threads=False), self._parsing, converting)
 
-    def _texts(self, columns: Sequence[str]) -> pa.RecordBatchReader:
+    def _texts(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """As texts, keys keep their leading zeros."""
-        return self._open(
-            pa.csv.ConvertOptions(
-                include_columns=columns,
-                column_types=dict.fromkeys(columns, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                quoted_strings_can_be_null=False,
-            )
+        stored = [self._stored_names[column] for column in columns]
+        converting = pa.csv.ConvertOptions(
+            include_columns=stored,
+            column_types=dict.fromkeys(stored, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
         )
+        return (pa.record_batch(batch.columns, names=columns) for batch in self._open(converting))
 
     def _types(self, columns: Sequence[str]) -> dict[str, pa.DataType]:
         """pyarrow would go by the first rows alone, and fail at a later 0.5 in a column that began with 0 and 1."""
@@ -103,13 +137,17 @@ class Csv(Rows):
     def pieces(self, columns: list[str], typed: Sequence[str] = ()) -> Iterator[pa.Table]:
         types = self._types(typed)
         for batch in self._texts(columns):
-            yield pa.table({column: batch[column].cast(types.get(column, pa.string())) for column in columns})
+            yield pa.table({column: _cast(batch[column], types.get(column, pa.string())) for column in columns})
+
+
+def _cast(texts: pa.Array, type: pa.DataType) -> pa.Array:
+    return texts if type == pa.string() else pa.compute.utf8_trim_whitespace(texts).cast(type)
 
 
 def _can_cast(texts: pa.Array, type: pa.DataType) -> bool:
     try:
-        texts.slice(0, 100).cast(type)  # A cast goes on past a failure, which is slow.
-        texts.cast(type)
+        _cast(texts.slice(0, 100), type)  # A cast goes on past a failure, which is slow.
+        _cast(texts, type)
     except pa.ArrowInvalid:
         return False
     return True
@@ -178,7 +216,7 @@ def open_file(url: str, storage: _core.TableStorage) -> Rows:
     if ending in ("parquet", "pq"):
         return Parquet(start)
     if ending in ("csv", "tsv"):
-        return Csv(start, "," if ending == "csv" else "\t")
+        return Csv(start)
     if ending in ("jsonl", "ndjson", "json"):
         return JsonLines(start)
     raise UsageError(f"{_core.redacted(url)}: a table is known by its ending; use .parquet, .csv, .tsv or .jsonl")
@@ -194,7 +232,8 @@ def naming(url: str) -> Iterator[None]:
     except (pa.ArrowException, UnicodeDecodeError) as error:
         cause = ascii(str(error)[:300])
         raise DataError(
-            f"{_core.redacted(url)}: the table cannot be read: {cause}; check it, or save it as UTF-8"
+            f"{_core.redacted(url)}: the table cannot be read: {cause}; check it; a text must be UTF-8, "
+            "and JSON must have one object on each line"
         ) from None
 
 
@@ -203,32 +242,52 @@ def verdicts(rows: Rows, key: str, label: str, condition: Any, name: str) -> Ite
 
     That column is missing if the condition names one that the table lacks, so that an earlier table is tried.
     """
+    # An expression does not say which columns it needs, but their names are in its text, unless they are escaped.
     text = None if callable(condition) else str(condition)
-    # An expression does not say which columns it needs, but their names are in its text.
-    columns = [
-        column
-        for column in rows.names
-        if text is None or column == key or column in text or repr(column)[1:-1] != column
-    ]
-    for piece in rows.pieces(columns, [column for column in columns if column != key]):
+    needed = [own for own in rows.names if own != key and (text is None or own in text or repr(own)[1:-1] != own)]
+    piece = None
+    for stored in rows.pieces([key, *needed], needed):
+        piece = _without_views(stored)
         try:
-            keeps = (
-                condition(piece)
-                if text is None
-                else pa.dataset.dataset(piece).to_table({label: condition}, use_threads=False)[label]
-            )
+            keeps = _evaluated(condition, piece)
         except (pa.ArrowException, KeyError) as error:
-            if "No match for FieldRef" not in str(error) and "does not exist in" not in str(error):
-                raise UsageError(
-                    f"{name}: where() cannot work out {label}: {error}; check the columns' types"
-                ) from error
-            yield piece.select([key])
-            return
-        if isinstance(keeps, pa.Array | pa.ChunkedArray) or hasattr(keeps, "__len__"):
-            keeps = keeps if isinstance(keeps, pa.Array | pa.ChunkedArray) else pa.array(keeps)
-            if len(keeps) == len(piece) and keeps.type in (pa.bool_(), pa.null()):
-                yield pa.table({key: piece[key], label: keeps})
-                continue
-        raise UsageError(
-            f"{name}: in where(), {label} must give one boolean for each row; compare a column with something"
-        )
+            if "No match for FieldRef" in str(error) or "does not exist in" in str(error):
+                yield piece.select([key])
+                return
+            types = ", ".join(f"{field.name}: {field.type}" for field in piece.schema)
+            raise UsageError(
+                f"{name}: where() cannot work out {label}: {error}; check the columns' types, which are {types}"
+            ) from error
+        if keeps is None:
+            raise UsageError(
+                f"{name}: in where(), {label} must give one boolean for each row; compare a column with something"
+            )
+        yield pa.table({key: piece[key], label: keeps})
+    if piece is not None and text is not None:
+        nulls = pa.table([pa.nulls(1, field.type) for field in piece.schema], names=piece.column_names)
+        yield pa.table({key: [_core.key_of_missing_rows], label: _evaluated(condition, nulls)})
+
+
+def _without_views(table: pa.Table) -> pa.Table:
+    """Polars exports texts as views, which few of pyarrow's functions take."""
+    plain = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
+    columns = []
+    for column in table.columns:
+        if pa.types.is_dictionary(column.type) and (values := plain.get(str(column.type.value_type))):
+            column = pa.chunked_array(
+                [chunk.dictionary.cast(values).take(chunk.indices) for chunk in column.chunks], values
+            )
+        columns.append(column.cast(plain[str(column.type)]) if str(column.type) in plain else column)
+    return pa.table(columns, names=table.column_names)
+
+
+def _evaluated(condition: Any, table: pa.Table) -> Any:
+    """One boolean for each row, or None if the condition gives anything else."""
+    if callable(condition):
+        keeps = condition(table)
+    else:
+        keeps = pa.dataset.dataset(table).to_table({"keeps": condition}, use_threads=False)["keeps"]
+    if not hasattr(keeps, "__len__") or len(keeps) != len(table):
+        return None
+    keeps = keeps if isinstance(keeps, pa.Array | pa.ChunkedArray) else pa.array(keeps)
+    return keeps if keeps.type in (pa.bool_(), pa.null()) else None

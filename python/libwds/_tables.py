@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._errors import NotFoundError, UsageError
+from ._errors import DataError, NotFoundError, UsageError
 
 Piece = dict[str, Any]
 Conditions = Mapping[str, Any]
@@ -46,12 +46,15 @@ def _files() -> Any:
 class Table:
     """Files, or any object that exports an Arrow stream."""
 
-    def __init__(self, given: Any) -> None:
+    def __init__(self, given: Any, *, is_shards: bool = False) -> None:
         self._specs: list[str] = []
         self._beside = given.ending if isinstance(given, Beside) else ""
         self._rows: Any = None
         self._exporter: Any = None  # Only where there is no pyarrow.
         self._text = repr(given) if self._beside else f"<{type(given).__name__}>"
+        if is_shards:
+            self._rows, self._text = _files().OfShards(given), repr(given)
+            return
         several = isinstance(given, list | tuple) and given and all(isinstance(one, str | os.PathLike) for one in given)
         if several or isinstance(given, str | os.PathLike):
             self._specs = [os.fsdecode(spec) for spec in (given if several else [given])]
@@ -97,8 +100,8 @@ class Table:
 
     @staticmethod
     def _pieces(rows: Any, name: str, conditions: Conditions, columns: list[str]) -> Iterator[Piece]:
-        files, key, last = _files(), columns[0], columns[-1]
-        present = [column for column in dict.fromkeys(columns) if column in rows.names]
+        files, key, last, names = _files(), columns[0], columns[-1], rows.names
+        present = [column for column in dict.fromkeys(columns) if column in names]
         if last in conditions and key in present:
             pieces = files.verdicts(rows, key, last, conditions[last], name)
         elif len(present) == len(set(columns)):
@@ -106,7 +109,7 @@ class Table:
         else:  # The engine says what is missing, or tries an earlier table.
             pieces = [files.pa.table(dict.fromkeys(present, files.pa.nulls(0)))]
         for piece in pieces:
-            yield _piece(piece) | {"file": name, "columns": rows.names}
+            yield _piece(piece) | {"file": name, "columns": names}
 
 
 def _as_pattern(spec: str) -> str:
@@ -127,12 +130,17 @@ class Keys:
         if self._path is not None:
             if not os.path.exists(self._path) and not _core.scheme_of(self._path):
                 raise NotFoundError(f"{self._path}: there is no such file of keys; for one key, pass a list")
-            if self._path.lower().endswith((".parquet", ".csv", ".tsv", ".jsonl")):
+            if self._path.lower().endswith((".parquet", ".csv", ".tsv", ".jsonl", ".json")):
                 raise UsageError(
-                    f"{_core.redacted(self._path)} is a table; pass its column of keys, or use with_table()"
+                    f"{_core.redacted(self._path)} is no plain list; load it and pass the keys, or use with_table()"
                 )
             if self._path.lower().endswith(".npy"):
-                self._keys = np.load(self._path, mmap_mode="r")
+                try:
+                    self._keys = np.load(self._path, mmap_mode="r")
+                except ValueError as error:
+                    raise DataError(
+                        f"{self._path}: {error}; save the keys as texts, with np.save(path, keys.astype(str))"
+                    ) from None
         elif weighted:
             self._keys = [
                 cell for key, weight in given.items() for cell in (key, weight if weight is None else float(weight))
@@ -140,10 +148,12 @@ class Keys:
         elif hasattr(given, "__arrow_c_array__") and not hasattr(given, "__arrow_c_stream__"):
             self._keys = _files().pa.chunked_array([given])
         elif (pandas := sys.modules.get("pandas")) and isinstance(given, pandas.Series | pandas.Index):
-            self._keys = given.to_numpy(dtype=object, copy=True)
+            self._keys = given.to_numpy(dtype=bool if given.dtype == bool else object, copy=True)
         else:
             is_column = hasattr(given, "__arrow_c_stream__")
             self._keys = given if is_column else given.copy() if isinstance(given, np.ndarray) else list(given)
+        if isinstance(self._keys, np.ndarray) and self._keys.dtype == bool:
+            raise UsageError("the keys are a mask of booleans; pass the keys that it chooses, as in table.key[mask]")
         if isinstance(self._keys, np.ndarray) and self._keys.ndim != 1:
             raise UsageError(f"the keys are an array of shape {self._keys.shape}; pass one with one dimension")
 

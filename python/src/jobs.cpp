@@ -20,6 +20,8 @@ std::unique_ptr<jobs::Job> job_from(const Arguments& given) {
   options.loader.world_size = given.optional<unsigned>("world_size");
   options.loader.io = io_options_from(given.nested("io"));
   options.version = given.text("version");
+  for (const nb::handle name : given["variables"])
+    options.variables[text_of(name)] = text_of(given["variables"][name]);
   options.encoders = all_encoders(given);
   options.temp_folder = given.text("temp_folder");
   options.progress = given.get<bool>("progress");

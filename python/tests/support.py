@@ -164,4 +164,7 @@ def write_like_img2dataset(folder, shards=3, rows=20):
 
 
 def files_in(folder):
-    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+    return {
+        str(path.relative_to(folder)): path.is_file() and hashlib.md5(path.read_bytes()).hexdigest()
+        for path in folder.rglob("*")
+    }

@@ -1,8 +1,10 @@
 import collections
+import hashlib
 import json
 import os
 import pathlib
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -175,7 +177,10 @@ def test_jobs_and_views_write_to_s3(shards, undisturbed, tmp_path, s3, monkeypat
             finish(job)
         names = [entry["Key"] for entry in client.list_objects_v2(Bucket="data", Prefix=kind)["Contents"]]
         stored = {
-            name.removeprefix(f"{kind}/"): client.get_object(Bucket="data", Key=name)["Body"].read() for name in names
+            name.removeprefix(f"{kind}/"): hashlib.md5(
+                client.get_object(Bucket="data", Key=name)["Body"].read()
+            ).hexdigest()
+            for name in names
         }
         assert stored == {name: content for name, content in files_in(undisturbed / kind).items() if content}
     wds.Shards("s3://data/reshard/").only(["7", "80"]).save("s3://data/views/top.view.json")
@@ -211,6 +216,36 @@ def test_other_code_is_refused_unless_it_takes_the_old_version(shards, tmp_path)
         wds.jobs.add_fields(shards, tmp_path, mended)
     report = wds.jobs.add_fields(shards, tmp_path, mended, version=re.search('version="(.*)"', str(refusal.value))[1])
     assert (report.samples, report.tasks) == (len(ALL), 3)
+
+
+def test_a_rerun_notices_decorated_code_helpers_variables_and_tables(shards, tmp_path, caplog):
+    def job(folder, source, **variables):
+        exec(source, variables)
+        return wds.jobs.add_fields(shards, tmp_path / folder, variables["caption"], progress=False)
+
+    source = """
+import torch
+def helper(key): return prompt + key
+@torch.no_grad()
+def caption(batch): return {"txt": [helper(key) for key in batch["__key__"]]}
+"""
+    with pytest.raises(NameError):
+        job("a", source.replace("prompt", "typo"))
+    job("a", source, prompt="old")  # The first try has written nothing.
+    for changed in (source.replace("+ key", "+ key[:1]"), source.replace('"txt"', '"a.txt"')):
+        with pytest.raises(wds.UsageError, match="another version"):
+            job("a", changed, prompt="old")
+    job("a", source, prompt="new")
+    assert "'prompt' had another value" in caplog.text
+
+    def write_out(caption):
+        (tmp_path / "part-1.csv").write_text("key,caption\n" + "".join(f"{n},{caption}\n" for n in ALL))
+        view = wds.Shards(shutil.copy(shards / "part-1.tar", tmp_path))
+        wds.jobs.reshard(view.with_table(wds.beside(".csv"), columns={"txt": "caption"}), tmp_path / "b/%d.tar")
+
+    write_out("old")
+    with pytest.raises(wds.UsageError, match="other columns"):
+        write_out("new")
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,50 @@ def test_the_columns_beside_remote_shards_become_fields(laion, serve, tmp_path, 
     assert found == {key: cells for key, cells in expected.items() if None not in cells}
 
 
+def test_a_null_beside_a_shard_costs_only_its_own_sample(laion, tmp_path):
+    view = pool_in(laion[0]).with_table(wds.beside(".parquet"), columns={"txt": "caption"})
+    assert names(view, on_error="skip") == [row["key"] for row in laion[1] if row["caption"]]
+    with pytest.raises(wds.DataError, match="'000000003', in .*00000.parquet: its 'caption' is null"):
+        names(view)
+    with pytest.raises(wds.DataError, match="00000.parquet: its 'caption' is null"):
+        view.save(tmp_path / "top.view.json")
+
+
+def test_a_sample_that_is_kept_without_a_row_has_nulls(laion):
+    folder, rows = laion
+    flags = {"key": [rows[0]["key"], rows[1]["key"]], "nsfw": [0.9, 0.1], "similarity": [1, 1]}
+    flagged = pool_in(folder).with_table(flags, missing="keep")
+    assert names(flagged.where(pc.field("nsfw") < 0.5)) == [rows[1]["key"]]
+    assert flagged.where(pc.field("nsfw").is_null() | (pc.field("nsfw") < 0.5)).count() == len(rows) - 1
+    with pytest.raises(wds.UsageError, match="both have a column for .*similarity"):
+        flagged.where(pc.field("similarity") > 0.5).count()
+
+
+@pytest.mark.parametrize("type", [pl.String, pl.Categorical])
+def test_conditions_work_on_the_texts_of_polars(padded, type):
+    view = padded.with_table(pl.DataFrame(ROWS, schema_overrides={"text": type}))
+    assert names(view.where(pc.field("text") == "02")) == ["002"]
+    assert view.where(lambda table: pc.starts_with(table["text"], "0")).count() == 4
+
+
+def test_cells_must_suit_their_fields(padded):
+    table = {"key": [row["key"] for row in ROWS], "real": [1.0, 2, 3, 4], "word": ["cat"] * 4}
+    view = padded.with_table(table, columns={"cls": "real", "a.npy": "real"})
+    assert [(sample["cls"], sample["a.npy"]) for sample in run(wds.dataset(view).decode())][1] == (2, 2)
+    for columns, error in [({"cls": "word"}, "'word' does not suit.*'cat'"), ({"score": "real"}, ".json for a number")]:
+        with pytest.raises(wds.DataError, match=f"key '00.*{error}"):
+            padded.with_table(table, columns=columns).count()
+
+
+def test_the_fields_of_a_job_serve_as_a_table(shards, tmp_path):
+    def score(batch):
+        return {"score.npy": np.float32(batch["cls"]) / 100, "txt": batch["__key__"]}
+
+    wds.jobs.add_fields(shards, tmp_path, score, prepare=lambda samples: samples.fields("cls").decode())
+    view = wds.Shards(shards).with_table(wds.Shards(tmp_path), columns=["txt"]).where(pc.field("score.npy") > 0.985)
+    assert [sample["txt"] for sample in run(wds.dataset(view))] == [b"99", b"100"]
+
+
 def test_a_datacomp_subset_chooses_by_uid(laion, tmp_path):
     folder, rows = laion
     halves = sorted((int(row["uid"][:16], 16), int(row["uid"][16:], 16)) for row in rows[::3])
@@ -155,6 +199,7 @@ FILES = {
     "t.csv": CSV.encode(),
     "T.CSV": b"\xef\xbb\xbf" + CSV.replace("\n", "\r\n\r\n").encode(),
     "t.tsv": CSV.replace(",", "\t").rstrip().encode(),
+    "semicolons.csv": CSV.replace("key,score,", "key , score,").replace(",", ";").replace("\n", "\n  \n", 2).encode(),
     "t.csv.gz": gzip.compress(CSV.encode()),
     "t.jsonl": b"\xef\xbb\xbf" + JSONL.replace("\n", "\r\n\n").encode(),
 }

@@ -111,7 +111,8 @@ Bytes encode_plain(std::string_view name, const Value& value, const std::vector<
   if (format != nullptr && !(text && name == "id")) return Bytes::copy_of(format->encode(value));
   if (text) return Bytes::copy_of(encode_text(value));
   throw UsageError(cat("no encoder for this extension takes ", value.describe(),
-                       "; pass bytes, or give the writer an encoder"));
+                       "; end the name with one that suits it, such as .npy for an array, .json for a number "
+                       "or .cls for a class, or else pass bytes or give the writer an encoder"));
 }
 
 }  // namespace

@@ -26,7 +26,8 @@ ShardList job_input(const Shards& shards, const std::string& place, const IoOpti
           shown(spec) +
           " is the input, and the new shards would become a part of it; write to another folder");
   }
-  ShardList list = describe_shards(shards, {}, io);
+  // As for random access, a view reads its columns now, so that they count towards the job's identity.
+  ShardList list = describe_shards(shards, {.random = true}, io);
   if (std::ranges::any_of(list, draw_of))
     throw UsageError(
         "a job takes each shard once, so a YAML spec cannot choose or resample them; name the shards "
@@ -47,9 +48,14 @@ void Job::claim_output() {
     for (const AddedFields& added : view_of(shard)->fields) fields = Random::key(fields, added.block.hash);
   }
   input["fields"] = hex(fields);
+  nlohmann::json variables = nlohmann::json::object();
+  for (const auto& [name, value] : options_.variables) variables[printable(name)] = printable(value);
   nlohmann::json own = settings();
   own["seed"] = cat(options_.loader.seed);
-  output_.claim({{"settings", own}, {"version", printable(options_.version)}, {"input", input}},
+  output_.claim({{"settings", own},
+                 {"version", printable(options_.version)},
+                 {"input", input},
+                 {"variables", variables}},
                 [this] { return old_shards(); });
 }
 

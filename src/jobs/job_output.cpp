@@ -8,6 +8,7 @@
 #include "io/local/atomic_file.hpp"
 #include "io/stores/stored_files.hpp"
 #include "io/url.hpp"
+#include "wds/core/warning.hpp"
 
 namespace wds::jobs {
 namespace {
@@ -22,6 +23,24 @@ void for_each_stored(std::size_t count, const std::string& place,
     throw_if_stopped(stop);
     use(i);
   });
+}
+
+/// How the recorded job differs from this one, with the first part of the way on. It is empty if it does not.
+std::string difference_of(const nlohmann::json& record, const nlohmann::json& identity) {
+  const auto text = [](const nlohmann::json& of, const char* key) {
+    return printable(of.value(key, nlohmann::json()).dump());
+  };
+  if (text(record, "settings") != text(identity, "settings"))
+    return cat("the settings ", text(record, "settings"), ", not ", text(identity, "settings"), "; ");
+  // A digest that only one run knows, as after indexing the input, is no difference.
+  const nlohmann::json input = record.value("input", nlohmann::json::object());
+  for (const auto& [name, digest] : identity["input"].items()) {
+    if (input.contains(name) && input[name] != digest)
+      return "other shards, another view or other columns as its input; ";
+  }
+  if (text(record, "version") == text(identity, "version")) return "";
+  return cat("another version of your functions; if what it has written is still right, go on with version=",
+             text(record, "version"), ". Otherwise ");
 }
 
 }  // namespace
@@ -52,53 +71,48 @@ std::optional<nlohmann::json> JobOutput::read_record() const {
   return text ? std::optional(parse(record_, *text)) : std::nullopt;
 }
 
-void JobOutput::require_same(const nlohmann::json& record, const nlohmann::json& identity) const {
-  const auto refuse = [&](const std::string& difference, const std::string& way_on) {
-    throw UsageError(cat(shown(record_), ": this output is of a job with ", difference, "; ", way_on,
-                         "write elsewhere, or delete all of that job's output"));
-  };
-  const auto shown_value = [](const nlohmann::json& of, const char* key) {
-    return printable(of.value(key, nlohmann::json()).dump());
-  };
-  if (record.value("settings", nlohmann::json()) != identity["settings"])
-    refuse(cat("the settings ", shown_value(record, "settings"), ", not ", shown_value(identity, "settings")),
-           "");
-  // A digest that only one run knows, as after indexing the input, is no difference.
-  const nlohmann::json input = record.value("input", nlohmann::json::object());
-  for (const auto& [name, digest] : identity["input"].items()) {
-    if (input.contains(name) && input[name] != digest)
-      refuse("other shards or another view as its input", "");
+void JobOutput::warn_of_variables(const nlohmann::json& record, const nlohmann::json& identity) const {
+  const nlohmann::json earlier = record.value("variables", nlohmann::json::object());
+  std::vector<std::string> changed;
+  for (const auto& [name, value] : identity["variables"].items()) {
+    if (earlier.contains(name) && earlier[name] != value) changed.push_back(quote(name));
   }
-  if (record.value("version", nlohmann::json()) != identity["version"]) {
-    refuse("another version of your functions",
-           cat("if what it has written is still right, go on with version=", shown_value(record, "version"),
-               ". Otherwise "));
-  }
+  if (changed.empty()) return;
+  warn(cat(shown(record_), ": ", join(changed),
+           " had another value when this output was begun, and what was written then stays; if that "
+           "changes the results, delete the output and run the job again"));
 }
 
 void JobOutput::claim(const nlohmann::json& identity,
                       const std::function<std::vector<std::string>()>& old_shards) {
   std::optional<nlohmann::json> record = read_record();
-  if (!record) {
-    // Another rank writes the record before any shard, so the record is looked for again after the shards.
+  if (!record || !difference_of(*record, identity).empty() ||
+      record->value("variables", nlohmann::json()) != identity["variables"]) {
+    // Another rank writes the record before anything else, so the record is read again after the listing.
     std::vector<std::string> old = old_shards();
-    std::ranges::copy(list_stored(work_folder_, io_), std::back_inserter(old));
+    for (const std::string& url : list_stored(work_folder_, io_)) {
+      if (!file_name(url).starts_with('.')) old.push_back(url);
+    }
     update_stored(record_, io_, [&](const std::optional<std::string>& text) {
-      if (text) return *text;
-      if (!old.empty())
+      // The record of a job that has written nothing binds nobody.
+      if (text && (!old.empty() || !record)) return *text;
+      if (!old.empty()) {
         throw IoError(
             shown(old[0]) +
             " exists, and is not of this job; write elsewhere, or delete it and the others like it");
+      }
       nlohmann::json fresh = identity;
       fresh["wds_job_version"] = job_version;
       return fresh.dump(1) + "\n";
     });
     record = read_record();
   }
-  if (!record)
+  if (!record) {
     throw IoError(shown(record_) + ": a job must read what it writes; use keys that may read and list there");
-  require_same(*record, identity);
+  }
+  identity_ = identity;
   const std::optional<JobReport> finished = report();
+  warn_of_variables(*record, identity);
   if (finished && has_all_shards(finished->shards)) return clean_up(finished->shards);
   mark_unfinished(finished.has_value());
   if (!finished) return;
@@ -136,6 +150,11 @@ std::optional<JobReport> JobOutput::report() const {
     throw IoError(
         shown(record_) +
         ": it is not there; all processes of a job need the same output, on a shared disk or in S3");
+  if (const std::string difference = identity_.is_null() ? "" : difference_of(*record, identity_);
+      !difference.empty()) {
+    throw UsageError(cat(shown(record_), ": this output is of a job with ", difference,
+                         "write elsewhere, or delete all of that job's output"));
+  }
   if (!record->contains("finished")) return std::nullopt;
   const nlohmann::json& finished = (*record)["finished"];
   return JobReport{index_, finished.at("shards"), finished.at("samples"), finished.at("skipped")};

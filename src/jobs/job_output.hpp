@@ -18,10 +18,11 @@ class JobOutput {
   JobOutput(Names names, IoOptions io);
 
   /// Makes sure that the output is this job's, and marks it as unfinished unless it is whole. `identity` has
-  /// the "settings", the "version" and the "input". `old_shards` finds the shards that are in its way.
+  /// the "settings", the "version", the "input" and the "variables". `old_shards` finds the shards that are
+  /// in its way.
   void claim(const nlohmann::json& identity, const std::function<std::vector<std::string>()>& old_shards);
 
-  /// Nothing until the job has finished.
+  /// Nothing until the job has finished. It throws if the record is another job's, as when ranks disagree.
   std::optional<JobReport> report() const;
 
   /// The folder of the shards, with a slash at its end.
@@ -49,7 +50,7 @@ class JobOutput {
  private:
   std::optional<nlohmann::json> read_record() const;
   nlohmann::json parse(const std::string& url, const std::string& text) const;
-  void require_same(const nlohmann::json& record, const nlohmann::json& identity) const;
+  void warn_of_variables(const nlohmann::json& record, const nlohmann::json& identity) const;
   bool has_all_shards(std::uint64_t count) const;
   void mark_unfinished(bool even_if_listed) const;
   void write_entry(std::uint64_t number, const SampleStarts& starts, std::uint64_t bytes,
@@ -60,6 +61,7 @@ class JobOutput {
   std::string index_;
   std::string record_;
   std::string work_folder_;
+  nlohmann::json identity_;  // Null unless this process has claimed the output.
 };
 
 }  // namespace wds::jobs

@@ -110,7 +110,7 @@ void TaskShare::note_done() {
 JobReport TaskShare::report() const {
   JobReport report = report_.value();
   report.tasks = tasks_done_;
-  if (rank_.rank == 0 && tasks_done_ == 0 && job_.options().progress)
+  if (rank_.rank == 0 && tasks_done_ == 0)
     warn(shown(report.index) +
          ": this job had already finished, so nothing was written; to run it anew, delete its output");
   return report;

@@ -4,10 +4,13 @@
 #include <cstring>
 #include <unordered_set>
 
+#include "format/catalog/sidecars.hpp"
 #include "format/tar/sample_parser.hpp"
 #include "io/url.hpp"
 #include "views/table_rows.hpp"
+#include "wds/codec/decoder.hpp"
 #include "wds/codec/encoder.hpp"
+#include "wds/core/warning.hpp"
 
 namespace wds::detail {
 namespace {
@@ -23,6 +26,13 @@ class NewView {
 
   /// `cause` names the step.
   std::vector<ViewPart> finish(const std::string& cause) {
+    std::uint64_t members = 0;
+    for (const ViewPart& part : parts_) members += part.members;
+    if (writer_.length() > 0 && writer_.length() < members / 20) {
+      warn(cat(cause, " leaves ", writer_.length(), " of ", members,
+               " samples in each pass; a weight is the times that a sample comes, so if that is too few, "
+               "scale the weights to a mean of about 1"));
+    }
     if (writer_.length() > 0) return std::move(parts_);
     throw UsageError(cat(cause, " leaves no sample of ", shown(shards_[0].url),
                          shards_.size() > 1 ? cat(" and the ", shards_.size() - 1, " other shards") : "",
@@ -79,6 +89,13 @@ std::optional<double> number_in(const Value& cell) {
   return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
 }
 
+/// pandas turns whole numbers into reals in a column that has a null.
+Value whole_if_possible(const Value& cell) {
+  const bool is_whole = cell.kind() == Value::Kind::real && std::abs(cell.real()) < 0x1p53 &&
+                        std::trunc(cell.real()) == cell.real();
+  return is_whole ? Value(static_cast<std::int64_t>(cell.real())) : cell;
+}
+
 class BalancedStep final : public ViewStep {
  public:
   BalancedStep(KeyedTablePtr table, std::string column)
@@ -88,11 +105,7 @@ class BalancedStep final : public ViewStep {
   static constexpr std::uint64_t no_class = UINT64_MAX;
 
   RowSummary label_in(const Value& cell) const {
-    // pandas turns whole numbers into reals in a file whose column has a null.
-    const bool is_whole = cell.kind() == Value::Kind::real && std::abs(cell.real()) < 0x1p53 &&
-                          std::trunc(cell.real()) == cell.real();
-    if (const auto label = text_of_cell(is_whole ? Value(static_cast<std::int64_t>(cell.real())) : cell))
-      return {*label};
+    if (const auto label = text_of_cell(whole_if_possible(cell))) return {*label};
     return {cat("its ", quote(column_), " is ", shown_cell(cell),
                 ", which is no class; balance by texts or whole numbers, and leave out nulls with where()"),
             true};
@@ -141,6 +154,22 @@ class BalancedStep final : public ViewStep {
   std::string column_;
 };
 
+/// A text is stored as it is, but must decode as its field's extension says.
+Bytes stored_cell(const std::string& field, const Value& cell) {
+  if (cell.kind() == Value::Kind::text) {
+    Sample sample{.fields = {{field, encode({field, Bytes::copy_of(cell.text())})}}};
+    Bytes bytes = sample[field].bytes();
+    decode(sample, {}, {});
+    return bytes;
+  }
+  const std::optional<double> number = number_in(cell);
+  if (!number || !field.ends_with("npy"))
+    return encode({field, field.ends_with("cls") ? whole_if_possible(cell) : cell});
+  const Array array = cell.kind() == Value::Kind::real ? Array::of(std::vector{*number})
+                                                       : Array::of(std::vector{cell.integer()});
+  return encode({field, array.row(0)});
+}
+
 class TableStep final : public ViewStep {
  public:
   explicit TableStep(KeyedTablePtr table) : table_(std::move(table)) {}
@@ -159,9 +188,11 @@ class TableStep final : public ViewStep {
       for (const auto& [field, column] : options.columns) {
         const Value& value = *cell++;
         if (value.kind() != Value::Kind::none) {
-          const bool is_text = value.kind() == Value::Kind::text;
-          fields.add(lower_case(field))
-              .add(encode({lower_case(field), is_text ? Bytes::copy_of(value.text()) : value}).view());
+          try {
+            fields.add(lower_case(field)).add(stored_cell(lower_case(field), value).view());
+          } catch (const Error& error) {
+            return {cat("its ", quote(column), " does not suit its field: ", error.what()), true};
+          }
         } else if (options.missing == Missing::drop) {
           return {std::string(dropped)};
         } else if (options.missing == Missing::error) {
@@ -182,18 +213,29 @@ class TableStep final : public ViewStep {
     return encode_added_fields(records);
   }
 
+  /// Training may be under way, so a bad row costs only its own sample.
+  static std::string fields_beside(const KeyedTable& table, const Shard& shard, Opener& opener) {
+    RowQuery query = query_for_fields(table.options);
+    query.is_lookup = true;
+    query.summarise = [&, summarise = query.summarise](std::span<const Value> cells) {
+      RowSummary summary = summarise(cells);
+      if (!summary.is_fault) return summary;
+      const std::string file = shown(beside_shard(shard.url, table.table.beside));
+      return RowSummary{Record().add("").add(cat(file, ": ", summary.text)).bytes()};
+    };
+    std::string fields;
+    join_rows(table, query, {shard}, opener,
+              [&](std::size_t, Members&, const ShardRows& rows) { fields = fields_in(rows); });
+    return fields;
+  }
+
   /// Random access would read a shard's table again for each sample.
   std::optional<AddedFields> late_fields(bool random) const override {
     if (random || only_checks_rows() || table_->table.beside.empty() || !table_->options.on.empty())
       return std::nullopt;
     AddedFields late;
     late.make = [table = table_](Opener& opener, const Shard& shard) {
-      std::string fields;
-      RowQuery query = query_for_fields(table->options);
-      query.is_lookup = true;
-      join_rows(*table, query, {shard}, opener,
-                [&](std::size_t, Members&, const ShardRows& rows) { fields = fields_in(rows); });
-      return fields;
+      return fields_beside(*table, shard, opener);
     };
     return late;
   }
@@ -201,7 +243,8 @@ class TableStep final : public ViewStep {
   std::vector<ViewPart> work_out(const ShardList& shards, Opener& opener, bool random) const override {
     const bool stores_fields = !only_checks_rows() && !late_fields(random);
     const bool reads_columns = stores_fields || table_->options.missing == Missing::drop;
-    if (!reads_columns && !only_checks_rows()) require_columns(shards[0], opener);
+    // A wrong column would otherwise show only when a rank opens a shard.
+    if (!reads_columns && !only_checks_rows()) fields_beside(*table_, shards[0], opener);
     NewView view(shards);
     join_rows(*table_, reads_columns ? query_for_fields(table_->options) : RowQuery(), shards, opener,
               [&](std::size_t, Members& members, const ShardRows& rows) {
@@ -211,17 +254,6 @@ class TableStep final : public ViewStep {
                 view.add(members, stores_fields ? fields_in(rows) : "");
               });
     return view.finish(table_->table.name + ": dropping the samples that it has no row for");
-  }
-
-  /// A wrong column would otherwise show only when a rank opens a shard.
-  void require_columns(const Shard& shard, Opener& opener) const try {
-    const RowQuery query = query_for_fields(table_->options);
-    std::vector<std::string> columns{table_->options.key};
-    columns.insert(columns.end(), query.columns.begin(), query.columns.end());
-    read_rows(table_->table, columns, shard.url, opener,
-              [&](std::span<const Value> cells, const std::string&) { query.summarise(cells.subspan(1)); });
-  } catch (const MissingColumn& error) {
-    throw UsageError(error.what());
   }
 
   KeyedTablePtr table_;
@@ -290,10 +322,12 @@ ViewStepPtr where_step(KeyedTablePtr table, const std::string& column,
                 ", which is neither true nor false; give where() a condition"),
             true};
   };
-  return std::make_shared<FactorStep>(
-      std::move(table),
-      RowQuery{.columns = {column}, .summarise = summarise, .searches_earlier_tables = true},
-      cat("where(", quote(column), ")"));
+  return std::make_shared<FactorStep>(std::move(table),
+                                      RowQuery{.columns = {column},
+                                               .summarise = summarise,
+                                               .searches_earlier_tables = true,
+                                               .treats_missing_as_null = true},
+                                      cat("where(", quote(column), ")"));
 }
 
 ViewStepPtr weighted_step(KeyedTablePtr table, const std::string& column, bool needs_samples) {

@@ -6,6 +6,7 @@
 #include "views/buckets.hpp"
 #include "views/key_matcher.hpp"
 #include "views/table_rows.hpp"
+#include "wds/core/warning.hpp"
 
 namespace wds {
 namespace {
@@ -27,16 +28,20 @@ class TableJoin {
 
   void run() {
     table_.table.beside.empty() ? join_through_buckets() : join_each_shard();
+    if (matched_ == 0 && !query_.is_lookup && !some_key_.empty()) {
+      const std::string message = cat(table_.table.name, ": none of its keys, such as ", quote(some_key_),
+                                      ", is a sample's", how_samples_look(),
+                                      "; write them the same way, or if they are a table's values, such as "
+                                      "uids, attach that table and name its column");
+      // A list of what must never be used may well have nothing of this dataset.
+      if (!query_.is_blocklist || query_.needs_samples) throw DataError(message);
+      warn(message);
+    }
     if (unmatched_ > 0) {
       throw DataError(
           cat(first_unmatched_, unmatched_ > 1 ? cat(", nor ", unmatched_ - 1, " more of its keys") : "",
               how_samples_look(),
               "; correct the keys, or pass over such ones with missing=\"ignore\" (--ignore-missing)"));
-    }
-    if (matched_ == 0 && !query_.is_blocklist && !query_.is_lookup && !some_key_.empty()) {
-      throw DataError(cat(table_.table.name, ": none of its keys, such as ", quote(some_key_),
-                          ", is a sample's", how_samples_look(),
-                          "; check that they are of these shards, and written the same way"));
     }
   }
 
@@ -183,6 +188,10 @@ class TableJoin {
                                               ", which is no text", how_samples_look(),
                                               "; convert the keys to such texts, with any leading zeros"));
                        }
+                       if (key == key_of_missing_rows && query_.treats_missing_as_null) {
+                         missing_row_ = query_.summarise(cells.subspan(1)).text;
+                         return;
+                       }
                        if (some_key_.empty()) some_key_ = *key;
                        use(*key, query_.summarise ? query_.summarise(cells.subspan(1)) : RowSummary(), file);
                      });
@@ -217,14 +226,20 @@ class TableJoin {
     }
   }
 
-  void finish_shard(std::size_t shard, Members& members, const ShardRows& rows, const std::string& name) {
+  void finish_shard(std::size_t shard, Members& members, ShardRows& rows, const std::string& name) {
     for (std::size_t number = 0; number < rows.size() && !query_.is_lookup; ++number) {
-      if (rows[number] || members.weights[number] == 0 || options_.missing == Missing::keep) continue;
+      if (rows[number] || members.weights[number] == 0) continue;
+      if (options_.missing == Missing::keep) {
+        if (query_.treats_missing_as_null)
+          rows[number] =
+              missing_row_ ? *missing_row_ : query_.summarise(std::vector<Value>(query_.columns.size())).text;
+        continue;
+      }
       if (options_.missing == Missing::error) {
-        throw DataError(
-            cat(name, ": it has no row for ", keys_.at(keys_.start_of(shard) + number).place(),
-                some_key_.empty() ? "" : cat(", and its keys look like ", quote(some_key_)),
-                "; add the row, or give with_table the option missing, to keep or drop such samples"));
+        throw DataError(cat(name, ": it has no row for ", keys_.at(keys_.start_of(shard) + number).place(),
+                            some_key_.empty() ? "" : cat(", and its keys look like ", quote(some_key_)),
+                            "; write the keys as the samples have them, add the row, or give with_table the "
+                            "option missing, to keep or drop such samples"));
       }
       members.weights[number] = 0;
     }
@@ -253,7 +268,36 @@ class TableJoin {
   std::string first_unmatched_;
   std::string some_key_;  // Examples for messages.
   std::string some_cell_;
+  std::optional<std::string> missing_row_;
 };
+
+bool has_columns(const KeyedTable& table, const RowQuery& query, const Shard& shard, Opener& opener) {
+  struct Found {};
+  std::vector<std::string> columns{table.options.key};
+  columns.insert(columns.end(), query.columns.begin(), query.columns.end());
+  try {
+    read_rows(table.table, columns, shard.url, opener,
+              [](std::span<const Value>, const std::string&) { throw Found(); });
+  } catch (const MissingColumn&) {
+    return false;
+  } catch (const Found&) {
+  }
+  return true;
+}
+
+/// A table of new captions for some samples often has the old columns too, and would hide the table for all.
+void refuse_partial_column(const KeyedTable& table, const RowQuery& query, const Shard& shard,
+                           Opener& opener) {
+  if (table.options.missing != Missing::keep || !table.earlier || !has_columns(table, query, shard, opener))
+    return;
+  for (const KeyedTable* earlier = table.earlier.get(); earlier != nullptr;
+       earlier = earlier->earlier.get()) {
+    if (!has_columns(*earlier, query, shard, opener)) continue;
+    throw UsageError(cat(table.table.name, ", which may lack rows, and ", earlier->table.name,
+                         " both have a column for ", quote(query.columns[0]),
+                         "; use the earlier table before you attach the later one, or rename the column"));
+  }
+}
 
 }  // namespace
 
@@ -261,6 +305,7 @@ void join_rows(const KeyedTable& table, const RowQuery& query, const ShardList& 
                const UseShardRows& use) {
   std::string failures;
   for (const KeyedTable* candidate = &table; candidate != nullptr; candidate = candidate->earlier.get()) {
+    if (query.searches_earlier_tables) refuse_partial_column(*candidate, query, shards[0], opener);
     TableJoin join(*candidate, query, shards, opener, use);
     try {
       return join.run();

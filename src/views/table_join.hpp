@@ -26,7 +26,9 @@ struct RowQuery {
   bool searches_earlier_tables = false;  ///< The latest table that has the columns is taken.
   bool needs_samples = false;            ///< A row that no sample has is an error.
   bool is_blocklist = false;  ///< Keys may repeat, in the table and among the samples, and need not match.
-  bool is_lookup = false;     ///< All stored samples get their rows, and `missing` does not apply.
+  bool treats_missing_as_null =
+      false;               ///< A sample that is kept with no row gets the summary of one of nulls.
+  bool is_lookup = false;  ///< All stored samples get their rows, and `missing` does not apply.
 };
 
 /// The summary of each stored sample's row, if it has one.

@@ -17,11 +17,26 @@ class RowSink final : public TableSink {
   void start_file(const std::string& name, std::vector<std::string> columns) override {
     file_ = shown(name);
     all_columns_ = std::move(columns);
+    is_new_file_ = true;
   }
 
   void add(ArrowArrayStream& stream) override {
     ArrowStream rows(stream, file_);
-    const std::vector<std::string> names = rows.columns();
+    rows.read(numbers_among(rows.columns()), [&](std::span<const Value> row) { hand_on(row); });
+  }
+
+  void add(std::span<const Value> row) override {
+    if (std::exchange(is_new_file_, false)) numbers_among(all_columns_);
+    if (row.size() != request_.columns.size()) {
+      throw UsageError(cat(file_, ": a row has ", row.size(), " cells; give one for each of ",
+                           printable(join(request_.columns))));
+    }
+    hand_on(row);
+  }
+
+ private:
+  /// Where the requested columns are among those names.
+  std::vector<std::size_t> numbers_among(const std::vector<std::string>& names) const {
     std::vector<std::size_t> numbers;
     for (const std::string& wanted : request_.columns) {
       numbers.push_back(std::ranges::find(names, wanted) - names.begin());
@@ -31,22 +46,18 @@ class RowSink final : public TableSink {
       if (numbers.size() == 1) throw UsageError(message + ", and name that of the keys in the option key");
       throw MissingColumn(message);
     }
-    rows.read(numbers, [&](std::span<const Value> row) { add(row); });
+    return numbers;
   }
 
-  void add(std::span<const Value> row) override {
+  void hand_on(std::span<const Value> row) const {
     throw_if_stopped(stop_);
-    if (row.size() != request_.columns.size()) {
-      throw UsageError(cat(file_, ": a row has ", row.size(), " cells; give one for each of ",
-                           printable(join(request_.columns))));
-    }
     use_(row, file_);
   }
 
- private:
   const TableRequest& request_;
   std::string file_;
   std::vector<std::string> all_columns_;
+  bool is_new_file_ = false;
   const std::stop_token& stop_;
   const UseRow& use_;
 };

@@ -68,7 +68,9 @@ Table key_file(std::string url) {
     Opener opener(request.io);
     each_line(*opener.open(url), name, [&](std::string_view line) {
       if (line.find('\0') != std::string_view::npos)
-        throw DataError(name + ": keys must be UTF-8 text, and this is UTF-16 or binary; save it again");
+        throw DataError(name +
+                        ": keys must be UTF-8 text, and this is UTF-16 or binary; save it again, or in "
+                        "Python pass a .npy file to only()");
       line = trim(without_bom(line));
       if (line.empty()) return;
       const std::size_t tab = has_weights ? line.rfind('\t') : line.size();

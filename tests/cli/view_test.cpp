@@ -44,5 +44,5 @@ TEST_CASE("every command reads a view") {
   CHECK(tool({"index", view}).status == 0);
   const Outcome stale = tool({"check", view});
   CHECK(stale.status == 1);
-  CHECK(stale.out == Mentions("the view is stale"));
+  CHECK(stale.out == Mentions("stale_view", "s2.tar"));
 }

@@ -177,7 +177,7 @@ TEST_CASE("a directory bucket is written, listed and read in one session, which 
   ShardWriter writer(folder + "p-%d.tar", {.max_samples = 1});
   for (const char* key : {"a", "b", "c"}) writer.write({.key = key, .fields = {{"cls", 0}}});
   writer.close();
-  abort_uploads(folder + "p-0.tar", {});
+  abort_uploads(folder + "p-0.tar", {}, [](const std::string&) { return true; });
   CHECK(list_stored(folder + "p-", {}).size() == 3);
   CHECK(labels(dataset(folder + "p-*.tar")) == Keys{"a", "b", "c"});
   CHECK(sessions == 1);

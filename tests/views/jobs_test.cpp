@@ -83,6 +83,18 @@ TEST_CASE("a job that has failed does only what is missing, and refuses to go on
   CHECK(files_in(out / "broken") == files_in(out / "whole"));
 }
 
+TEST_CASE("a process notices when another job has taken its output") {
+  const Dataset data({4, 4});
+  const TempFolder out;
+  const auto interrupted = [&](const Batch& batch) {
+    jobs::add_fields(data.paths, out.path(), doubled, in_fours, {.version = "other", .progress = false});
+    return doubled(batch);
+  };
+  CHECK(error_of<UsageError>([&] {
+          jobs::add_fields(data.paths, out.path(), interrupted, in_fours, quietly);
+        }) == Mentions("another version"));
+}
+
 TEST_CASE("a job never writes among shards that are not its own") {
   const Dataset data({4});
   const auto before = files_in(data.folder.path());

@@ -10,10 +10,13 @@ using Rows = std::vector<std::vector<Value>>;
 inline Table table_from(const Keys& columns, const std::function<Rows(const std::string& file)>& rows_of,
                         const std::string& ending = "") {
   const auto read = [=](const TableRequest& request, TableSink& sink) {
+    sink.start_file("scores.csv", columns);
     for (const std::vector<Value>& row : rows_of(request.file)) {
       std::vector<Value> cells;
-      for (const std::string& column : request.columns)
-        cells.push_back(row.at(std::ranges::find(columns, column) - columns.begin()));
+      for (const std::string& column : request.columns) {
+        const std::size_t number = std::ranges::find(columns, column) - columns.begin();
+        cells.push_back(number < row.size() ? row[number] : Value());
+      }
       sink.add(cells);
     }
   };

@@ -40,11 +40,12 @@ TEST_CASE("a saved view keeps its weights, fields and joined shards, wherever it
     CHECK(IndexedDataset(spec).find("2-3")->fields["txt"].bytes().view() == "new");
   }
 
-  // A view of a view may replace it, and the old data file goes.
-  const std::size_t files = moved.names().size();
+  // A view of a view may replace it, even under a loader that runs.
+  Loader running(dataset(moved / "top.view.json"));
+  REQUIRE(running.length() == expected.size());
   Shards(moved / "top.view.json").only({"2-3"}).save(moved / "top.view.json");
   CHECK(times_of(fields_and_keys(moved / "top.view.json")).size() == 1);
-  CHECK(moved.names().size() == files);
+  CHECK(labels(running.epoch(3)).size() == expected.size());
   CHECK(error_of<UsageError>([&] { view.save(moved / "top.view"); }) == Mentions("top.view.json"));
   CHECK(error_of<UsageError>([&] { Shards(moved / "s0.tar").save(moved / "elsewhere.json"); }) ==
         Mentions("is no view"));

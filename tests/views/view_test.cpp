@@ -135,7 +135,7 @@ TEST_CASE("a table's columns choose samples and become their fields") {
   CHECK(samples_of(with(Missing::keep), {.fields = {"cls"}})[0].fields.names() == Keys{"cls"});
   const auto high = [](const Value& score) { return score.real() > 0.5; };
   CHECK(labels(dataset(with(Missing::drop).where("score", high))) == Keys{"0-2"});
-  CHECK(labels(dataset(with(Missing::keep).where("score", high))) == Keys{"0-2", "0-3"});
+  CHECK(labels(dataset(with(Missing::keep).where("score", high))) == Keys{"0-2"});
   CHECK(error_of<DataError>([&] { with(Missing::error).count(); }) ==
         Mentions("scores.csv", "'0-1'", "'caption' is null", "missing"));
   CHECK(error_of<DataError>([&] { Shards(data.paths).with_table(table, {}).where("score", high).count(); }) ==
@@ -187,7 +187,9 @@ TEST_CASE("samples that share a hash are told apart by their keys") {
                            folder.write("b.tar", tar_of({{"p#wds-2.txt"}, {"r.txt"}}))});
   CHECK(labels(dataset(shards.only({"p"}))) == Keys{"p"});
   CHECK(labels(dataset(shards.only({"p#wds-2", "p#wds-3"}))) == Keys{"p#wds-3", "p#wds-2"});
-  CHECK(error_of([&] { shards.only({"q#wds-2"}).count(); }) == Mentions("no sample has the key 'q#wds-2'"));
+  CHECK(error_of([&] {
+          shards.only({"r", "q#wds-2"}).count();
+        }) == Mentions("no sample has the key 'q#wds-2'"));
 }
 
 TEST_CASE("a large table is joined through buckets on disk") {
@@ -215,7 +217,11 @@ TEST_CASE("what is wrong with keys, weights or a view is named, with the way on"
   CHECK(error_in(pool.only({"0-1", "x", "y"})) ==
         Mentions("no sample has the key", "1 more", "'0-0'", "ignore"));
   CHECK(pool.only(key_list({"0-1", "x"}), {.ignore_missing = true}).count() == 1);
-  CHECK(error_in(pool.without({"x"})) == Mentions("no sample has the key 'x'"));
+  CHECK(error_in(pool.without({"0-1", "x"})) == Mentions("no sample has the key 'x'"));
+  CHECK(error_in(pool.without({"x"})) == Mentions("none of its keys", "'x'", "'0-0'"));
+  Warnings warnings;
+  CHECK(pool.without(key_list({"x"}), {.ignore_missing = true}).count() == 6);
+  CHECK(warnings.text() == Mentions("none of its keys"));
   CHECK(pool.without({"0-1", "0-1"}).without({"0-1"}).count() == 5);
   CHECK(error_in(pool.only({"0-1", "0-1"})) == Mentions("'0-1' is repeated", "weighted"));
   CHECK(error_in(scored({{"1-1", 1}, {"1-1", 2}})) == Mentions("scores.csv", "'1-1' is repeated", "one row"));

@@ -17,6 +17,9 @@ struct JobOptions {
   LoaderOptions loader{};
   /// Names your functions. An output that another version has begun is refused.
   std::string version{};
+  /// Values that may change the results, by name. They are stored, and a later run warns of those that
+  /// differ.
+  std::map<std::string, std::string> variables{};
   /// Tried before the default encoders, as in `WriteOptions`.
   std::vector<Encoder> encoders{};
   /// Where a task keeps one shard's samples. By default it is beside a local output, or else in TMPDIR.

@@ -21,12 +21,17 @@ struct TableRequest {
   IoOptions io;
 };
 
+/// A row with this key stands for the samples that have none. By it, a table that works out a condition
+/// itself says whether a row of nulls meets that.
+inline constexpr std::string_view key_of_missing_rows = "/no row/";
+
 /// Takes the rows of a table, in any number of pieces.
 class TableSink {
  public:
   virtual ~TableSink() = default;
 
-  /// For messages: names the file that the next rows come from, and all of its columns.
+  /// Names the file that the next rows come from, and all of its columns. A table that adds single rows says
+  /// by this that it lacks a requested one.
   virtual void start_file(const std::string& name, std::vector<std::string> columns) = 0;
 
   /// Reads a stream of record batches to its end, and releases it. Columns that were not requested are passed
@@ -66,8 +71,8 @@ struct TableOptions {
   /// New fields, each with the column that fills it. They replace the shards' fields of the same names. A
   /// text is stored as it is, and any other cell as the field's extension says.
   std::map<std::string, std::string> columns{};
-  /// For a sample with no row, or with a null in one of `columns`. Those that are kept also pass `where`, and
-  /// keep their weight.
+  /// For a sample with no row, or with a null in one of `columns`. To `where`, one that is kept has a row of
+  /// nulls. It keeps its weight.
   Missing missing = Missing::error;
 };
 

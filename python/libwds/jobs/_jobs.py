@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from .._errors import UsageError
-from .._groups import rank_of
+from .._groups import discover_rank, rank_of
 from .._loader import OnError
 from .._options import IoOptions, Path, SkipBudget
 from .._pipeline import Pipeline
@@ -13,7 +13,7 @@ from .._shards import AnyShards, Shards
 from .._writers import Encoders
 from ._ray import Ray
 from ._tasks import Recipe, Task, Worker
-from ._versions import version_of
+from ._versions import Version
 
 Executor = Literal["local", "ray"] | Ray
 Prepare = Callable[[Pipeline], Pipeline]
@@ -68,7 +68,7 @@ def add_fields(
         executor: With "local", the tasks run in this process, or are shared among the ranks that all make this call.
             With "ray" or a `Ray`, they run on the Ray cluster.
         version: Names your functions. An output that another version has begun is refused. The default is a digest
-            of their own code, which does not notice a new model: give a version or a new folder for that.
+            of their code, which does not notice a new model, so write that one's results to a new folder.
         rank: With `world_size`, as in `Loader`. Pass 0 and 1 where only one of the ranks runs the job.
         on_error: With "skip", bad samples are left out, up to `skip_budget` in each shard. A bad shard always fails.
         temp_folder: Where a task keeps one shard's samples. By default it is beside a local output, or else in TMPDIR.
@@ -128,6 +128,10 @@ def _run(output: Path, given: dict[str, Any]) -> JobReport:
     executor = Ray() if given["executor"] == "ray" else given["executor"]
     if executor != "local" and not isinstance(executor, Ray):
         raise UsageError(f'executor cannot be {executor!r}; use "ray", or "local", which also serves torchrun and srun')
+    if isinstance(given["shards"], Pipeline):
+        raise TypeError(
+            "a job takes shards, not a pipeline; give its stages as prepare=lambda samples: samples.decode()"
+        )
     shards, io = Shards(given["shards"]), given["io"] or IoOptions()
     for_loader = ("threads", "on_error", "skip_exceptions")
     for_job = (
@@ -153,8 +157,12 @@ def _run(output: Path, given: dict[str, Any]) -> JobReport:
     }
     recipe = Recipe(arguments, options, given["prepare"], given.get("function"), dict(given["encoders"] or {}))
     stages = recipe.pipeline(Shards(""))  # This also refuses a wrong `prepare` before anything is written.
-    own = version_of(recipe.function, recipe.prepare, stages, *stages._functions(), given["jpeg_quality"])
-    arguments["version"] = own if given["version"] is None else str(given["version"])
+    ranks = arguments["world_size"] or discover_rank().world_size
+    own = Version(
+        recipe.function, recipe.prepare, stages, *stages._functions(), given["jpeg_quality"], world_size=ranks
+    )
+    arguments["version"] = own.digest if given["version"] is None else str(given["version"])
+    arguments["variables"] = own.variables
 
     worker = Worker(recipe)
 

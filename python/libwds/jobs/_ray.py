@@ -48,7 +48,8 @@ class Ray:
         reading = copying.options(**self._options)
 
         def run(tasks: list[Task], note_done: Callable[[], None]) -> None:
-            waiting, running = collections.deque(tasks), []
+            waiting = collections.deque(tasks)
+            running: list[Any] = []
             try:
                 while waiting or running:
                     while waiting and len(running) < _MOST_SUBMITTED:

@@ -56,7 +56,12 @@ class Worker:
         recipe, (shard, seed) = self._recipe, reading
         # A shard that was skipped would count as done, and its samples would be lost for good.
         budget = SkipBudget(samples=recipe.loader_options["skip_budget"].samples, shards=0)
-        options = recipe.loader_options | {"seed": seed, "rank": 0, "world_size": 1, "skip_budget": budget}
+        options: dict[str, Any] = recipe.loader_options | {
+            "seed": seed,
+            "rank": 0,
+            "world_size": 1,
+            "skip_budget": budget,
+        }
         with Loader(recipe.pipeline(Shards._of_native(shard)), **options) as loader:
             for item in loader.epoch(0):
                 if not isinstance(item, Mapping):

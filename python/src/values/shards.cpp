@@ -152,6 +152,7 @@ void bind_shards(nb::module_& module) {
   nb::class_<TableStorage>(module, "TableStorage")
       .def("expand", &TableStorage::expand)
       .def("read", &TableStorage::read);
+  module.attr("key_of_missing_rows") = to_str(key_of_missing_rows);
   module.def("check_shards", [](nb::handle shards) { shards_from(Arguments(shards)); });
   module.def("save_view", [](nb::handle arguments) {
     const Arguments given(arguments);

@@ -1,6 +1,7 @@
 """Runs a job as a user's script would: jobs.py KIND INPUT OUTPUT LOG [EXECUTOR]. It logs the samples that it sees."""
 
 import os
+import pathlib
 import signal
 import sys
 import threading
@@ -8,6 +9,7 @@ import threading
 import libwds as wds
 
 kind, source, output, log, *executor = sys.argv[1:]
+log = pathlib.Path(log)  # The job would record a text, which differs from run to run.
 
 
 def note(keys):

@@ -28,6 +28,7 @@ const char* remedy_for(const std::string& kind) {
       {"split_sample", "run 'wds reshard', or make the tar with 'tar --sort=name'"},
       {"dot_in_name",
        "a key ends at the first dot, so pack the files again with 'wds pack', which replaces the other dots"},
+      {"stale_view", "restore the shard, or make the view again"},
       {"stale_count", "run 'wds index'"},
       {"unfinished",
        "wait for the writer, or run it again; to keep the shards as they are, delete the index and run 'wds "
@@ -165,6 +166,8 @@ int check(const CheckFlags& flags) {
       if (const std::string missing = describe_missing_shards(source.shards(), url, notes); !missing.empty())
         problems.push_back({"stale_count", redacted(url), 1, missing});
     }
+  } catch (const StaleView& error) {
+    problems.push_back({"stale_view", "", 1, error.what()});
   } catch (const DataError& error) {
     problems.push_back({"stale_count", "", 1, error.what()});
   } catch (const IoError& error) {

@@ -107,6 +107,8 @@ Survey survey_shard(const Shard& shard, const CheckFlags& flags) {
     } catch (const BadSample& error) {
       survey.add("bad_sample", error.what());
       continue;
+    } catch (const StaleView& error) {
+      survey.add("stale_view", error.what());
     } catch (const ResourceError&) {
       throw;
     } catch (const UsageError&) {

@@ -115,10 +115,12 @@ void apply_counts(ShardList& list, const Shards& shards, const CatalogOptions& o
                                 const IoOptions& io, const std::stop_token& stop) {
   const bool counts = options.need == Need::counts;
   const std::string way_on =
-      cat("index the shards once ('wds index SPEC -o FILE') and name that file instead, or ",
-          counts                       ? "choose another split: shards (with Join) or resample"
-          : options.need == Need::keys ? "read them all, and drop samples with select()"
-                                       : "stream them with a shuffle buffer");
+      view_of(shard) != nullptr
+          ? "run 'wds index' on the view's shards, and serve the index beside them, or read a local copy"
+          : cat("index the shards once ('wds index SPEC -o FILE') and name that file instead, or ",
+                counts                       ? "choose another split: shards (with Join) or resample"
+                : options.need == Need::keys ? "read them all, and drop samples with select()"
+                                             : "stream them with a shuffle buffer");
   if (shards.uses_sidecars() && !options.read.rename) throw_if_sidecar_refused(shard, way_on, io, stop);
   throw UsageError(cat(shown(shard.url),
                        counts ? ": no sample count is known for this remote shard"
@@ -219,7 +221,13 @@ ShardList describe_shards(const Shards& shards, const CatalogOptions& options, c
     add_companions(list, describe_shards(other, theirs, io, stop), other.join_options());
   }
   check_ranges(list);
-  scan_where_needed(list, shards, own, io, stop);
+  try {
+    scan_where_needed(list, shards, own, io, stop);
+  } catch (const NotFoundError& error) {
+    if (view_of(list[0]) == nullptr) throw;
+    throw NotFoundError(cat(error.what(), ". ", view_of(list[0])->weights.data->name,
+                            " names that shard, and must stay where it was saved, or move with its shards"));
+  }
   check_ranges(list);
   std::ranges::for_each(list, refuse_stale_view);
   Opener opener(io, stop);

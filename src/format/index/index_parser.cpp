@@ -223,11 +223,11 @@ std::string describe_unfinished(const std::string& url, const IndexNotes& notes)
 void require_finished(const Shards& shards, const NotesByIndex& indexes) {
   for (const auto& [url, notes] : indexes) {
     if (notes.unfinished.empty() || shards.allows_unfinished()) continue;
-    throw DataError(
-        describe_unfinished(url, notes) +
-        ", so samples may be missing; let it finish, or run it again up to its close(). To read what "
-        "is there, name the shards as Shards(...).allow_unfinished(), or give the wds command "
-        "--allow-unfinished");
+    throw DataError(describe_unfinished(url, notes) +
+                    ", so samples may be missing; let it finish, or run it again to its end, which for a "
+                    "writer is close(). To read what "
+                    "is there, name the shards as Shards(...).allow_unfinished(), or give the wds command "
+                    "--allow-unfinished");
   }
 }
 

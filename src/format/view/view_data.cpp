@@ -59,8 +59,7 @@ std::string BlockReader::part(std::uint64_t offset, std::uint64_t size) try {
   return bytes;
 } catch (const NotFoundError&) {
   throw NotFoundError(cat(block_.data->name, ": its data file ", shown(block_.data->url),
-                          " is missing; copy that along with the view, or restart if the view has been saved "
-                          "anew"));
+                          " is missing; copy that along with the view"));
 }
 
 std::string BlockReader::whole() {

@@ -119,8 +119,8 @@ class ViewFileWriter {
     length_ += part.length;
   }
 
-  /// The data file is named by its content, so a reader of the old view never finds new data under its name.
-  std::string commit() {
+  /// The data file is named by its content, and an old one stays, so that readers of the old view go on.
+  void commit() {
     constexpr std::uint64_t step = std::uint64_t{4} << 20U;
     const std::string data_url = cat(url_.substr(0, url_.rfind('.')), ".", hex(digest_), ".bin");
     const auto data = opener_.create(data_url, true);
@@ -131,7 +131,6 @@ class ViewFileWriter {
     file->write(cat("{\"wds_view_version\": ", view_version, ", \"length\": ", length_, ", \"data\": ",
                     Entry(reference_to(url_, data_url)).dump(), ", \"shards\": [", entries_, "\n]}\n"));
     file->commit();
-    return data_url;
   }
 
  private:
@@ -186,18 +185,6 @@ class ViewFileWriter {
   std::uint64_t digest_ = 0;
 };
 
-/// The data file that this view has written, if the view can be read. A copy of a view owns none.
-std::optional<std::string> own_data_of(const std::string& url, const std::string& text) try {
-  const std::string name = ViewFileParser(url, text).header().at("data");
-  const std::string own = file_name(url);
-  const bool is_own = name.size() > own.size() && name.ends_with(".bin") &&
-                      name.find('/') == std::string::npos &&
-                      name.substr(0, name.rfind('.', name.size() - 5)) == own.substr(0, own.rfind('.'));
-  return is_own ? std::optional(sibling(url, name)) : std::nullopt;
-} catch (const nlohmann::json::exception&) {
-  return std::nullopt;
-}
-
 }  // namespace
 
 bool is_view_file(std::string_view text) {
@@ -220,14 +207,12 @@ void write_view_file(const std::string& url, const ShardList& shards, Opener& op
   const std::optional<std::string> old = read_stored(place, opener.options());
   if (old && !is_view_file(*old))
     throw UsageError(shown(url) + ": it exists and is no view; choose another name, such as top.view.json");
-  const std::optional<std::string> old_data = old ? own_data_of(place, *old) : std::nullopt;
   std::error_code reported_by_the_write;
   if (path)
     std::filesystem::create_directories(std::filesystem::path(place).parent_path(), reported_by_the_write);
   ViewFileWriter writer(place, opener);
   for (const Shard& shard : shards) writer.add(shard);
-  if (const std::string data = writer.commit(); old_data && *old_data != data)
-    remove_stored(*old_data, opener.options());
+  writer.commit();
 } catch (const nlohmann::json::type_error&) {
   throw UsageError(shown(url) + ": a view cannot hold a file name that is not UTF-8; rename that file");
 }

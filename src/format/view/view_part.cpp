@@ -167,7 +167,7 @@ std::string encode_added_fields(const std::vector<std::string>& records) {
 }
 
 void fail_stale_view(const Shard& shard, const std::string& finding) {
-  throw DataError(cat(view_of(shard)->weights.data->name, ": the view is stale, since ", shown(shard.url),
+  throw StaleView(cat(view_of(shard)->weights.data->name, ": the view is stale, since ", shown(shard.url),
                       " ", finding, "; restore that shard, or make the view again"));
 }
 

@@ -4,6 +4,7 @@
 
 #include "format/shard_relations.hpp"
 #include "format/view/view_data.hpp"
+#include "wds/core/error.hpp"
 
 namespace wds {
 
@@ -13,7 +14,8 @@ using Weights = std::vector<float>;
 /// Fields that a view adds to the samples of a shard, in the form of `encode_added_fields`.
 struct AddedFields {
   ViewBlock block{};
-  /// If set, it makes those bytes when the shard is opened, and there is no block.
+  /// If set, it makes those bytes when the shard is opened, and there is no block. A field with no name
+  /// then says why its sample is bad.
   std::function<std::string(Opener&, const Shard&)> make{};
 };
 
@@ -68,7 +70,12 @@ Shard members_of(Shard shard);
 /// Joins the `Record` of names and contents that each stored sample has, so that one can be read alone.
 std::string encode_added_fields(const std::vector<std::string>& records);
 
-/// Throws the error for a shard that is no longer the one that its view was made of.
+/// A shard is no longer the one that its view was made of.
+class StaleView : public DataError {
+ public:
+  using DataError::DataError;
+};
+
 [[noreturn]] void fail_stale_view(const Shard& shard, const std::string& finding);
 
 }  // namespace wds

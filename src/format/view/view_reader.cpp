@@ -1,5 +1,8 @@
 #include "format/view/view_reader.hpp"
 
+#include "format/tar/sample_parser.hpp"
+#include "io/url.hpp"
+
 namespace wds {
 
 ViewReader::ViewReader(Opener& opener, Shard shard, std::uint64_t draw, bool random)
@@ -43,13 +46,17 @@ std::string ViewReader::read(FieldSource& source, std::uint64_t offset, std::uin
   return source.whole->substr(offset, size);
 }
 
-Fields ViewReader::fields_of(std::uint64_t number) {
+Fields ViewReader::fields_of(std::uint64_t number, const std::string& key) {
   Fields fields;
   for (FieldSource& source : fields_) {
     Record ends(read(source, number * sizeof number, 2 * sizeof number));
     const std::uint64_t begin = ends.take_number();
     for (Record record(read(source, begin, ends.take_number() - begin)); !record.is_used_up();) {
       std::string name(record.take_text());
+      if (name.empty()) {
+        throw BadSample(cat(shown(shard_.url), ", sample ", key.empty() ? cat("number ", number) : quote(key),
+                            ", in ", printable(record.take_text())));
+      }
       fields.set(std::move(name), Bytes::copy_of(record.take_text()));
     }
   }

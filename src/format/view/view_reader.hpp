@@ -21,8 +21,8 @@ class ViewReader {
   const ViewOrder& order(OffsetTable& offsets);
   Weights weights(OffsetTable& offsets);
 
-  /// The fields that the view adds to the sample with that stored number.
-  Fields fields_of(std::uint64_t number);
+  /// The fields that the view adds to the sample with that stored number. Messages name it by `key`.
+  Fields fields_of(std::uint64_t number, const std::string& key = {});
 
  private:
   struct FieldSource {

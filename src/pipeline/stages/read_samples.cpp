@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <chrono>
 
 #include "core/errors.hpp"
 #include "format/joined_reader.hpp"
@@ -11,7 +10,7 @@
 #include "pipeline/runtime/stage_log.hpp"
 #include "pipeline/stages/field_name_check.hpp"
 #include "pipeline/stages/implied.hpp"
-#include "pipeline/stages/shard_timer.hpp"
+#include "pipeline/stages/next_shard.hpp"
 #include "pipeline/stages/unnumbered.hpp"
 
 namespace wds::detail {
@@ -27,42 +26,6 @@ struct ReadCheckpoint {
 
   auto members() { return std::tie(shard, sample_in_shard, offset, key_hash, shard_bytes); }
   ShardReader::Known known() const { return {sample_in_shard, {offset, key_hash}, shard_bytes}; }
-};
-
-/// A shard's samples take neighbouring positions: also bad ones, and lost ones that were counted or that the
-/// saved run had passed. Indexes count from the shard's `begin`, and leave out the samples that are not
-/// selected.
-struct OpenShard {
-  Item item;
-  std::uint64_t number = 0;
-  std::uint64_t index = 0;                   ///< Of the next sample.
-  std::optional<std::uint64_t> end{};        ///< Where its positions end, if that is known.
-  std::uint64_t known_end = 0;               ///< Its positions reach at least this far.
-  std::optional<std::uint64_t> lost_from{};  ///< Samples from here on are not read.
-  std::unique_ptr<JoinedReader> reader{};
-  std::optional<ShardReader::Known> known{};  ///< The latest place in it that the saved run has noted.
-  bool is_known_new = false;                  ///< The reader has not been told of that place yet.
-  bool is_compared = false;                   ///< With what the saved run has noted.
-  bool follows_piece = false;                 ///< Its reader comes from an earlier piece of the same file.
-  bool logged = false;
-  bool nears_end = false;
-  bool was_asked_early = false;
-  bool is_fetching = false;         ///< Its view's samples were asked for before its turn.
-  std::optional<bool> is_remote{};  ///< Known once a sample has been read.
-
-  const Shard& shard() const { return item.as<Shard>(); }
-
-  /// The number in the whole file of the next sample, which must exist.
-  std::uint64_t sample_in_file() const {
-    return shard().selected ? shard().selected->numbers.at(index - shard().begin) : index;
-  }
-
-  /// The next sample in the file that is not wanted, or 0 where reading ahead wastes little.
-  std::uint64_t run_end() const {
-    if (!shard().selected) return follows_piece ? shard().end.value_or(0) : 0;
-    const auto& runs = shard().selected->numbers.ranges();
-    return std::ranges::upper_bound(runs, sample_in_file(), {}, &Selection::Range::end)->end;
-  }
 };
 
 class ReadCursor final : public UnaryCursor {
@@ -185,7 +148,7 @@ class ReadCursor final : public UnaryCursor {
       }
       return;
     }
-    if (access == Access::prefetch && view_of(open.shard()) != nullptr) read_view_ahead(open);
+    if (access == Access::prefetch) next_.before_sample(open);
     using Reading = ShardReader::Access;
     const Clock::time_point asked = open.is_remote ? Clock::time_point() : Clock::now();
     std::optional<Sample> sample = reader_of(open).read(
@@ -196,7 +159,7 @@ class ReadCursor final : public UnaryCursor {
     if (!sample) return;
     if (!open.is_remote) {
       open.is_remote = opener_.is_on_server(open.shard().url);
-      timer_.start_shard(Clock::now() - asked, open.was_asked_early, open.index, sample->offset);
+      next_.timer.start_shard(Clock::now() - asked, open.was_asked_early, open.index, sample->offset);
     }
     sample->padding = open.shard().padding;
     item.real_samples = sample->padding ? 0 : 1;
@@ -266,14 +229,7 @@ class ReadCursor final : public UnaryCursor {
     }
     empty_shards_ = 0;
     if (!field_names_.is_done()) field_names_.check(sample, reader, node, scope);
-    if (access != Access::prefetch) return;
-    const bool is_remote = open.is_remote.value_or(false);
-    if (looked_ahead_) {
-      if (is_remote) advance_next_shard();
-    } else if (open.nears_end || (is_remote && timer_.is_due(open.index, open.end, sample.offset,
-                                                             reader.stored_size().value_or(0)))) {
-      prepare_next_shard();
-    }
+    if (access == Access::prefetch) next_.after_sample(open, sample.offset);
   }
 
   JoinedReader& reader_of(OpenShard& open) {
@@ -288,49 +244,6 @@ class ReadCursor final : public UnaryCursor {
     return *open.reader;
   }
 
-  /// Asks a server for the next shard shortly before this one ends, which hides the wait for its first byte.
-  void prepare_next_shard() {
-    looked_ahead_ = true;
-    try {
-      upcoming_ = pull_shard();
-    } catch (const std::exception&) {
-      upcoming_failure_ = std::current_exception();
-    }
-    if (!upcoming_ || (upcoming_->index != 0 && view_of(upcoming_->shard()) == nullptr)) return;
-    upcoming_->was_asked_early = true;
-    reader_of(*upcoming_).prepare();
-  }
-
-  /// A view's shard on a server needs two round trips before its first sample: one for its offsets and its
-  /// part of the view, and one for the ranges. So the first overlaps all of the shard before it, and the
-  /// second that shard's last requests.
-  void read_view_ahead(OpenShard& open) {
-    constexpr std::uint64_t last_samples = 256;
-    if (!open.is_remote.value_or(true) || (!open.is_remote && !opener_.is_on_server(open.shard().url)))
-      return;
-    if (!looked_ahead_) {
-      reader_of(open).prepare();
-      prepare_next_shard();
-    }
-    reader_of(open).fetch_ahead(open.sample_in_file());
-    if (!open.is_remote || !upcoming_ || !upcoming_->reader) return;
-    if (open.index + last_samples < open.end && !timer_.is_due(open.index, open.end, 0, 0)) return;
-    try {
-      if (!std::exchange(upcoming_->is_fetching, true))
-        upcoming_->reader->fetch_ahead(upcoming_->shard().begin);
-    } catch (const std::exception&) {  // It is reported when that shard's turn comes.
-      upcoming_->reader.reset();
-    }
-  }
-
-  /// A connection is set up only while it is attended to, which the rest of this shard may not need.
-  void advance_next_shard() {
-    if (!upcoming_ || !upcoming_->reader || Clock::now() - last_advance_ < std::chrono::milliseconds(2))
-      return;
-    upcoming_->reader->prepare();
-    last_advance_ = Clock::now();
-  }
-
   std::optional<OpenShard> pull_shard() {
     const std::uint64_t number = input.position();
     std::optional<Item> item = input.next(Access::in_order);
@@ -341,13 +254,12 @@ class ReadCursor final : public UnaryCursor {
                      samples ? std::optional(shard.begin + *samples) : std::nullopt};
   }
 
-  std::uint64_t next_shard_number() const { return upcoming_ ? upcoming_->number : input.position(); }
+  std::uint64_t next_shard_number() const { return next_.number().value_or(input.position()); }
 
   /// Opens the next shard, whose first sample has position `at`, with what the saved run found in it.
   bool take_shard(std::uint64_t at) {
     constexpr unsigned hopeless = 10'000;
-    if (upcoming_failure_) std::rethrow_exception(upcoming_failure_);
-    current_ = std::exchange(looked_ahead_, false) ? std::exchange(upcoming_, std::nullopt) : pull_shard();
+    current_ = next_.take();
     if (node.facts.endless() && ++empty_shards_ > hopeless) {
       throw DataError(cat("an endless stream has had no sample from ", hopeless,
                           " shards in a row; check that they are not empty"));
@@ -371,9 +283,8 @@ class ReadCursor final : public UnaryCursor {
 
   std::uint64_t go_to_shard(Boundary boundary) {
     current_.reset();
-    if (!upcoming_ || upcoming_->number != boundary.input) {
-      upcoming_.reset();
-      looked_ahead_ = false;
+    if (next_.number() != boundary.input) {
+      next_.forget();
       input.return_to(boundary.input, Access::in_order);
     }
     log_.jump_to(boundary);
@@ -396,13 +307,10 @@ class ReadCursor final : public UnaryCursor {
   FieldNameCheck field_names_;
   Opener opener_;
   std::optional<OpenShard> current_;
-  std::optional<OpenShard> upcoming_;
-  std::exception_ptr upcoming_failure_;
+  NextShard next_{opener_, [this] { return pull_shard(); },
+                  [this](OpenShard& open) -> JoinedReader& { return reader_of(open); }};
   std::unique_ptr<JoinedReader> earlier_reader_;  // Kept for a later piece of the same file.
-  bool looked_ahead_ = false;
   bool has_compared_ = false;
-  ShardTimer timer_;
-  Clock::time_point last_advance_;
   std::optional<ReadCheckpoint> last_;
   unsigned empty_shards_ = 0;
 };
