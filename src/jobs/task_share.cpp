@@ -81,8 +81,8 @@ std::vector<Task> TaskShare::next() {
     }
     if (takes_over_ && !missing.empty()) {
       // Ranks that take over start at different places, and look again after a few tasks.
-      std::ranges::rotate(missing, missing.begin() + static_cast<std::ptrdiff_t>(missing.size() * rank_.rank /
-                                                                                 rank_.world_size));
+      const auto own_start = static_cast<std::ptrdiff_t>(missing.size() * rank_.rank / rank_.world_size);
+      std::rotate(missing.begin(), missing.begin() + own_start, missing.end());
       missing.resize(missing.size() / 8 + 1);
       return hand_out(std::move(missing));
     }

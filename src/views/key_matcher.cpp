@@ -33,7 +33,11 @@ KeyMatcher::KeyMatcher(std::vector<MatchTarget> targets, SampleKeys& keys)
 const KeyMatcher::Matches& KeyMatcher::match(std::string_view key) {
   matches_.targets.clear();
   matches_.is_repeat = false;
-  const auto candidates = std::ranges::equal_range(targets_, hash_of_key(key), {}, &MatchTarget::hash);
+  const std::uint64_t hash = hash_of_key(key);
+  const auto first = std::ranges::lower_bound(targets_, hash, {}, &MatchTarget::hash);
+  const std::span candidates(first, std::find_if(first, targets_.end(), [&](const MatchTarget& target) {
+                               return target.hash != hash;
+                             }));
   if (candidates.empty()) return matches_;
   const std::uint64_t check = check_of(key);
   const bool is_in_doubt = candidates.size() > 1 || key.find(repeat_mark) != std::string_view::npos;

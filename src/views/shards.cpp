@@ -64,8 +64,7 @@ Shards Shards::with_table(Table table, const TableOptions& options) const {
   if (!options.on.empty()) required(last_table_, "the option on", options.on);
   for (const auto& [field, column] : options.columns) {
     if (field.empty() || field.starts_with("__") || field.find('/') != std::string::npos)
-      throw UsageError(
-          cat(quote(field), " cannot name a field; use a name such as \"txt\" or \"score.json\""));
+      throw UsageError(cat(quote(field), " cannot name a field; use a name such as 'txt' or 'score.json'"));
   }
   const auto keyed = std::make_shared<const KeyedTable>(KeyedTable{std::move(table), options, last_table_});
   Shards shards = with_step(detail::table_step(keyed));

@@ -206,7 +206,7 @@ TEST_CASE("a shuffle's plan deals each sample once, into shards that differ by o
 
 TEST_CASE("shuffling 100,000 shards takes one temporary file for each in two rounds") {
   const jobs::ShufflePlan plan(std::vector<std::uint64_t>(100'000, 10'000), 100'000, true, 0);
-  CHECK(plan.mixed_runs() == 317 * 317);
+  CHECK(plan.mixed_runs() == 100'489);
   CHECK(plan.slices_of_mixed_run(5).size() <= 317);
   CHECK(plan.slices_of_shard(99'999).size() == 317);
 }

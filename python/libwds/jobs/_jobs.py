@@ -146,7 +146,11 @@ def _run(output: Path, given: dict[str, Any]) -> JobReport:
         "max_samples",
         "target_bytes",
     )
-    arguments = {name: given.get(name) for name in for_job} | {"shards": shards, "output": output, "io": io}
+    arguments: dict[str, Any] = {name: given.get(name) for name in for_job} | {
+        "shards": shards,
+        "output": output,
+        "io": io,
+    }
     if given["rank"] is None and given["world_size"] is None:
         arguments["rank"], arguments["world_size"] = (
             (0, 1) if isinstance(executor, Ray) else rank_of(None) or (None, None)
