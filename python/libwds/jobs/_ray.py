@@ -34,7 +34,7 @@ class Ray:
             raise UsageError('executor="ray" needs Ray; install it, as with "conda install ray-core"') from None
         if not ray.is_initialized():
             try:
-                ray.init(address=os.environ.get("RAY_ADDRESS", "auto"))
+                ray.init(address="auto")
             except ConnectionError:
                 raise UsageError(
                     "no Ray cluster is running; start one with 'ray start --head', or call ray.init()"
