@@ -34,14 +34,15 @@ TEST_CASE("a tenth of a shard of large samples reads little more than its own by
   CHECK(bytes_read() - before < kept.size() * 120'000);
 }
 
+// Which gaps are joined depends on the latency, so those in these tests have under 64 kB or over 1 MB.
 TEST_CASE("a server is asked for neighbours in one range, and for far samples in one each") {
-  const Dataset large({20}, 100'000);
+  const Dataset large({28}, 100'000);
   write_index(large.paths);
   Server server(large.folder);
-  const Keys kept{"0-1", "0-2", "0-3", "0-7", "0-19"};
+  const Keys kept{"0-1", "0-2", "0-3", "0-15", "0-27"};
   CHECK(intact_keys(Shards(server.url("s0.tar")).only(kept)) == kept);
   CHECK(sorted(ranges_asked_of(server, "/s0.tar")) ==
-        Keys{"bytes=0-511", "bytes=101888-407551", "bytes=1935872-2037759", "bytes=713216-815103"});
+        Keys{"bytes=0-511", "bytes=101888-407551", "bytes=1528320-1630207", "bytes=2750976-2852863"});
 
   const Dataset small({300}, 10);
   write_index(small.paths);
@@ -52,19 +53,19 @@ TEST_CASE("a server is asked for neighbours in one range, and for far samples in
 }
 
 TEST_CASE("several ranges are in flight at once, and their connections serve shard after shard") {
-  const Dataset data(std::vector<std::size_t>(6, 60), 70'000);
+  const Dataset data(std::vector<std::size_t>(5, 100), 70'000);
   write_index(data.paths);
   Server server(data.folder);
-  const Keys kept = those(data.keys, [](std::size_t n) { return n % 3 == 1; });
+  const Keys kept = those(data.keys, [](std::size_t n) { return n % 16 == 1; });
   const Shards view = Shards(server.url("s.index.json")).only(kept);
   {
     const IndexedDataset listed(view);  // This works the view out.
-    REQUIRE(listed.size() == 120);
+    REQUIRE(listed.size() == 35);
   }
   const std::size_t before = server.connections();
   CHECK(intact_keys(view) == kept);
   CHECK(server.connections() - before >= 6);
-  CHECK(server.connections() - before <= 60);
+  CHECK(server.connections() - before <= 25);
 }
 
 TEST_CASE("a view is read right from a server that has no ranges, breaks off or compresses") {
@@ -87,7 +88,7 @@ TEST_CASE("a view is read right from a server that has no ranges, breaks off or 
 }
 
 TEST_CASE("a shard that changes between two ranges is an error") {
-  const Dataset data({30}, 70'000);
+  const Dataset data({60}, 70'000);
   write_index(data.paths);
   std::size_t answers = 0;
   Server server([&](const Request& request) {
@@ -96,6 +97,6 @@ TEST_CASE("a shard that changes between two ranges is an error") {
     return file_reply(request, content);
   });
   const Shards view =
-      Shards(server.url("s.index.json")).only(those(data.keys, [](std::size_t n) { return n % 3 == 0; }));
+      Shards(server.url("s.index.json")).only(those(data.keys, [](std::size_t n) { return n % 16 == 0; }));
   CHECK(error_of<IoError>([&] { intact_keys(view); }) == Mentions("s0.tar", "changed"));
 }

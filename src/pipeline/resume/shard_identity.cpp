@@ -50,7 +50,7 @@ std::optional<std::uint64_t> size_of_file(const Shard& shard) {
   return status.st_size;
 }
 
-std::string name_of(const Shard& shard) {
+std::string shown_name_of(const Shard& shard) {
   return has_siblings(shard.url) ? printable(file_name(shard.url)) : "";
 }
 
@@ -130,7 +130,8 @@ void from_json(const nlohmann::json& saved, ShardIdentity& identity) {
 }
 
 ShardIdentity identify(const ShardLists& lists) {
-  ShardIdentity identity{.first = name_of(lists.front()->front()), .last = name_of(lists.back()->back())};
+  ShardIdentity identity{.first = shown_name_of(lists.front()->front()),
+                         .last = shown_name_of(lists.back()->back())};
   std::map<std::string, Digest> digests{{"places", digest_of_places(lists)}};
   Digest& names = digests["names"];
   Digest& ranges = digests["ranges"];
