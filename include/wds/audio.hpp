@@ -21,6 +21,14 @@ struct Conversion {
 /// with shape [channels, frames], and "rate", in frames a second.
 Decoder decoder(const Conversion& conversion = {});
 
+/// The same values for a range of time in a sound or a video. It ends early if the sound does. In WAV, FLAC,
+/// MP3 and Opus, little more than that range is decoded.
+Fields decode(const Bytes& file, const TimeRange& range = {}, const Conversion& conversion = {},
+              const Limits& limits = {});
+
+/// The length of a sound in seconds. In those formats, it decodes next to nothing.
+double duration(const Bytes& file, const Limits& limits = {});
+
 /// Where a crop of a longer sound begins.
 enum class Start { random, beginning, middle };
 
@@ -34,7 +42,8 @@ struct WaveformOptions {
 
 /// For batching: decodes `field` (or the alternatives in "wav;flac"), which may also be a video, to a plain
 /// float32 array at `rate`. Its shape is [frames] for one channel, and otherwise [channels, frames]. If it
-/// pads, the sample gains "<field>.length", the number of frames that are real.
+/// pads, the sample gains "<field>.length", the number of frames that are real. All fields that it matches
+/// are cropped at the same time. In `Pipeline::windows` it starts with the window, and by default is as long.
 Decoder waveform(std::string_view field, int rate, const WaveformOptions& options = {});
 
 /// Writes what `decoder` gives: wav as float, flac with 24 bits, aiff and au as float.

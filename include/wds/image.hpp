@@ -86,6 +86,9 @@ struct ResizeOptions {
   /// Applied in this order to the resized picture, at 8 bits, and before it is normalised. The `photos` get
   /// the same operations, and so do all frames of a clip.
   std::vector<augment::Augmentation> augment{};
+
+  /// As `Decoder::into`: the pictures of all matching fields, which may be none, become a list of this name.
+  std::string into{};
 };
 
 /// The defaults and the distribution are torchvision's.
@@ -104,7 +107,8 @@ Array decode_resized(const Bytes& bytes, Rect crop, int width, int height, const
                      const Limits& limits = {});
 
 /// For training: decodes a random crop of `field` (or of the alternatives in "jpg;png"), resized to
-/// `size` and perhaps flipped.
+/// `size` and perhaps flipped. All fields that it matches, such as "jpg" and "cond.jpg", get the same crop in
+/// proportion to their sizes.
 Decoder random_resized_crop(std::string_view field, Size size, const CropOptions& options = {});
 
 /// For evaluation: resizes `field` so that its shorter side is `shorter_side`, and takes the central part
@@ -115,6 +119,26 @@ Decoder resize_center_crop(std::string_view field, int shorter_side, Size size,
 /// For aspect-ratio buckets: chooses the size whose shape is nearest to the picture's, and decodes the
 /// largest central part of that shape straight to it. Batch the results with `bucketed(by_shape(field), n)`.
 Decoder resize_to_bucket(std::string_view field, std::vector<Size> sizes, const ResizeOptions& options = {});
+
+/// The defaults are those of Qwen2-VL's processor.
+struct NativeOptions {
+  int multiple = 28;                         ///< Of which both sides are multiples.
+  std::optional<std::int64_t> min_pixels{};  ///< By default 56 x 56, or `max_pixels` if that is less.
+  std::int64_t max_pixels = std::int64_t{28} * 28 * 1280;
+  ResizeOptions resize{.interpolation = Interpolation::bicubic};
+};
+
+/// For vision-language models: decodes whole pictures to their `native_size`.
+Decoder native(std::string_view field, const NativeOptions& options = {});
+
+/// Rounds both sides to the nearest multiple, and then scales them alike if the pixels are too few or too
+/// many. Throws `DataError` for a picture that is more than 200 times as long as it is wide.
+Size native_size(Size picture, const NativeOptions& options = {});
+
+/// The sizes that `native` will give the pictures of an undecoded sample, in the order of their list. It
+/// reads only their headers.
+std::vector<Size> native_sizes(const Sample& sample, std::string_view field,
+                               const NativeOptions& options = {});
 
 /// Random crops of one kind, for `multi_crop`.
 struct Views {

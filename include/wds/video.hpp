@@ -16,6 +16,14 @@ namespace wds::video {
 /// them. The waveform of a video without sound has no frames.
 Decoder decoder(image::Format format = image::rgb8, std::optional<audio::Conversion> sound = {});
 
+/// The same "frames" and "times" for a range of time: all frames that are on the screen in it, or with a
+/// `rate` so many a second. Times count from the first frame. It ends early if the video does.
+Fields decode(const Bytes& file, const TimeRange& range = {}, std::optional<double> rate = {},
+              image::Format format = image::rgb8, const Limits& limits = {});
+
+/// The seconds from the first frame to the end of the last. It decodes none.
+double duration(const Bytes& file, const Limits& limits = {});
+
 /// Where a clip's frames lie in the video.
 enum class Start {
   random,
@@ -40,7 +48,9 @@ struct ClipOptions {
 };
 
 /// Decodes only a clip of `field` (or of the alternatives in "mp4;webm"), to a plain array of whole frames.
-/// The sample gains "<field>.times", the frames' times in seconds.
+/// The sample gains "<field>.times", the frames' times in seconds. All fields that it matches get the
+/// frames of the same times. In `Pipeline::windows` a clip starts with the window, and without a rate its
+/// frames lie evenly over it.
 Decoder clip(std::string_view field, const ClipOptions& clip, image::Format format = image::rgb8);
 
 /// The same with one crop for all frames, as the functions of `wds::image` take it. The frames are written

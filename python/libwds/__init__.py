@@ -14,7 +14,7 @@ import logging as _logging
 import typing as _typing
 
 from . import _core, audio, augment, image, jobs, video
-from ._codecs import Decoder, collate, decode, decoder, tensors
+from ._codecs import Decoder, collate, decode, decoder, series, tensors
 from ._epochs import Epoch
 from ._errors import (
     DataError,
@@ -27,7 +27,7 @@ from ._errors import (
     UsageError,
 )
 from ._format_support import FormatSupport, format_support
-from ._functions import Context
+from ._functions import Context, Upstream
 from ._groups import Group, RankInfo, discover_rank
 from ._indexes import IndexedDataset, WrittenIndex, write_index
 from ._join import Join, JoinStep, check_agreement, gather_states, sum_metrics
@@ -104,6 +104,7 @@ __all__ = [
     "StageStats",
     "TarWriter",
     "TokenServiceOptions",
+    "Upstream",
     "UsageError",
     "WrittenIndex",
     "audio",
@@ -130,6 +131,7 @@ __all__ = [
     "mix_by_amount",
     "round_robin",
     "schedule",
+    "series",
     "shard_list",
     "show",
     "sum_metrics",

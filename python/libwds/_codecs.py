@@ -7,7 +7,7 @@ from typing import Any
 from . import _core
 from ._errors import UsageError
 from ._functions import Function
-from ._native import Binder
+from ._native import Binder, call_text
 from ._options import Limits, Padding
 
 
@@ -61,13 +61,28 @@ def as_decoders(decoders: Iterable[AnyDecoder]) -> tuple[Decoder, ...]:
     return tuple(made)
 
 
-def decoder(extensions: str, function: Callable[..., Any]) -> Decoder:
+def decoder(extensions: str, function: Callable[..., Any], *, into: str | None = None) -> Decoder:
     """A decoder that calls `function(data)` on the bytes of each field with one of these extensions, as in "wav;flac".
 
-    An extension matches whole dotted parts: "png" and "seg.png" both match the field "seg.png".
+    An extension matches whole dotted parts: "png" and "seg.png" both match the field "seg.png". So does a pattern
+    such as "*.png". With `into`, the values of all matching fields become one list of that name, in natural order.
     """
-    own = Function(function)
-    return Decoder("decoder", {"extensions": extensions, "function": own}, f"decoder({extensions!r}, {own!r})")
+    arguments = {"extensions": extensions, "function": Function(function), "into": into}
+    return Decoder("decoder", arguments, call_text("decoder", arguments, decoder.__kwdefaults__ or {}))
+
+
+def series(field: str, *, rate: float | None = None, times: str | None = None, count: int | None = None) -> Decoder:
+    """For `Pipeline.windows`: takes a window's rows of arrays with a row for each moment, such as a robot's actions.
+
+    By default the rows belong to the frames of a video in the window that has as many. Otherwise give their `rate` a
+    second, or as `times` a field with each row's time in seconds. With `count`, only so many rows are taken, evenly
+    over the window, as a clip of as many frames takes them.
+
+    The window gains "<field>.times". Where the recording ends early, its last row is repeated, and "<field>.length"
+    counts the real ones.
+    """
+    arguments = dict(locals())
+    return Decoder("series", arguments, call_text("series", arguments, series.__kwdefaults__ or {}))
 
 
 def tensors() -> Decoder:

@@ -1,10 +1,11 @@
 """The user's functions: how they are called, seeded, pickled and shown."""
 
+import functools
 import inspect
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -25,6 +26,21 @@ class Context:
     epoch: int
     """The number of this pass through the shards. It is the epoch, unless `repeat` or `with_epoch` follows."""
     seed: int
+
+
+class Upstream(Protocol):
+    """The iterator that a stage of your own gets."""
+
+    def __iter__(self) -> Iterator[Any]: ...
+
+    def __next__(self) -> Any: ...
+
+    def checkpoint(self) -> None:
+        """Says that the stage will hold nothing when it next takes an item, so that a resume can start there.
+
+        By then it must have yielded all that it makes of the earlier items, and remember nothing of them. A resume
+        calls the function afresh, with the items from the last such place on. Its `rng` starts anew at each.
+        """
 
 
 class Function:
@@ -60,6 +76,8 @@ class Function:
             parts = self.function(item, **extra)
             # A generator may change what it has yielded, and yield it again.
             return list(_iterate(parts) if isinstance(parts, list | tuple) else map(_core.unshared, _iterate(parts)))
+        if "rng" in extra:
+            item._on_new_key(functools.partial(_reseed, extra["rng"]))
         if "context" in self._parameters:
             extra["context"] = Context(*place[0])
         return _iterate(self.function(item, **extra))
@@ -78,6 +96,10 @@ class Function:
 def name_of(function: Callable[..., Any]) -> str:
     """A short name that is the same in every process."""
     return str(getattr(function, "__name__", type(function).__name__))
+
+
+def _reseed(rng: np.random.Generator, seed: int) -> None:
+    rng.bit_generator.state = np.random.PCG64(seed).state
 
 
 def _unpickle(pickled: bytes, role: Role) -> Function:

@@ -137,12 +137,12 @@ class Padding:
 
 @dataclass(frozen=True)
 class AlignedField:
-    """A field with one value for each token, such as labels or a loss mask, that `packed` packs along with them."""
+    """A field with a value for each token along its first axis, such as labels, that is packed along with them."""
 
     name: str
     _: KW_ONLY
     fill: float | None = None
-    """The value that fills a last row, such as -100 for labels. Only booleans have a default, which is False."""
+    """The value that fills up a row, such as -100 for labels. Only booleans have a default, which is False."""
     separator: float | None = None
     """The value beside each separator token; by default `fill`."""
 

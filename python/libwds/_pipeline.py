@@ -15,6 +15,7 @@ from ._shards import Shard
 
 Remainder = Literal["pad", "drop", "keep"]
 LastBatch = Literal["keep", "drop"]
+Aligned = str | AlignedField | Sequence[str | AlignedField]
 Result = TypeVar("Result")
 
 _ONLY_A_DESCRIPTION = "a pipeline is only a description; use libwds.Loader, or for a DataLoader libwds.torch.Dataset"
@@ -156,7 +157,10 @@ class Pipeline:
     # One item at a time. These run on the loader's threads, or in its `processes`.
 
     def fields(self, *names: str | Sequence[str]) -> "Pipeline":
-        """Keeps only these fields, and does not read the others. "jpg;png" takes either one, and calls it "jpg"."""
+        """Keeps only these fields, and does not read the others.
+
+        "jpg;png" takes either one, and calls it "jpg". A pattern such as "*.jpg" keeps all that match, or none.
+        """
         return self._then("fields", names=_flat(names))
 
     def decode(self, *decoders: AnyDecoder) -> "Pipeline":
@@ -166,6 +170,34 @@ class Pipeline:
         crop from `libwds.image`.
         """
         return self._then("decode", decoders=as_decoders(decoders))
+
+    def windows(
+        self,
+        *decoders: AnyDecoder,
+        seconds: float | None = None,
+        count: int | None = None,
+        start: Literal["random", "beginning", "spread"] = "random",
+        step: float | None = None,
+        ranges: str | Callable[[dict[str, Any]], Iterable[Any]] | None = None,
+        tolerance: float = 1,
+    ) -> "Pipeline":
+        """In place of `decode`, for long recordings: replaces each sample with windows of so many `seconds`.
+
+        The clips, waveforms and `series` among the decoders all read the same window. Its "__start__" and "__end__"
+        are in seconds. Other fields are decoded once, and each window gets a copy.
+
+        Args:
+            count: The windows of each sample. Lengths and equal steps survive it. By default there is one, or one for
+                each of the `ranges`.
+            start: With "spread", they lie evenly from the beginning to the end.
+            step: In place of a count, a window starts every so many seconds, until one has reached the end.
+            ranges: A field, or a function of the sample's other fields, with a list of (start, end) or of dicts with
+                those keys. Each window lies in one, whose index is its "__range__". Without `seconds` it is all of it.
+            tolerance: Recordings whose lengths differ by more seconds are an error of their sample.
+        """
+        own = {name: value for name, value in locals().items() if name != "self"}
+        own |= {"decoders": as_decoders(decoders), "ranges": ranges if isinstance(ranges, str) else plain(ranges)}
+        return self._then("windows", **{"decoders": None} | own)
 
     def map(self, function: Callable[..., Any]) -> "Pipeline":
         """Replaces each item with `function(item)`, which is usually a dict but may be a tuple or any other value."""
@@ -292,21 +324,56 @@ class Pipeline:
         separator: float | None = None,
         fill: float = 0,
         last: LastBatch = "keep",
-        aligned: str | AlignedField | Sequence[str | AlignedField] = (),
+        aligned: Aligned = (),
     ) -> "Pipeline":
         """Joins the one-dimensional arrays in `field` end to end, and cuts them into rows of `length`.
 
         `separator` is a token to put after each document, and `fill` completes a last row. Each row is a sample that
-        also has "<field>.segment", which numbers its documents from 1 and is 0 for the filling.
+        also has "<field>.segment", which numbers its documents from 1, and "<field>.position", which numbers the tokens
+        of each from 0. Both are 0 for the filling. "<field>.offsets" has 0 and then the end of each document.
 
         `aligned` names further fields with one value for each token, such as labels, which are packed in the same way.
         Unless they hold booleans, name them in an `AlignedField` with a `fill`.
         Other fields are left out, with a warning if they hold sequences.
         """
-        entries = [aligned] if isinstance(aligned, str | AlignedField) else aligned
-        fields = tuple(AlignedField(entry) if isinstance(entry, str) else entry for entry in entries)
         return self._then(
-            "packed", field=field, length=length, separator=separator, fill=fill, last=last, aligned=fields
+            "packed", field=field, length=length, separator=separator, fill=fill, last=last, aligned=_aligned(aligned)
+        )
+
+    def packed_samples(
+        self,
+        field: str | Callable[[dict[str, Any]], int],
+        length: int,
+        *,
+        separator: float | None = None,
+        fill: float = 0,
+        aligned: Aligned = (),
+        window: int = 128,
+        length_of: Callable[[dict[str, Any]], int] | None = None,
+    ) -> "Pipeline":
+        """Fills rows of `length` with whole samples. A longer sample is an error of that sample, and is never cut.
+
+        A row has the fields of a `packed` row. "__keys__", "__urls__" and all other fields are lists with an entry for
+        each sample, which is None where it lacks the field. `decode` reaches into them.
+
+        Args:
+            field: Holds the tokens. It may also hold each sample's length as a number, or be a function that gives it.
+                Then a row has only the lists.
+            window: A row is chosen from this many neighbouring samples. No sample waits for more to pass.
+            length_of: The room that a sample takes, if that is more than its tokens. A row lists a function's results
+                as "__lengths__".
+        """
+        if callable(field) and length_of:
+            raise UsageError("packed_samples() is given two functions for the length; name the field with the tokens")
+        return self._then(
+            "packed_samples",
+            field=None if callable(field) else field,
+            length=length,
+            separator=separator,
+            fill=fill,
+            aligned=_aligned(aligned),
+            window=window,
+            length_of=plain(field if callable(field) else length_of),
         )
 
     def listed(self, size: int | GlobalBatch, *, last: LastBatch = "keep") -> "Pipeline":
@@ -382,8 +449,9 @@ class Pipeline:
     ) -> "Pipeline":
         """Adds a generator as a stage. `function(items)` takes an iterator, and yields any number of items.
 
-        It runs on one thread for each worker, never in `processes`. A resume replays it from the start of the pass, so
-        it must take its random numbers from a parameter `rng`. A parameter `context` gets a `Context`.
+        It runs on one thread for each worker, never in `processes`. A resume replays it from its last call of
+        `items.checkpoint()`, or else from the start of the pass, so it must take its random numbers from a parameter
+        `rng`. A parameter `context` gets a `Context`.
 
         Padding bypasses it. With `keeps_count` it promises one output for each input, so that lengths and equal steps
         survive it. Set `gives` if it yields another kind of item than it takes. `name` identifies it in a saved state,
@@ -397,6 +465,11 @@ class Pipeline:
 
 def plain(function: Callable[..., Any] | None) -> Function | None:
     return None if function is None else Function(function, "plain")
+
+
+def _aligned(given: Aligned) -> tuple[AlignedField, ...]:
+    entries = [given] if isinstance(given, str | AlignedField) else given
+    return tuple(AlignedField(entry) if isinstance(entry, str) else entry for entry in entries)
 
 
 def _flat(names: Iterable[str | Sequence[str]]) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Decoding and cropping of JPEG, PNG, GIF, WebP and AVIF images. A field's content decides its format."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from .augment import Augmentation
 
 __all__ = [
     "Format",
+    "Native",
     "Normalization",
     "Views",
     "decode",
@@ -24,6 +25,7 @@ __all__ = [
     "l",
     "l8",
     "multi_crop",
+    "native",
     "prepare_jpeg",
     "random_resized_crop",
     "resize_center_crop",
@@ -90,6 +92,7 @@ def random_resized_crop(
     photos: str | Sequence[str] = (),
     box: bool = False,
     augment: Sequence[Augmentation] = (),
+    into: str | None = None,
 ) -> Decoder:
     """For training: decodes only a random crop of `field`, resizes it, and may mirror it.
 
@@ -103,6 +106,8 @@ def random_resized_crop(
     The fields in `masks` and `photos` get the same crop and flip, though their resolution may differ. Masks and depth
     maps are decoded as "stored". `box` adds "<field>.box": the crop's x, y, width and height in the picture, the
     picture's own width and height, and 1 if the crop was mirrored or else 0.
+
+    All fields that `field` matches, such as "jpg" and "cond.jpg", get the same crop too. `into` is as for `native`.
     """
     return decoder_for(random_resized_crop, locals())
 
@@ -121,6 +126,7 @@ def resize_center_crop(
     photos: str | Sequence[str] = (),
     box: bool = False,
     augment: Sequence[Augmentation] = (),
+    into: str | None = None,
 ) -> Decoder:
     """For evaluation: resizes `field` so that its shorter side is `shorter_side`, and takes the central part.
 
@@ -142,12 +148,51 @@ def resize_to_bucket(
     photos: str | Sequence[str] = (),
     box: bool = False,
     augment: Sequence[Augmentation] = (),
+    into: str | None = None,
 ) -> Decoder:
     """For aspect-ratio buckets: decodes each picture straight to the (height, width) whose shape is nearest its own.
 
     It takes the largest central part of that shape. Batch the results with `bucketed(by_shape(field), n)`.
     """
     return decoder_for(resize_to_bucket, locals())
+
+
+class Native(Decoder):
+    """The decoder that `native` makes. It also tells what sizes it will give."""
+
+    def sizes(self, sample: Mapping[str, Any]) -> list[tuple[int, int]]:
+        """The (height, width) that each picture of an undecoded sample will get, in order. It reads only headers."""
+        return _core.native_sizes(sample, Binder()(self.arguments))
+
+    def size(self, height: int, width: int) -> tuple[int, int]:
+        """The (height, width) that a picture of that size will get."""
+        return _core.native_size(Binder()({**self.arguments, "size": {"height": height, "width": width}}))
+
+
+def native(
+    field: str,
+    *,
+    multiple: int = 28,
+    min_pixels: int | None = None,
+    max_pixels: int = 28 * 28 * 1280,
+    into: str | None = None,
+    format: Format | str = rgb8,
+    normalize: Normalization | None = None,
+    interpolation: Interpolation = "bicubic",
+    dct_scaling: bool = True,
+    augment: Sequence[Augmentation] = (),
+) -> Native:
+    """For vision-language models: decodes whole pictures in their own shape, to the sizes of Qwen2-VL's processor.
+
+    Both sides are rounded to a `multiple`, and then scaled alike if the pixels are too few or too many. By default
+    `min_pixels` is 56 * 56, or `max_pixels` if that is less.
+
+    `field` may be a pattern, such as "*.jpg;*.png". With `into`, the pictures of all matching fields become one list
+    of that name, in which "2.jpg" comes before "10.jpg". A sample with none gets an empty list. The decoder works alike
+    before `packed_samples` and after it.
+    """
+    made = decoder_for(native, locals())
+    return Native(made.kind, made.arguments, made.text)
 
 
 @dataclass(frozen=True)

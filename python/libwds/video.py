@@ -5,20 +5,26 @@ Frames are turned as players turn them, and converted by the stream's own colour
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from ._codecs import Decoder, Format
+from . import _core
+from ._codecs import Decoder, Format, as_format
 from ._crops import Interpolation, Normalization, Size, decoder_for
+from ._native import Binder
+from ._options import Limits
 from .audio import Conversion
 from .augment import Augmentation
 from .image import rgb8
 
-__all__ = ["Clip", "clip", "decoder", "random_resized_crop", "resize_center_crop"]
+__all__ = ["Clip", "clip", "decode", "decoder", "duration", "random_resized_crop", "resize_center_crop"]
 
 
 @dataclass(frozen=True)
 class Clip:
-    """Which frames to take of a video."""
+    """Which frames to take of a video. All videos that one decoder matches get the frames of the same times.
+
+    In `Pipeline.windows` a clip starts with the window, and without a `rate` its frames lie evenly over it.
+    """
 
     frames: int = 16
     _: KW_ONLY
@@ -39,6 +45,29 @@ def decoder(*, format: Format | str = rgb8, sound: Conversion | None = None) -> 
     With `sound`, the dict also has "waveform" and "rate". The waveform of a video without sound has no frames.
     """
     return decoder_for(decoder, locals())
+
+
+def decode(
+    data: bytes,
+    start: float = 0,
+    end: float | None = None,
+    *,
+    rate: float | None = None,
+    format: Format | str = rgb8,
+    limits: Limits | None = None,
+) -> dict[str, Any]:
+    """Decodes a video from `start` to `end`, in seconds from its first frame, to a dict of "frames" and "times".
+
+    It gives all frames that are on the screen in that range, or with a `rate` so many a second. The result ends early
+    if the video does.
+    """
+    options = {"start": start, "end": end, "rate": rate, "format": as_format(format), "limits": limits or Limits()}
+    return _core.decode_video(data, Binder()(options))
+
+
+def duration(data: bytes, *, limits: Limits | None = None) -> float:
+    """The seconds from a video's first frame to the end of its last. It decodes none."""
+    return _core.video_duration(data, Binder()({"limits": limits or Limits()}))
 
 
 def clip(field: str, clip: Clip, *, format: Format | str = rgb8) -> Decoder:

@@ -33,6 +33,7 @@ image::ResizeOptions resize_options_in(const Arguments& given) {
   options.photos = given.texts("photos");
   options.box = given.get<bool>("box");
   options.augment = augmentations_in(given);
+  options.into = given.text("into");
   if (!given.has("normalize")) return options;
   const Arguments levels = given.nested("normalize");
   const auto channels = static_cast<std::size_t>(std::min(3, options.format.channels));
@@ -47,6 +48,27 @@ image::Size size_in(const Arguments& given) { return {given.get<int>("width"), g
 image::CropOptions crop_options_in(const Arguments& given) {
   return {given.numbers<double, 2>("scale"), given.numbers<double, 2>("ratio"), given.get<double>("flip"),
           resize_options_in(given)};
+}
+
+image::NativeOptions native_options_in(const Arguments& given) {
+  return {given.get<int>("multiple"), given.optional<std::int64_t>("min_pixels"),
+          given.get<std::int64_t>("max_pixels"), resize_options_in(given)};
+}
+
+TimeRange range_in(const Arguments& given) {
+  return {given.get<double>("start"), given.optional<double>("end").value_or(TimeRange().end)};
+}
+
+/// Runs `work` on a file's bytes and the limits, while other Python threads go on.
+template <class Work>
+nb::object read_file(nb::handle file, const Arguments& given, const Work& work) {
+  const Bytes bytes = borrowed_bytes(file);
+  const Limits limits = limits_from(given.nested("limits"));
+  const Value value = [&]() -> Value {
+    const Unlocked unlocked;
+    return work(bytes, limits);
+  }();
+  return to_python(value);
 }
 
 audio::Conversion conversion_in(const Arguments& given) {
@@ -75,14 +97,46 @@ Decoder video_decoder(const std::string& kind, const Arguments& given) {
   return video::resize_center_crop(field, clip, given.get<int>("shorter_side"), size_in(given.nested("size")),
                                    resize_options_in(given));
 }
+
+nb::object decode_video(nb::handle file, nb::handle arguments) {
+  const Arguments given(arguments);
+  return read_file(file, given,
+                   [range = range_in(given), rate = given.optional<double>("rate"),
+                    format = format_in(given)](const Bytes& bytes, const Limits& limits) {
+                     return video::decode(bytes, range, rate, format, limits);
+                   });
+}
+
+nb::object video_duration(nb::handle file, nb::handle arguments) {
+  return read_file(file, Arguments(arguments), video::duration);
+}
 #else
-Decoder video_decoder(const std::string& /*kind*/, const Arguments& /*given*/) {
+[[noreturn]] void refuse_video() {
   refuse_format_left_out("video", "FFmpeg's development files (./dev packages lists them)");
 }
+
+Decoder video_decoder(const std::string& /*kind*/, const Arguments& /*given*/) { refuse_video(); }
+nb::object decode_video(nb::handle /*file*/, nb::handle /*arguments*/) { refuse_video(); }
+nb::object video_duration(nb::handle /*file*/, nb::handle /*arguments*/) { refuse_video(); }
 #endif
+
+nb::object decode_sound(nb::handle file, nb::handle arguments) {
+  const Arguments given(arguments);
+  return read_file(
+      file, given,
+      [range = range_in(given), conversion = conversion_in(given)](const Bytes& bytes, const Limits& limits) {
+        return audio::decode(bytes, range, conversion, limits);
+      });
+}
+
+nb::object sound_duration(nb::handle file, nb::handle arguments) {
+  return read_file(file, Arguments(arguments), audio::duration);
+}
 
 Decoder python_decoder(const Arguments& given) {
   Decoder made = decoder(given.text("extensions"), {});
+  made.into = given.text("into");
+  if (!made.into.empty()) made.name += " into " + made.into;
   made.decode = [function = SeededFunction(given.function("function"))](const Bytes& bytes,
                                                                         DecodeContext& context) {
     return with_python([&] { return from_python(function(context.random, to_python(Value(bytes)))); });
@@ -105,6 +159,9 @@ Decoder decoder_from(const Arguments& spec) {
         {given.get<int>("channels"), given.optional<double>("seconds"),
          given.choice<audio::Start>("start", {"random", "beginning", "middle"}), given.get<bool>("pad")});
   }
+  if (kind == "series")
+    return series(field, {given.optional<double>("rate"), given.text("times"), given.optional<int>("count")});
+  if (kind == "image.native") return image::native(field, native_options_in(given));
   if (kind == "image.multi_crop") {
     std::vector<image::Views> views;
     for (const nb::handle entry : given["views"]) {
@@ -126,42 +183,47 @@ Decoder decoder_from(const Arguments& spec) {
 }
 
 nb::tuple image_dimensions(nb::handle file, bool upright) {
-  const image::Size size = image::dimensions(bytes_from(file), upright);
+  const image::Size size = image::dimensions(borrowed_bytes(file), upright);
   return nb::make_tuple(size.height, size.width);
+}
+
+nb::tuple native_size(nb::handle arguments) {
+  const Arguments given(arguments);
+  const image::Size size = image::native_size(size_in(given.nested("size")), native_options_in(given));
+  return nb::make_tuple(size.height, size.width);
+}
+
+nb::list native_sizes(nb::handle sample, nb::handle arguments) {
+  const Arguments given(arguments);
+  nb::list sizes;
+  for (const image::Size size :
+       image::native_sizes(sample_from(sample), given.text("field"), native_options_in(given)))
+    sizes.append(nb::make_tuple(size.height, size.width));
+  return sizes;
 }
 
 nb::object decode_image(nb::handle file, nb::handle arguments) {
   const Arguments given(arguments);
-  const Bytes bytes = bytes_from(file);
-  const Limits limits = limits_from(given.nested("limits"));
-  std::function<Array()> work = [&, format = format_in(given)] {
-    return image::decode(bytes, format, limits);
-  };
-  if (given.has("crop")) {
-    const auto box = given.numbers<int, 4>("crop");
-    work = [&, box, width = given.get<int>("width"), height = given.get<int>("height"),
-            options = resize_options_in(given)] {
-      return image::decode_resized(bytes, {box[0], box[1], box[2], box[3]}, width, height, options, limits);
-    };
+  if (!given.has("crop")) {
+    return read_file(file, given, [format = format_in(given)](const Bytes& bytes, const Limits& limits) {
+      return image::decode(bytes, format, limits);
+    });
   }
-  const Array picture = [&] {
-    const Unlocked unlocked;
-    return work();
-  }();
-  return to_python(picture);
+  return read_file(file, given,
+                   [box = given.numbers<int, 4>("crop"), size = size_in(given),
+                    options = resize_options_in(given)](const Bytes& bytes, const Limits& limits) {
+                     return image::decode_resized(bytes, {box[0], box[1], box[2], box[3]}, size.width,
+                                                  size.height, options, limits);
+                   });
 }
 
 nb::object prepare_jpeg(nb::handle file, nb::handle arguments) {
   const Arguments given(arguments);
-  const Bytes bytes = bytes_from(file);
   const image::PrepareOptions options{given.get<bool>("restart_markers"), given.optional<int>("max_side"),
                                       given.optional<int>("quality")};
-  const Limits limits = limits_from(given.nested("limits"));
-  const Bytes prepared = [&] {
-    const Unlocked unlocked;
+  return read_file(file, given, [&](const Bytes& bytes, const Limits& limits) {
     return image::prepare_jpeg(bytes, options, limits);
-  }();
-  return to_python(Value(prepared));
+  });
 }
 
 nb::object decode_sample(nb::handle object, nb::handle arguments) {
@@ -179,15 +241,17 @@ nb::object decode_sample(nb::handle object, nb::handle arguments) {
 nb::object collate_samples(nb::handle objects, nb::handle arguments) {
   const Padding padding = padding_from(Arguments(arguments));
   std::vector<Sample> samples;
-  for (const nb::handle object : objects)
-    adopt_arrays(samples.emplace_back(sample_from(object)).fields, Unit::sample, padding.fields);
+  for (const nb::handle object : objects) {
+    adopt_sequences(samples.emplace_back(sample_from(object)).fields, padding.fields);
+    adopt_arrays(samples.back().fields, Unit::sample);
+  }
   return to_python(collate(std::move(samples), padding));
 }
 
 nb::object gallery(nb::handle objects, std::size_t left_out) {
   std::vector<Sample> samples;
   for (const nb::handle object : objects)
-    adopt_arrays(samples.emplace_back(sample_from(object)).fields, Unit::sample, {});
+    adopt_arrays(samples.emplace_back(sample_from(object)).fields, Unit::sample);
   return to_str(image::gallery(samples, left_out));
 }
 
@@ -202,6 +266,9 @@ std::vector<Decoder> decoders_from(nb::handle list) {
 void bind_codecs(nb::module_& module) {
   module.def("decode", decode_sample).def("decode_image", decode_image).def("collate", collate_samples);
   module.def("image_dimensions", image_dimensions).def("prepare_jpeg", prepare_jpeg).def("gallery", gallery);
+  module.def("native_size", native_size).def("native_sizes", native_sizes);
+  module.def("decode_sound", decode_sound).def("sound_duration", sound_duration);
+  module.def("decode_video", decode_video).def("video_duration", video_duration);
   module.def("field_spellings", [](nb::handle names) {
     return to_str(join(with_other_spellings(field_alternatives({text_of(names)})), ";"));
   });

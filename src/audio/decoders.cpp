@@ -2,88 +2,101 @@
 #include <array>
 #include <cmath>
 
-#include "audio/sound.hpp"
+#include "audio/sound_file.hpp"
 #include "codec/formats.hpp"
+#include "core/errors.hpp"
+#include "core/frame_times.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::audio {
 namespace {
 
-/// FFmpeg would be more lenient with these, so damage that libsndfile refuses must not be passed on to it.
-bool is_for_sndfile(std::string_view file) {
-  const std::string_view start = trim(file).substr(0, 4);
-  return file.size() < 64 || start.starts_with('<') || start == "fLaC" || start == "FORM" ||
-         start == ".snd" || (start == "RIFF" && file.substr(8, 4) == "WAVE");
-}
+using Sounds = std::vector<std::pair<std::string, SoundFile>>;
 
-/// libsndfile takes a cut Ogg file as far as it goes, and only the first of several that follow each other.
-/// This walks the pages, throws if the last is incomplete, and returns the files.
-std::vector<std::string_view> chained_ogg_files(std::string_view file) {
-  constexpr std::size_t header = 27;  // Its last byte counts the sizes that follow it.
-  constexpr unsigned begins_stream = 2;
-  const auto byte = [&](std::size_t at) -> std::size_t {
-    return at < file.size() ? static_cast<unsigned char>(file[at]) : 0;
-  };
-  std::vector<std::string_view> files;
-  std::size_t start = 0;
-  bool after_data = false;
-  for (std::size_t at = 0; file.substr(at).starts_with("OggS");) {
-    const bool begins = (byte(at + 5) & begins_stream) != 0;
-    if (begins && after_data) files.push_back(file.substr(start, at - start));
-    if (begins && after_data) start = at;
-    after_data = !begins;
-    std::size_t end = at + header + byte(at + header - 1);
-    for (std::size_t size = 0; size < byte(at + header - 1); ++size) end += byte(at + header + size);
-    if (end > file.size()) throw DataError("the sound is truncated; replace it");
-    at = end;
+/// A plain array of `frames` frames that starts with those in `part`.
+Array waveform_of(const Array& part, std::int64_t frames, bool fits_batch, const DecodeContext& context) {
+  const std::int64_t channels = part.shape()[0];
+  const Shape shape = channels == 1 ? Shape{frames} : Shape{channels, frames};
+  checked_size(DType::float32, shape, context.limits);
+  if (!fits_batch) return {DType::float32, shape, part.bytes()};
+  Array result = context.allocate(DType::float32, shape);
+  float* out = result.values<float>().data();
+  for (std::int64_t channel = 0; channel < channels; ++channel) {
+    out = std::ranges::copy(part.row(channel).values<float>(), out).out;
+    out = std::fill_n(out, frames - part.shape()[1], 0.0F);
   }
-  files.push_back(file.substr(start));
-  return files;
+  return result;
 }
 
-Sound read_one_sound(std::string_view file, const DecodeContext& context) {
-  std::optional<Sound> sound =
-      starts_like_mp3(file) ? read_mp3(file, context) : read_with_sndfile(file, context);
-  if (!sound && is_for_sndfile(file))
-    throw DataError("not sound in a known format, or its header is damaged; replace it");
-  if (!sound) sound = read_with_ffmpeg(file, context);
-  if (!sound) throw DataError("the file has no sound track; replace it, or skip such samples");
-  return std::move(*sound);
-}
-
-Sound read_sound(const Bytes& bytes, const Conversion& conversion, const DecodeContext& context) {
-  const std::vector<std::string_view> files = chained_ogg_files(bytes.view());
-  Sound sound = read_one_sound(files[0], context);
-  for (const std::string_view file : std::span(files).subspan(1)) {
-    const Sound more = read_one_sound(file, context);
-    if (more.rate != sound.rate || more.channels != sound.channels)
-      throw DataError("the sound's rate or channels change; convert it to one format");
-    std::ranges::copy(more.samples, sound.grow(more.frames(), context.limits));
+/// Up to `most` frames of each sound from `first` on, which are padded if `padded` is given.
+Fields crop_sounds(const Sounds& sounds, std::int64_t first, std::int64_t most,
+                   std::optional<std::int64_t> padded, const DecodeContext& context) {
+  Fields fields;
+  for (const auto& [name, sound] : sounds) {
+    const std::int64_t real = std::clamp<std::int64_t>(sound.frames() - first, 0, most);
+    try {
+      fields.set(name, waveform_of(sound.read(first, real, context), padded.value_or(real),
+                                   padded.has_value(), context));
+    } catch (const std::exception&) {
+      if (name == context.field) throw;
+      rethrow_at("field " + quote(name));
+    }
+    if (padded) fields.set(name + ".length", real);
   }
-  return converted(std::move(sound), conversion, context.limits);
+  return fields;
 }
 
-Value decode_waveform(const Sound& sound, const WaveformOptions& options, DecodeContext& context) {
-  const std::int64_t wanted = options.seconds ? std::llround(*options.seconds * sound.rate) : sound.frames();
-  const std::int64_t real = std::min(wanted, sound.frames());
-  const std::int64_t room = sound.frames() - real;
+void open_sounds(Sounds& sounds, const Fields& files, const Conversion& conversion,
+                 const DecodeContext& context) {
+  for (const auto& [name, file] : files) {
+    try {
+      sounds.emplace_back(name, SoundFile(file.bytes(), conversion, context));
+    } catch (const std::exception&) {
+      rethrow_at("field " + quote(name));
+    }
+  }
+}
+
+Value decode_waveforms(const Bytes& bytes, int rate, const WaveformOptions& options, DecodeContext& context) {
+  const Conversion conversion{rate, options.channels};
+  if (!options.seconds) {
+    const Sound sound = read_sound(bytes.view(), conversion, context);
+    return waveform_of(sound.planar(0, sound.frames(), context.limits), sound.frames(), false, context);
+  }
+  Sounds sounds;
+  sounds.emplace_back(context.field, SoundFile(bytes, conversion, context));
+  open_sounds(sounds, context.companion_fields(), conversion, context);
+  const std::int64_t wanted = std::llround(*options.seconds * rate);
+  std::int64_t room = INT64_MAX;
+  for (const auto& [name, sound] : sounds) room = std::clamp<std::int64_t>(sound.frames() - wanted, 0, room);
   const std::int64_t first = options.start == Start::random
                                  ? static_cast<std::int64_t>(context.random.below(room + 1))
                              : options.start == Start::middle ? room / 2
                                                               : 0;
-  const bool pads = options.seconds && options.pad;
-  const std::int64_t frames = pads ? wanted : real;
-  const Shape shape = sound.channels == 1 ? Shape{frames} : Shape{sound.channels, frames};
-  checked_size(DType::float32, shape, context.limits);
-  Array result = pads ? context.allocate(DType::float32, shape) : Array(DType::float32, shape);
-  float* out = result.values<float>().data();
-  for (int channel = 0; channel < sound.channels; ++channel) {
-    for (std::int64_t frame = 0; frame < frames; ++frame)
-      *out++ = frame < real ? sound.samples[(first + frame) * sound.channels + channel] : 0;
-  }
-  if (pads) context.further.set(cat(context.field, ".length"), real);
-  return result;
+  return context.give(
+      crop_sounds(sounds, first, wanted, options.pad ? std::optional(wanted) : std::nullopt, context));
+}
+
+Timeline open_waveforms(const Fields& files, int rate, const WaveformOptions& options,
+                        const DecodeContext& context) {
+  if (options.start != Start::random)
+    throw UsageError("a waveform starts with its window; give the start to windows() instead");
+  const auto sounds = std::make_shared<Sounds>();
+  open_sounds(*sounds, files, {rate, options.channels}, context);
+  Timeline timeline;
+  for (const auto& [name, sound] : *sounds) timeline.recordings.push_back({name, sound.seconds()});
+  timeline.read = [=](const Window& window, DecodeContext& reading) {
+    window.require_room("a waveform", options.seconds.value_or(0));
+    const auto [start, end] = window.range;
+    const std::int64_t wanted = std::llround(options.seconds.value_or(window.seconds()) * rate);
+    const bool pads = options.pad && (options.seconds || window.length);
+    // The end of a whole window must not depend on how its times were rounded.
+    const std::int64_t most = std::min<std::int64_t>(wanted, std::llround((end - start) * rate + 1e-3));
+    return crop_sounds(*sounds, std::llround(start * rate), most, pads ? std::optional(wanted) : std::nullopt,
+                       reading);
+  };
+  return timeline;
 }
 
 }  // namespace
@@ -94,9 +107,24 @@ Decoder decoder(const Conversion& conversion) {
       {"wav", "flac", "ogg", "oga", "opus", "mp3", "mp2", "aiff", "aif",  "au",  "caf",
        "sph", "m4a",  "m4b", "aac", "ac3",  "amr", "wma", "mka",  "weba", "ape", "wv"},
       [conversion](const Bytes& bytes, DecodeContext& context) {
-        const Sound sound = read_sound(bytes, conversion, context);
+        const Sound sound = read_sound(bytes.view(), conversion, context);
         return Fields{{"waveform", sound.planar(0, sound.frames(), context.limits)}, {"rate", sound.rate}};
       }};
+}
+
+Fields decode(const Bytes& file, const TimeRange& range, const Conversion& conversion, const Limits& limits) {
+  checked_settings(conversion);
+  const DecodeContext context{.limits = limits};
+  const SoundFile sound(file, conversion, context);
+  const auto [start, end] = inside_recording(range, sound.seconds());
+  const std::int64_t first = std::llround(start * sound.rate());
+  const std::int64_t count = end < range.end ? sound.frames() : std::llround((end - start) * sound.rate());
+  return {{"waveform", sound.read(first, std::min(count, sound.frames() - first), context)},
+          {"rate", sound.rate()}};
+}
+
+double duration(const Bytes& file, const Limits& limits) {
+  return SoundFile(file, {}, {.limits = limits}).seconds();
 }
 
 Decoder waveform(std::string_view field, int rate, const WaveformOptions& options) {
@@ -113,8 +141,12 @@ Decoder waveform(std::string_view field, int rate, const WaveformOptions& option
                             starts.at(static_cast<std::size_t>(options.start)), options.pad ? ", padded" : "")
                       : "",
                   ")");
-  made.decode = [conversion, options](const Bytes& bytes, DecodeContext& context) {
-    return decode_waveform(read_sound(bytes, conversion, context), options, context);
+  made.decode = [rate, options](const Bytes& bytes, DecodeContext& context) {
+    return decode_waveforms(bytes, rate, options, context);
+  };
+  made.open = [rate, options](const Fields& files, const std::vector<Recording>&,
+                              const DecodeContext& context) {
+    return open_waveforms(files, rate, options, context);
   };
   made.required = true;
   return made;

@@ -15,7 +15,8 @@ namespace {
 
 /// A file in memory, for libsndfile to read or write.
 struct MemoryFile {
-  std::string content;
+  std::string_view content;
+  std::string written{};
   sf_count_t at = 0;
 
   static MemoryFile& of(void* self) { return *static_cast<MemoryFile*>(self); }
@@ -39,9 +40,10 @@ struct MemoryFile {
         },
         [](const void* in, sf_count_t count, void* self) {
           MemoryFile& file = of(self);
-          file.content.resize(std::max(file.size(), file.at + count));
+          file.written.resize(std::max(file.size(), file.at + count));
+          file.content = file.written;
           std::copy_n(static_cast<const char*>(in), count,
-                      file.content.begin() + std::exchange(file.at, file.at + count));
+                      file.written.begin() + std::exchange(file.at, file.at + count));
           return count;
         },
         [](void* self) { return of(self).at; }};
@@ -66,6 +68,54 @@ bool logged_as_cut(SNDFILE* sound) {
   return false;
 }
 
+Sound read_frames(SNDFILE* file, const SF_INFO& info, sf_count_t most, const DecodeContext& context) {
+  constexpr sf_count_t block = 1 << 14;
+  Sound sound{.channels = info.channels, .rate = info.samplerate};
+  std::vector<float> part(static_cast<std::size_t>(block * info.channels));
+  for (sf_count_t got = block; got > 0 && sound.frames() < most;) {
+    throw_if_stopped(context.stop);
+    got = sf_readf_float(file, part.data(), std::min(block, most - sound.frames()));
+    if (sf_error(file) != 0)
+      throw DataError(cat("the sound is damaged or truncated (", sf_strerror(file), "); replace it"));
+    std::copy_n(part.begin(), got * info.channels, sound.grow(got, context.limits));
+  }
+  return sound;
+}
+
+/// How many frames before a part must be decoded so that it comes out right. Nothing if seeks are not exact,
+/// as in the last page of a Vorbis file.
+std::optional<sf_count_t> lead_in(const SF_INFO& info) {
+  switch (info.format & SF_FORMAT_SUBMASK) {
+    case SF_FORMAT_PCM_S8:
+    case SF_FORMAT_PCM_U8:
+    case SF_FORMAT_PCM_16:
+    case SF_FORMAT_PCM_24:
+    case SF_FORMAT_PCM_32:
+    case SF_FORMAT_FLOAT:
+    case SF_FORMAT_DOUBLE:
+    case SF_FORMAT_ULAW:
+    case SF_FORMAT_ALAW:
+      return 0;
+    case SF_FORMAT_OPUS:
+      return info.samplerate;  // Its decoder forgets the past only gradually.
+    default:
+      return std::nullopt;
+  }
+}
+
+Sound read_part(std::string_view bytes, sf_count_t first, sf_count_t count, const DecodeContext& context) {
+  MemoryFile file{bytes};
+  SF_INFO info{};
+  const auto open = file.open(SFM_READ, info);
+  const sf_count_t before = std::min(first, lead_in(info).value_or(0));
+  Sound sound;
+  if (open && (first == before || sf_seek(open.get(), first - before, SEEK_SET) == first - before) &&
+      read_frames(open.get(), info, before, context).frames() == before)
+    sound = read_frames(open.get(), info, count, context);
+  if (sound.frames() < count) throw DataError("the sound is damaged or truncated; replace it");
+  return sound;
+}
+
 Bytes encode_sound(const Value& value, int format) {
   if (!value.named().contains("waveform") || !value.named().contains("rate"))
     throw UsageError("sound needs the named values waveform and rate");
@@ -81,7 +131,7 @@ Bytes encode_sound(const Value& value, int format) {
   const std::int64_t frames = waveform.shape()[1];
   const Array interleaved = gather(DType::float32, {frames, channels}, {1, frames}, waveform.bytes().view());
 
-  MemoryFile file;
+  MemoryFile file{};
   SF_INFO info{0, static_cast<int>(value.named()["rate"].integer()), static_cast<int>(channels), format, 0,
                0};
   auto sound = file.open(SFM_WRITE, info);
@@ -100,7 +150,7 @@ Bytes encode_sound(const Value& value, int format) {
 }  // namespace
 
 std::optional<Sound> read_with_sndfile(std::string_view bytes, const DecodeContext& context) {
-  MemoryFile file{std::string(bytes)};
+  MemoryFile file{bytes};
   SF_INFO info{};
   const auto open = file.open(SFM_READ, info);
   if (!open) return std::nullopt;
@@ -110,19 +160,25 @@ std::optional<Sound> read_with_sndfile(std::string_view bytes, const DecodeConte
   const bool counted = info.frames != SF_COUNT_MAX;
   if (counted) checked_size(DType::float32, {info.channels, info.frames}, context.limits);
 
-  constexpr sf_count_t block = 1 << 14;
-  Sound sound{.channels = info.channels, .rate = info.samplerate};
-  std::vector<float> part(static_cast<std::size_t>(block * info.channels));
-  for (sf_count_t got = block; got > 0;) {
-    throw_if_stopped(context.stop);
-    got = sf_readf_float(open.get(), part.data(), block);
-    if (sf_error(open.get()) != 0)
-      throw DataError(cat("the sound is damaged or truncated (", sf_strerror(open.get()), "); replace it"));
-    std::copy_n(part.begin(), got * info.channels, sound.grow(got, context.limits));
-  }
+  Sound sound = read_frames(open.get(), info, SF_COUNT_MAX, context);
   if ((counted && sound.frames() < info.frames) || logged_as_cut(open.get()))
     throw DataError("the sound is truncated; replace it");
   return sound;
+}
+
+std::optional<Seekable> seek_with_sndfile(std::string_view bytes) {
+  MemoryFile file{bytes};
+  SF_INFO info{};
+  const auto open = file.open(SFM_READ, info);
+  constexpr sf_count_t longest = sf_count_t{1} << 40U;
+  if (!open || !lead_in(info) || info.frames < 1 || info.frames > longest || logged_as_cut(open.get()))
+    return std::nullopt;
+  // A FLAC that was cut still has its whole length in its header.
+  std::vector<float> last(info.channels);
+  if ((info.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_FLAC &&
+      (sf_seek(open.get(), info.frames - 1, SEEK_SET) < 0 || sf_readf_float(open.get(), last.data(), 1) != 1))
+    return std::nullopt;
+  return Seekable{info.samplerate, info.frames, std::bind_front(read_part, bytes)};
 }
 
 std::vector<Encoder> encoders() {

@@ -8,6 +8,18 @@ namespace wds::audio {
 /// Nothing if libsndfile does not know the format.
 std::optional<Sound> read_with_sndfile(std::string_view file, const DecodeContext& context);
 
+/// A sound whose length is known, and of which any part can be decoded without the rest.
+struct Seekable {
+  int rate = 1;
+  std::int64_t frames = 0;
+  /// Decodes frames that the sound has. The file's bytes must still be there.
+  std::function<Sound(std::int64_t first, std::int64_t count, const DecodeContext&)> read{};
+};
+
+/// Nothing if the format cannot seek exactly, or if the file may be damaged. Decoding all of it then tells.
+std::optional<Seekable> seek_with_sndfile(std::string_view file);
+std::optional<Seekable> seek_in_mp3(std::string_view file);
+
 /// libsndfile stops at the length that it guesses for an MP3 with no length header, so libmpg123 reads these.
 Sound read_mp3(std::string_view file, const DecodeContext& context);
 

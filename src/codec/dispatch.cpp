@@ -1,17 +1,19 @@
 // Chooses the decoder or encoder for a field by its name.
 
+#include "codec/dispatch.hpp"
+
 #include <algorithm>
 #include <array>
 
 #include "codec/formats.hpp"
 #include "codec/saved_tensor.hpp"
-#include "core/errors.hpp"
 #include "core/field_names.hpp"
 #include "core/text.hpp"
 #include "format/tar/archive_writer.hpp"
 #include "format/tar/decompress.hpp"
 #include "wds/codec/decoder.hpp"
 #include "wds/codec/encoder.hpp"
+#include "wds/core/error.hpp"
 
 namespace wds {
 namespace {
@@ -34,11 +36,12 @@ constexpr std::array<FieldFormat, 9> field_formats{{
     {{"safetensors"}, nullptr, encode_safetensors},  // Only `tensors()` decodes it.
 }};
 
-/// The first of `handlers` with an extension that is `field`, or what follows one of its dots.
+/// The first of `handlers` with an extension that is `field`, follows one of its dots, or matches it.
 template <class Handlers>
 const typename Handlers::value_type* handler_for(const Handlers& handlers, std::string_view field) {
   for (const auto& handler : handlers) {
     for (const std::string_view extension : handler.extensions) {
+      if (is_field_pattern(extension) && names_field(std::string(extension), field)) return &handler;
       if (extension.empty() || !field.ends_with(extension)) continue;
       if (field.size() == extension.size() || field[field.size() - extension.size() - 1] == '.')
         return &handler;
@@ -65,36 +68,6 @@ const Decoder* decoder_for(const std::vector<Decoder>& decoders, std::string_vie
   return exact;
 }
 
-/// Returns the decoder that was used, if it was one of `decoders`.
-const Decoder* decode_field(Field& field, const std::vector<Decoder>& decoders, DecodeContext& context) {
-  const std::string_view name = without_gz(field.name);
-  if (name.size() < field.name.size()) {
-    field.value = gunzip_whole(field.value.bytes(), context.limits.unpacked_bytes);
-  }
-  const Decoder* given = decoder_for(decoders, name, *context.sample);
-  if (given == nullptr) given = handler_for(decoders, field.name);
-  if (given != nullptr) {
-    field.value = given->decode(field.value.bytes(), context);
-  } else if (const FieldFormat* format = handler_for(field_formats, name);
-             format != nullptr && format->decode != nullptr) {
-    // Datasets use this name for text as often as for numbers.
-    const bool textual_id = name == "id" && !parse_number<std::int64_t>(trim(field.value.bytes().view()));
-    field.value = (textual_id ? decode_text : format->decode)(field.value.bytes(), context.limits);
-  }
-  return given;
-}
-
-void refuse_second_crop(const Sample& sample, const std::vector<Decoder>& decoders, const Decoder& unused) {
-  for (const Field& field : sample.fields) {
-    const Decoder* first = decoder_for(decoders, without_gz(field.name), sample.fields);
-    if (first == nullptr || first == &unused || !first->required) continue;
-    if (!unused.applies_to(field.name) && decoder_for({unused}, field.name, sample.fields) == nullptr)
-      continue;
-    throw UsageError(cat("two decoders want the field ", quote(field.name),
-                         ", which can be decoded once; for several crops of one picture, use multi_crop()"));
-  }
-}
-
 Bytes gzipped(const Bytes& bytes) {
   std::string packed;
   ArchiveWriter writer(ArchiveWriter::Format::raw, "gzip", [&](std::string_view part) { packed += part; });
@@ -116,6 +89,36 @@ Bytes encode_plain(std::string_view name, const Value& value, const std::vector<
 }
 
 }  // namespace
+
+const Decoder* decoder_of(const std::vector<Decoder>& decoders, std::string_view field,
+                          const Fields& sample) {
+  const Decoder* given = decoder_for(decoders, without_gz(field), sample);
+  return given != nullptr ? given : handler_for(decoders, field);
+}
+
+std::vector<std::string> fields_of(const Decoder& decoder, const std::vector<Decoder>& decoders,
+                                   const Fields& sample) {
+  std::vector<std::string> names;
+  for (const Field& field : sample) {
+    if (decoder_of(decoders, field.name, sample) == &decoder) names.push_back(field.name);
+  }
+  std::sort(names.begin(), names.end(), is_naturally_before);
+  return names;
+}
+
+Bytes unpacked(const Field& field, const Limits& limits) {
+  const Bytes& bytes = field.value.bytes();
+  return field.name.ends_with(".gz") ? gunzip_whole(bytes, limits.unpacked_bytes) : bytes;
+}
+
+Value decode_by_extension(std::string_view field, const Bytes& bytes, const Limits& limits) {
+  const std::string_view name = without_gz(field);
+  const FieldFormat* format = handler_for(field_formats, name);
+  if (format == nullptr || format->decode == nullptr) return bytes;
+  // Datasets use this name for text as often as for numbers.
+  const bool textual_id = name == "id" && !parse_number<std::int64_t>(trim(bytes.view()));
+  return (textual_id ? decode_text : format->decode)(bytes, limits);
+}
 
 bool Decoder::applies_to(std::string_view field) const {
   const std::span<const Decoder> self(this, 1);
@@ -156,47 +159,6 @@ Decoder tensors() {
 Decoder decoder(std::string_view extensions, std::function<Value(const Bytes&)> decode) {
   return {std::string(extensions), field_alternatives({std::string(extensions)}),
           [decode = std::move(decode)](const Bytes& bytes, DecodeContext&) { return decode(bytes); }};
-}
-
-void decode(Sample& sample, const std::vector<Decoder>& decoders, DecodeContext context) {
-  const std::uint64_t sample_key = context.random.bits();
-  std::vector<bool> used(decoders.size());
-  std::vector<std::string> removed;
-  context.sample = &sample.fields;
-  const auto decode_one = [&](std::ptrdiff_t number) {
-    Field& field = sample.fields.begin()[number];
-    context.random = Random(decoders.empty() ? 0 : hash_of(field.name, sample_key));
-    context.field = field.name;
-    try {
-      if (const Decoder* given = decode_field(field, decoders, context)) used[given - decoders.data()] = true;
-    } catch (const std::exception&) {
-      rethrow_at(cat(sample.place(), ", field ", quote(field.name)));
-    }
-    if (std::exchange(context.removes_field, false)) removed.push_back(field.name);
-    for (Field& further : std::exchange(context.further, {}))
-      sample.fields.set(std::move(further.name), std::move(further.value));
-  };
-  // A crop may take other fields with it, so it must see them before a general decoder does.
-  const auto fields = std::ssize(sample.fields);
-  const bool has_required = std::ranges::any_of(decoders, &Decoder::required);
-  const auto is_required = [&](const std::string& name) {
-    const Decoder* given = has_required ? decoder_for(decoders, without_gz(name), sample.fields) : nullptr;
-    return given != nullptr && given->required;
-  };
-  for (const bool required : {true, false}) {
-    for (std::ptrdiff_t number = 0; number < fields && (has_required || !required); ++number) {
-      const Field& field = sample.fields.begin()[number];
-      if (field.value.kind() == Value::Kind::bytes && is_required(field.name) == required) decode_one(number);
-    }
-  }
-  for (std::size_t i = 0; i < decoders.size(); ++i) {
-    if (!decoders[i].required || used[i]) continue;
-    refuse_second_crop(sample, decoders, decoders[i]);
-    throw DataError(cat(sample.place(), ": ", decoders[i].name, " finds no undecoded field ",
-                        quote(join(decoders[i].extensions, ";")),
-                        "; name one of the sample's fields: ", printable(join(sample.fields.names()))));
-  }
-  for (const std::string& name : removed) sample.fields.erase(name);
 }
 
 Bytes encode(const Field& field, const std::vector<Encoder>& encoders) {

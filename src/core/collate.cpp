@@ -1,3 +1,4 @@
+#include "core/packed_row.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/sample.hpp"
@@ -6,9 +7,21 @@ namespace wds {
 namespace {
 
 bool stackable(const Value& a, const Value& b) {
-  if (a.kind() != b.kind()) return false;
+  const auto is_listed = [](const Value& own) {
+    return own.kind() == Value::Kind::list || own.kind() == Value::Kind::object;
+  };
+  if (a.kind() != b.kind()) return is_listed(a) && is_listed(b);
   return a.kind() != Value::Kind::array ||
          (a.array().dtype() == b.array().dtype() && a.array().shape() == b.array().shape());
+}
+
+/// The offsets of a packed row have an entry for each document, so a batch lists them.
+bool is_offsets(const Field& field, const Fields& sample) {
+  constexpr std::string_view ending = ".offsets";
+  const std::string_view name = field.name;
+  return name.ends_with(ending) && field.value.kind() == Value::Kind::array &&
+         field.value.array().dtype() == DType::int32 &&
+         sample.contains(name.substr(0, name.size() - ending.size()));
 }
 
 const char* advice_on_mismatch(const Value& a, const Value& b) {
@@ -36,7 +49,7 @@ void require_match(const Sample& first, const Sample& other) {
     const Value* value = other.fields.find(field.name);
     if (value == nullptr) {
       refuse_fields();
-    } else if (!stackable(field.value, *value)) {
+    } else if (!stackable(field.value, *value) && !is_offsets(field, first.fields)) {
       refuse(cat("field ", quote(field.name), " is ", field.value.describe(), " in one and ",
                  value->describe(), " in the other"),
              advice_on_mismatch(field.value, *value));
@@ -86,12 +99,14 @@ Value stack(Value::List rows, const Allocator& allocate) {
 Batch collate(std::vector<Sample> samples, const Allocator& allocate) {
   Batch batch;
   if (samples.empty()) return batch;
+  complete_lists(samples);
   for (const Sample& sample : samples) require_match(samples.front(), sample);
   for (const Field& field : samples.front().fields) {
+    const bool is_listed = is_offsets(field, samples.front().fields);
     Value::List rows;
     rows.reserve(samples.size());
     for (Sample& sample : samples) rows.push_back(std::move(*sample.fields.find(field.name)));
-    batch.fields.set(field.name, stack(std::move(rows), allocate));
+    batch.fields.set(field.name, is_listed ? std::move(rows) : stack(std::move(rows), allocate));
   }
   batch.keys.reserve(samples.size());
   batch.urls.reserve(samples.size());

@@ -85,4 +85,13 @@ Value element_value(DType dtype, const void* element) {
   }
 }
 
+std::vector<double> real_elements(const Array& array) {
+  std::vector<double> numbers(array.size());
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    const Value value = element_value(array.dtype(), array.bytes().data() + i * size_of(array.dtype()));
+    numbers[i] = value.kind() == Value::Kind::real ? value.real() : static_cast<double>(value.integer());
+  }
+  return numbers;
+}
+
 }  // namespace wds

@@ -10,4 +10,7 @@ Array filled_array(DType dtype, Shape shape, double value, const Allocator& allo
 /// One element of that type, at any address, as a whole or a real number. An uint64 keeps its bits.
 Value element_value(DType dtype, const void* element);
 
+/// All elements as real numbers.
+std::vector<double> real_elements(const Array& array);
+
 }  // namespace wds

@@ -1,7 +1,10 @@
 #include "core/field_names.hpp"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "core/text.hpp"
 
@@ -38,6 +41,25 @@ std::vector<std::string> with_other_spellings(std::vector<std::string> names) {
     }
   }
   return names;
+}
+
+bool names_field(const std::string& name, std::string_view field) {
+  if (name == field) return true;
+  if (!is_field_pattern(name)) return false;
+  const std::string dotted = cat(".", field);
+  return ::fnmatch(name.c_str(), dotted.c_str() + 1, 0) == 0 ||
+         (name.starts_with("*.") && ::fnmatch(name.c_str(), dotted.c_str(), 0) == 0);
+}
+
+bool names_field(const std::vector<std::string>& names, std::string_view field) {
+  return std::ranges::any_of(names, [&](const std::string& name) { return names_field(name, field); });
+}
+
+bool is_naturally_before(const std::string& first, const std::string& second) {
+  const auto is_bare = [](std::string_view name) {
+    return name.substr(0, name.size() - (name.ends_with(".gz") ? 3 : 0)).find('.') == std::string_view::npos;
+  };
+  return is_bare(first) != is_bare(second) ? is_bare(first) : ::strverscmp(first.c_str(), second.c_str()) < 0;
 }
 
 const Field* find_alternative(const Fields& fields, std::string_view names) {

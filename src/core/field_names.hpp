@@ -19,6 +19,19 @@ std::vector<std::string> other_spellings(std::string_view name);
 /// The names, followed by their other spellings.
 std::vector<std::string> with_other_spellings(std::vector<std::string> names);
 
+/// Whether a name has a wildcard, `*` or `?`.
+inline bool is_field_pattern(std::string_view name) {
+  return name.find_first_of("*?") != std::string_view::npos;
+}
+
+/// Whether the field has that name, or matches that shell pattern. "*.jpg" also matches the field "jpg", as
+/// it matches the name of its file.
+bool names_field(const std::string& name, std::string_view field);
+bool names_field(const std::vector<std::string>& names, std::string_view field);
+
+/// The order in which people count: "jpg", "1.jpg", "2.jpg", "10.jpg".
+bool is_naturally_before(const std::string& first, const std::string& second);
+
 /// The first field that a list such as "jpg;png" names: as written, or else in lower case or another
 /// spelling. Null if there is none.
 const Field* find_alternative(const Fields& fields, std::string_view names);

@@ -59,7 +59,7 @@ std::optional<Sample> JoinedReader::read(std::uint64_t index, ShardReader::Acces
   std::optional<Sample> sample = read_stored(number, access, with_data, number + run_end_ - index);
   if (first_.has_unnumbered()) first_.take_unnumbered(true);  // A sample without a number is in no view.
   for (Field& field : sample&& with_data ? part.fields_of(number, sample->key) : Fields()) {
-    if (wanted_fields_.empty() || std::ranges::count(wanted_fields_, field.name) > 0)
+    if (wanted_fields_.empty() || names_field(wanted_fields_, field.name))
       sample->fields.set(std::move(field.name), std::move(field.value));
   }
   return sample;

@@ -20,23 +20,13 @@ View view_of(const Rect& crop, Size size, bool mirrored) {
   return {span(crop.x, crop.width), span(crop.y, crop.height), size, mirrored, true};
 }
 
-/// The same part of a picture of another resolution.
-View view_in_other(View view, Size picture, Size other) {
-  if (other.width != other.height &&
-      std::int64_t{other.width} * picture.width == std::int64_t{other.height} * picture.height) {
-    throw DataError(
-        cat("it is ", other.width, " x ", other.height, " and the photo is ", picture.width, " x ",
-            picture.height,
-            ", so one of them is turned; if the photo has EXIF data, crop with an upright format"));
-  }
-  const auto scale = [](Span& span, int from, int to) {
-    const double factor = static_cast<double>(to) / from;
-    span = {span.start * factor, span.length * factor, std::min(to - 1, static_cast<int>(span.low * factor)),
-            std::min(to, static_cast<int>(std::ceil(span.high * factor)))};
-  };
-  scale(view.across, picture.width, other.width);
-  scale(view.down, picture.height, other.height);
-  return view;
+void refuse_turned(Size picture, Size other) {
+  if (other.width == other.height ||
+      std::int64_t{other.width} * picture.width != std::int64_t{other.height} * picture.height)
+    return;
+  throw DataError(cat("it is ", other.width, " x ", other.height, " and the photo is ", picture.width, " x ",
+                      picture.height,
+                      ", so one of them is turned; if the photo has EXIF data, crop with an upright format"));
 }
 
 Array decode_view(const Bytes& bytes, const ChooseView& choose, const ResizeOptions& options,
@@ -74,37 +64,43 @@ void crop_others(const std::vector<std::string>& names, const ChooseView& choose
   }
 }
 
-Decoder crop_decoder(const char* kind, std::string_view field, Crop crop) {
-  std::string name = cat(kind, "(", field, ", ", crop.name, ")");
-  return required_decoder(
-      std::move(name), field, [crop = std::move(crop)](const Bytes& bytes, DecodeContext& context) {
-        const ResizeOptions& options = crop.options;
-        std::optional<DecodeContext> apart;
-        if (!crop.has_one_size) apart = DecodeContext{.limits = context.limits, .sample = context.sample};
-        DecodeContext& used = apart ? *apart : context;
-        Size picture = 0;
-        View view{.across = {}, .down = {}, .size = 0};
-        const auto choose = [&](Size found) {
-          picture = found;
-          view = crop.draw(found, context.random);
-          return view;
-        };
-        Array result = decode_view(bytes, choose, options, used);
-        const auto follow = [&](Size other) { return view_in_other(view, picture, other); };
-        crop_others(options.masks, follow,
-                    {.format = options.format.exif_rotation ? stored.upright() : stored}, used);
-        crop_others(options.photos, follow, options, used);
-        if (apart) context.further = std::move(apart->further);
-        if (options.box) context.further.set(cat(context.field, ".box"), box_of(view, picture));
-        return result;
-      });
+/// Crops the field, its masks and photos, and the other fields that the decoder matches.
+Value crop_fields(const Bytes& bytes, const Crop& crop, DecodeContext& context) {
+  const ResizeOptions& options = crop.options;
+  SharedDraw draw(crop, context.random);
+  Size picture = 0;
+  View view{.across = {}, .down = {}, .size = 0};
+  const auto choose_for = [&](std::string_view field) {
+    return [&, field](Size found) {
+      picture = found;
+      view = draw.view_for(found);
+      if (options.box) context.further.set(cat(field, ".box"), box_of(view, picture));
+      return view;
+    };
+  };
+  Array result = decode_view(bytes, choose_for(context.field), options, context);
+  const auto follow = [&](Size other) {
+    refuse_turned(picture, other);
+    return view_in_other(view, picture, other);
+  };
+  crop_others(options.masks, follow, {.format = options.format.exif_rotation ? stored.upright() : stored},
+              context);
+  crop_others(options.photos, follow, options, context);
+  for (const std::string& name : context.companions) {
+    if (!context.further.contains(name)) crop_others({name}, choose_for(name), options, context);
+  }
+  return result;
 }
 
 std::string size_in_words(Size size) {
   return size.width == size.height ? cat(size.width) : cat(size.width, "x", size.height);
 }
 
-/// Checks the settings, and returns them as text for the decoder's name.
+/// Python's `round`, which sends a half to the even side.
+int round_to_even(double value) { return static_cast<int>(std::nearbyint(std::min(value, 1e9))); }
+
+}  // namespace
+
 std::string checked_settings(int width, int height, const ResizeOptions& options) {
   constexpr int largest = 1 << 15;
   if (std::min(width, height) < 1 || std::max(width, height) > largest) {
@@ -127,10 +123,29 @@ std::string checked_settings(int width, int height, const ResizeOptions& options
   return cat(text, ", mean ", join(options.normalize->mean, " "), ", deviation ", join(deviation, " "));
 }
 
-/// Python's `round`, which sends a half to the even side.
-int round_to_even(double value) { return static_cast<int>(std::nearbyint(std::min(value, 1e9))); }
-
-}  // namespace
+Decoder crop_decoder(const char* kind, std::string_view field, Crop crop) {
+  const ResizeOptions& options = crop.options;
+  const std::string list = options.into;
+  if (!list.empty() && (options.box || !options.masks.empty() || !options.photos.empty()))
+    throw UsageError(
+        "a list of pictures cannot have boxes, masks or photos; leave the pictures in their fields");
+  std::string name = cat(kind, "(", field, ", ", crop.name, list.empty() ? "" : ", into " + list, ")");
+  const bool fits_batch = crop.has_one_size && list.empty();
+  Decoder made =
+      required_decoder(std::move(name), field,
+                       [fits_batch, crop = std::move(crop)](const Bytes& bytes, DecodeContext& context) {
+                         if (fits_batch) return crop_fields(bytes, crop, context);
+                         DecodeContext apart = context;
+                         apart.allocate = DecodeContext().allocate;
+                         Value result = crop_fields(bytes, crop, apart);
+                         context.random = apart.random;
+                         context.further = std::move(apart.further);
+                         return result;
+                       });
+  made.into = list;
+  made.required = list.empty();
+  return made;
+}
 
 Rect random_crop(int width, int height, const CropOptions& options, Random& random) {
   const auto offset = [&](int room) {
@@ -180,7 +195,7 @@ Crop random_resized(Size size, const CropOptions& options) {
   };
   return {cat(size_in_words(size), ", scale ", join(options.scale, " "), ", ratio ", join(options.ratio, " "),
               ", flip ", options.flip, ", ", checked_settings(size.width, size.height, options.resize)),
-          choose, options.resize};
+          choose, options.resize, true, true};
 }
 
 Crop central(int shorter_side, Size size, const ResizeOptions& options) {

@@ -21,6 +21,7 @@ ResizeOptions common_options(const std::vector<Views>& all) {
     if (views.count && (*views.count < 1 || *views.count > 1000)) refuse("need a count from 1 to 1000");
     if (own.format.as_stored || !own.masks.empty() || !own.photos.empty())
       refuse("cannot be stored pixels, or take other fields with them; ask for their box");
+    if (!own.into.empty()) refuse("cannot be a list; give them a count");
     if (own.format.channels != common.format.channels ||
         own.format.exif_rotation != common.format.exif_rotation)
       refuse(
@@ -67,6 +68,11 @@ Decoder multi_crop(std::string_view field, std::vector<Views> views) {
   return required_decoder(
       name + ")", field,
       [=, views = std::move(views), crops = std::move(crops)](const Bytes& bytes, DecodeContext& context) {
+        if (!context.companions.empty()) {
+          throw UsageError(cat("multi_crop() takes one picture, and also matches ",
+                               quote(context.companions[0]),
+                               "; keep one with fields(), or rename the other"));
+        }
         for (const Views& own : views) {
           if (own.field != context.field && context.sample != nullptr && context.sample->contains(own.field))
             throw UsageError(

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/frame_times.hpp"
 #include "core/text.hpp"
 #include "video/video_file.hpp"
 #include "wds/core/error.hpp"
@@ -9,14 +10,13 @@ namespace wds::video {
 
 std::vector<std::size_t> choose_frames(const std::vector<double>& times, const ClipOptions& clip,
                                        Random& random) {
-  constexpr double rounding = 1e-3;  // Matroska stores times in whole milliseconds.
   const std::size_t count = times.size();
   const auto steps = static_cast<std::size_t>(clip.frames - 1);
   const double duration =
       count == 1 ? 0
                  : (times.back() - times[0]) * static_cast<double>(count) / static_cast<double>(count - 1);
   const auto frames_up_to = [&](double time) -> std::size_t {
-    return std::ranges::upper_bound(times, time + rounding) - times.begin();
+    return std::ranges::upper_bound(times, time + time_rounding) - times.begin();
   };
   const double rate = clip.rate.value_or(1);
 
@@ -42,12 +42,32 @@ std::vector<std::size_t> choose_frames(const std::vector<double>& times, const C
     } else if (clip.rate) {
       const double later = static_cast<double>(step) / rate;
       const double in_video =
-          loops && duration > 0 ? std::fmod(later + rounding, duration) - rounding : later;
+          loops && duration > 0 ? std::fmod(later + time_rounding, duration) - time_rounding : later;
       frames.push_back(std::max<std::size_t>(1, frames_up_to(times[first] + in_video)) - 1);
     } else {
       const std::size_t frame = first + step * clip.stride;
       frames.push_back(loops ? frame % count : std::min(frame, count - 1));
     }
+  }
+  return frames;
+}
+
+std::vector<std::size_t> frames_in_window(const std::vector<double>& times, const ClipOptions& clip,
+                                          const Window& window) {
+  window.require_room("a clip", seconds_of(clip, window));
+  const double step = seconds_of(clip, window) / clip.frames;
+  const double seconds = window.range.end - window.range.start;
+  const std::size_t last = last_frame_in(times, window.range);
+  std::vector<std::size_t> frames;
+  for (int i = 0; i < clip.frames; ++i) {
+    double later = i * step;
+    if (i > 0 && later + time_rounding > seconds && clip.when_short == WhenShort::fail) {
+      throw DataError(cat("the window has only ", fixed(seconds, 2),
+                          " s of video; skip such samples, or choose another rule for short videos"));
+    }
+    if (clip.when_short == WhenShort::loop && seconds > 0)
+      later = std::fmod(later + time_rounding, seconds) - time_rounding;
+    frames.push_back(std::min(last, frame_at(times, window.range.start + later)));
   }
   return frames;
 }

@@ -67,6 +67,12 @@ double VideoFile::end_of(std::size_t frame) const {
          (frame > 0 ? times_[frame] - times_[frame - 1] : track_->seconds(track_->packets()[0].duration));
 }
 
+Recording VideoFile::recording() const {
+  Recording own{.seconds = end_of(times_.size() - 1) - times_[0], .times = times_};
+  for (double& time : own.times) time -= times_[0];
+  return own;
+}
+
 // A frame that is shown before its keyframe also depends on the group before that.
 std::size_t VideoFile::keyframe_for(std::size_t frame) const {
   const auto& packets = track_->packets();

@@ -18,6 +18,9 @@ class VideoFile {
   /// When a frame gives way to the next. The last is taken to last as long as the one before it.
   double end_of(std::size_t frame) const;
 
+  /// The same times from the first frame on, and how long the video lasts.
+  Recording recording() const;
+
   /// Decodes the frames with those numbers, which must ascend, and no others than they depend on.
   void decode(const std::vector<std::size_t>& wanted,
               const std::function<void(std::size_t number, const ffmpeg::Frame&)>& use);
@@ -46,5 +49,14 @@ class VideoFile {
 /// The numbers of a clip's frames in a video whose frames have those times.
 std::vector<std::size_t> choose_frames(const std::vector<double>& times, const ClipOptions& clip,
                                        Random& random);
+
+/// The same for a clip in a window. The times count from the first frame.
+std::vector<std::size_t> frames_in_window(const std::vector<double>& times, const ClipOptions& clip,
+                                          const Window& window);
+
+/// How long such a clip lasts.
+inline double seconds_of(const ClipOptions& clip, const Window& window) {
+  return clip.rate ? clip.frames / *clip.rate : window.seconds();
+}
 
 }  // namespace wds::video

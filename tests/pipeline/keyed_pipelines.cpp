@@ -303,6 +303,14 @@ class KeyedPipeline {
       says_.equal_steps = says_.exact_length = true;
       return samples.with_epoch(5 * steps).batched(setup_.batch, padding);
     }
+    if (kind == 5) {
+      lose_equal_steps();
+      samples = samples.packed_samples("t", 9, {.window = 6}).map([](Sample& row) {
+        Keys keys;
+        for (const Value& key : row["__keys__"].list()) keys.push_back(key.text());
+        row.key = join(keys, " ");
+      });
+    }
     const bool by_tokens = kind == 0 && !all.endless;
     says_.has_buckets = kind == 1;
     says_.drops_last_batch = kind == 3 && !says_.endless;

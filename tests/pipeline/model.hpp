@@ -521,7 +521,7 @@ inline Stage unbatched(const Stage& input) {
 
 /// A user's stage that sometimes gives a sample twice. Padding bypasses it, and keeps its place as a gap only
 /// while the stage has given as many samples as it has taken.
-inline Stage stutter(const Stage& input, bool pads, std::uint64_t salt) {
+inline Stage stutter(const Stage& input, bool pads, bool sets_checkpoints, std::uint64_t salt) {
   return [=](const Place& place) -> Next {
     return [=, next = open(input, place), first = std::optional<Item>(), again = std::optional<Item>(),
             taken = 0UL, given = 0UL]() mutable -> std::optional<Item> {
@@ -536,7 +536,10 @@ inline Stage stutter(const Stage& input, bool pads, std::uint64_t salt) {
       if (again) return std::exchange(again, std::nullopt);
       std::optional<Item> item = first ? std::exchange(first, std::nullopt) : next();
       while (item && !item->real()) item = next();
-      if (Random(Random::key(place.key(salt), taken++)).chance(0.3)) again = item;
+      const std::uint64_t key = sets_checkpoints ? Random::key(place.key(salt), taken, given - 1)
+                                                 : Random::key(place.key(salt), taken);
+      ++taken;
+      if (Random(key).chance(0.3)) again = item;
       return item;
     };
   };
@@ -594,6 +597,74 @@ inline Stage packed(const Stage& input, std::size_t length, LastBatch last, std:
     row.gap = row.keys.empty();
     return std::vector{row};
   });
+  return reseeded(rows, salt);
+}
+
+/// The samples that wait to be packed whole.
+class PackingWindow {
+ public:
+  PackingWindow(Next input, std::size_t size) : input_(std::move(input)), size_(size) {}
+
+  std::optional<Item> next_row(std::size_t room) {
+    Item row;
+    fill();
+    if (held_.empty()) return std::nullopt;
+    do {
+      room -= take(1, row);
+      fill();
+    } while (!held_.empty() && tokens_in(1) <= room && tokens_in(SIZE_MAX) < 2 * room);
+    std::size_t best = 0;
+    for (std::size_t subset = 1; subset < 1UL << held_.size(); ++subset) {
+      if (tokens_in(subset) <= room && tokens_in(subset) > tokens_in(best)) best = subset;
+    }
+    take(best, row);
+    return row;
+  }
+
+ private:
+  struct Held {
+    std::size_t number;
+    Item item;
+  };
+
+  void fill() {
+    for (; held_.empty() || read_ - held_[0].number < size_; ++read_) {
+      const std::optional<Item> item = input_();
+      if (!item) return;
+      if (item->real()) held_.push_back({read_, *item});
+    }
+  }
+
+  // Bit i of a subset stands for the i-th oldest sample.
+
+  std::size_t tokens_in(std::size_t subset) const {
+    std::size_t tokens = 0;
+    for (std::size_t i = 0; i < held_.size(); ++i)
+      tokens += (subset >> i & 1U) * tokens_of(held_[i].item.key());
+    return tokens;
+  }
+
+  std::size_t take(std::size_t subset, Item& row) {
+    const std::size_t tokens = tokens_in(subset);
+    for (Held& own : std::exchange(held_, {})) {
+      if (subset % 2 == 1) row.keys.insert(row.keys.end(), tokens_of(own.item.key()), own.item.keys[0]);
+      if (subset % 2 == 0) held_.push_back(std::move(own));
+      subset /= 2;
+    }
+    return tokens;
+  }
+
+  Next input_;
+  std::size_t size_;
+  std::vector<Held> held_;
+  std::size_t read_ = 0;
+};
+
+inline Stage packed_samples(const Stage& input, std::size_t length, std::size_t window, std::uint64_t salt) {
+  const Stage rows = [=](const Place& place) -> Next {
+    return
+        [length, own = PackingWindow(open(input, place), window)]() mutable { return own.next_row(length); };
+  };
   return reseeded(rows, salt);
 }
 

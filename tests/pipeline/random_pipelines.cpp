@@ -7,13 +7,15 @@ namespace {
 struct Stutter {
   Upstream<Sample> input;
   Context context;
+  bool sets_checkpoints;
   std::optional<Sample> again{};
   std::uint64_t taken = 0;
 
   std::optional<Sample> next() {
     if (again) return std::exchange(again, std::nullopt);
+    if (sets_checkpoints) input.checkpoint();
     std::optional<Sample> sample = input.next();
-    if (context.random(taken++).chance(0.3)) again = sample;
+    if ((sets_checkpoints ? input.random() : context.random(taken++)).chance(0.3)) again = sample;
     return sample;
   }
 };
@@ -318,17 +320,22 @@ class RandomPipeline {
     return out;
   }
 
-  Samples packed_rows(const Samples& in) {
-    const std::size_t length = between(2, 7);
+  Samples packed_rows(const Samples& in, bool keeps_whole) {
+    const std::size_t length = keeps_whole ? between(6, 14) : between(2, 7);
+    const std::size_t window = between(1, 7);
     const LastBatch last = last_batch();
     traits.may_refuse = true;
-    const auto rows = with_tokens(in.real).packed("t", length, {.fill = -1, .last = last});
+    const auto rows = keeps_whole
+                          ? with_tokens(in.real).packed_samples("t", length, {.fill = -1, .window = window})
+                          : with_tokens(in.real).packed("t", length, {.fill = -1, .last = last});
     const auto named = helper_map(rows, [](Sample& row) {
       row.key.clear();
       for (const int origin : row["t"].array().values<int>())
         row.key += origin < 0 ? "" : cat(origin / 1000, "-", origin % 1000, ",");
     });
-    return after(in, named, packed(in.model, length, last, salt("packed")));
+    return after(in, named,
+                 keeps_whole ? packed_samples(in.model, length, window, salt("packed_samples"))
+                             : packed(in.model, length, last, salt("packed")));
   }
 
   Samples with_users_stage(const Samples& in) {
@@ -346,15 +353,16 @@ class RandomPipeline {
     }
     traits.may_refuse = true;
     const std::uint64_t own = salt("stage stutter");
-    const Stage stuttering = stutter(in.model, pads, own);
-    const auto open_stage = [](Upstream<Sample> input, const Context& context) {
-      return Stutter{std::move(input), context};
+    const bool sets_checkpoints = random_.chance(0.6);
+    const Stage stuttering = stutter(in.model, pads, sets_checkpoints, own);
+    const auto open_stage = [=](Upstream<Sample> input, const Context& context) {
+      return Stutter{std::move(input), context, sets_checkpoints};
     };
     return after(in, in.real.stage("stutter", open_stage), reseeded(stuttering, own));
   }
 
   Samples one_stage(const Samples& in) {
-    const std::uint64_t kind = random_.below(16);
+    const std::uint64_t kind = random_.below(17);
     if (global_streams_ > 0 && (kind == 10 || (is_past_merge_ && (kind == 7 || kind == 11)))) return in;
     switch (kind) {
       case 0:
@@ -377,7 +385,8 @@ class RandomPipeline {
       case 7:
         return sliced(in);
       case 8:
-        return packed_rows(in);
+      case 13:
+        return packed_rows(in, kind == 13);
       case 9:
         return with_users_stage(in);
       case 10:

@@ -35,6 +35,8 @@ struct Item {
   std::shared_ptr<void> value{};
   std::uint64_t seed = 0;          ///< Follows from the stream that it came from and its position there.
   std::uint32_t real_samples = 1;  ///< Zero for padding.
+  std::uint32_t further_samples =
+      0;  ///< The samples that `packed_samples` has put beside those, in their rows.
   Status status = Status::present;
   /// Set on a sample or batch that stands for a value of another type, such as a Python tuple. Such a value
   /// may hold the padding mark anywhere, so a copy of it cannot serve as padding.
@@ -79,6 +81,10 @@ class Pull {
   /// Goes to the item with that number, and returns the number reached, which is less if the stream is
   /// shorter.
   virtual std::uint64_t seek(std::uint64_t position) = 0;
+  /// As `Upstream::checkpoint`.
+  virtual void checkpoint() = 0;
+  /// The key of the stage's random numbers, which a checkpoint changes.
+  virtual std::uint64_t key() const = 0;
 };
 
 }  // namespace wds::detail

@@ -91,7 +91,8 @@ class Pipeline {
   // One item at a time. These run on the loader's threads, so functions must be safe to call at once.
 
   /// Keeps only these fields. "jpg;png" takes the first that is there and calls it "jpg". A missing one is
-  /// an error of that sample. Other fields are not even read, unless a function of the user's comes between.
+  /// an error of that sample. A pattern such as "*.jpg" keeps all that match, which may be none. Other fields
+  /// are not even read, unless a function of the user's comes between.
   Pipeline fields(std::initializer_list<std::string> names) const {
     return fields(std::vector<std::string>(names));
   }
@@ -121,6 +122,14 @@ class Pipeline {
     static_assert(of_samples,
                   "wds: decode() takes samples; put it after read_samples() and before batched()");
     return then(detail::decode_step(decoders));
+  }
+
+  /// In place of `decode`, for long recordings: replaces each sample with some windows of time. Clips,
+  /// waveforms and `series` among the decoders read only a window. Other fields are decoded once, and copied.
+  /// A window has the fields "__start__" and "__end__", in seconds from the start of the recordings.
+  Pipeline windows(std::vector<Decoder> decoders, WindowOptions options) const {
+    static_assert(of_samples, "wds: windows() takes samples; use it in place of decode()");
+    return then(detail::windows_step(std::move(decoders), std::move(options)));
   }
 
   /// Applies a function that returns a new item, or changes a `T&` and returns nothing. With a second
@@ -295,12 +304,28 @@ class Pipeline {
   }
 
   /// Lays the one-dimensional arrays in `field` end to end, and cuts them into rows of `length`. A row is a
-  /// sample with that field and "<field>.segment", which numbers its documents from 1 and is 0 for filling.
-  /// It also has the `aligned` fields. Other fields are left out, with a warning if they hold sequences.
+  /// sample with that field and the `aligned` ones. Other fields are left out, with a warning if they hold
+  /// sequences. "<field>.segment" numbers the row's documents from 1, "<field>.position" numbers the tokens
+  /// of each from 0, and both are 0 for filling. "<field>.offsets" has 0 and then the end of each document.
   Pipeline packed(std::string field, std::size_t length, PackOptions options = {}) const {
     static_assert(of_samples,
                   "wds: packed() takes samples; put it after the map that tokenizes, and before batched()");
     return then(detail::packed_step(std::move(field), length, std::move(options)));
+  }
+
+  /// Fills rows of `length` with whole samples. A longer sample is an error of that sample. A row has the
+  /// fields of a `packed` row. "__keys__", "__urls__" and all other fields are lists with an entry for each
+  /// sample. If `field` holds whole numbers, those are the lengths, and a row has only the lists.
+  Pipeline packed_samples(std::string field, std::size_t length, SamplePackOptions options = {}) const {
+    static_assert(of_samples, "wds: packed_samples() takes samples; put it before batched()");
+    return then(detail::packed_samples_step(std::move(field), length, std::move(options)));
+  }
+
+  /// The same for samples that only a function can measure. A row has only the lists.
+  Pipeline packed_samples(std::function<std::uint64_t(const Sample&)> length_of, std::size_t length,
+                          SamplePackOptions options = {}) const {
+    options.length_of = std::move(length_of);
+    return packed_samples(std::string(), length, std::move(options));
   }
 
   /// Mixes each picture of a batch with the one before it, by mixup or cutmix. The labels become float32
@@ -365,7 +390,8 @@ class Pipeline {
   }
 
   /// Adds a stage. `open(Upstream<T>, const Context&)` returns an object with `std::optional<Out> next()`.
-  /// It resumes by replaying, unless it also has `std::uint64_t seek(std::uint64_t)`, as `Upstream` does.
+  /// It resumes by replaying from its last `Upstream::checkpoint`, or else from the start of the pass, unless
+  /// it also has `std::uint64_t seek(std::uint64_t)`, as `Upstream` does.
   /// Padding bypasses it. Only a stage that seeks gets padding too, so that its positions are its input's.
   template <class Open>
   auto stage(const std::string& name, Open open, StageOptions options = {}) const {

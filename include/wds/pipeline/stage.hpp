@@ -47,8 +47,21 @@ class Upstream {
   /// shorter.
   std::uint64_t seek(std::uint64_t position) { return items_->seek(position); }
 
+  /// Says that the stage will hold nothing when it next takes an item: it has given all that it makes of the
+  /// earlier ones, and remembers nothing of them. A resume opens the stage afresh at the last such place,
+  /// rather than at the start of the pass.
+  void checkpoint() { items_->checkpoint(); }
+
+  /// The stage's generator. It starts anew at each checkpoint, so a resume repeats its numbers.
+  Random& random() {
+    if (const std::uint64_t key = items_->key(); std::exchange(key_, key) != key) random_ = Random(key);
+    return random_;
+  }
+
  private:
   std::unique_ptr<detail::Pull> items_;
+  std::uint64_t key_ = 0;
+  Random random_{0};
 };
 
 /// What a user's stage promises.
@@ -113,10 +126,11 @@ struct TokenBatchOptions {
   std::optional<std::size_t> axis{};
 };
 
-/// A field with one value for each token, such as labels or a loss mask, that is packed along with them.
+/// A field with a value for each token, such as labels or a loss mask, that is packed along with them. The
+/// tokens run along its first axis.
 struct AlignedField {
   std::string name;
-  /// The value that fills a last row, such as -100 for labels. Only booleans have a default, which is false.
+  /// The value that fills up a row, such as -100 for labels. Only booleans have a default, which is false.
   std::optional<double> fill{};
   std::optional<double> separator{};  ///< The value beside each separator token; by default `fill`.
 };
@@ -126,6 +140,16 @@ struct PackOptions {
   double fill = 0;                    ///< The token that fills a last row.
   LastBatch last = LastBatch::keep;   ///< What becomes of a last row that is not full.
   std::vector<AlignedField> aligned{};
+};
+
+struct SamplePackOptions {
+  std::optional<double> separator{};  ///< A token to put after each sample. It counts towards its length.
+  double fill = 0;                    ///< The token that fills up a row.
+  std::vector<AlignedField> aligned{};
+  /// A row is chosen from this many neighbouring samples, up to 4,096. No sample waits for more to pass.
+  std::size_t window = 128;
+  /// The room that a sample takes, if that is more than its tokens. The row lists these as "__lengths__".
+  std::function<std::uint64_t(const Sample&)> length_of{};
 };
 
 }  // namespace wds

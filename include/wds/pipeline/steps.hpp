@@ -9,6 +9,7 @@
 #include "wds/codec/decoder.hpp"
 #include "wds/pipeline/mixup.hpp"
 #include "wds/pipeline/stage.hpp"
+#include "wds/pipeline/windows.hpp"
 
 namespace wds {
 class IndexedDataset;
@@ -59,7 +60,7 @@ Step shuffle_step(std::size_t buffer);
 Step workers_step(unsigned workers);
 Step streams_step(unsigned streams);
 Step fields_step(std::vector<std::string> fields);
-Step decode_step(const std::vector<Decoder>& decoders);
+Step decode_step(std::vector<Decoder> decoders);
 Step map_step(const std::string& name, Unit output, Work work);
 Step device_map_step(Work work, std::function<void()> on_epoch_start);
 Step rename_step(Unit unit, std::vector<Rename> renames);
@@ -76,6 +77,8 @@ Step batched_step(BatchSize size, Padding padding, LastBatch last);
 Step bucketed_step(BucketOf bucket_of, BatchSize size, Padding padding, LastBatch last);
 Step token_batches_step(std::string field, std::size_t tokens, TokenBatchOptions options);
 Step packed_step(std::string field, std::size_t length, PackOptions options);
+Step packed_samples_step(std::string field, std::size_t length, SamplePackOptions options);
+Step windows_step(std::vector<Decoder> decoders, WindowOptions options);
 Step flatten_step(const std::string& name, Unit output, Scatter scatter);
 Step fixed_ratio_step(Unit output, Scatter scatter, std::size_t ratio);
 Step repeat_each_step(std::size_t times);

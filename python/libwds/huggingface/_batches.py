@@ -37,6 +37,9 @@ class Samples:
 def _model_inputs(collate: Collate, features: list[Any]) -> Any:
     fields = features[0] if isinstance(features[0], Mapping) else {}
     segments = [feature["input_ids.segment"] for feature in features] if "input_ids.segment" in fields else []
+    positions = [feature.get("input_ids.position") for feature in features] if "__keys__" in fields else [None]
+    if segments and "__keys__" not in fields:  # No collator of transformers can stack these.
+        features = [{name: value for name, value in row.items() if name != "input_ids.offsets"} for row in features]
     inputs = collate(features)
     if isinstance(inputs, Mapping) and not inputs:
         raise UsageError(
@@ -48,7 +51,25 @@ def _model_inputs(collate: Collate, features: list[Any]) -> Any:
         is_filling = torch.stack(segments) == 0
         if labels.shape == is_filling.shape:
             inputs["labels"] = labels.masked_fill(is_filling, -100)
+    if positions[0] is not None and isinstance(inputs, MutableMapping):
+        _keep_samples_apart(inputs, torch.stack(positions))
     return inputs
+
+
+def _keep_samples_apart(inputs: MutableMapping[str, Any], positions: torch.Tensor) -> None:
+    """Gives a row of `packed_samples` the loss of its samples one by one.
+
+    A model finds the samples by their positions, but only if it has no attention mask and no cache. It shifts the
+    labels, so each sample's first would be predicted from the sample before it.
+    """
+    if getattr(inputs.get("input_ids"), "shape", None) != positions.shape:
+        return
+    inputs.setdefault("position_ids", positions)
+    inputs.setdefault("use_cache", False)
+    if getattr(inputs.get("attention_mask"), "shape", None) == positions.shape:
+        del inputs["attention_mask"]
+    if getattr(inputs.get("labels"), "shape", None) == positions.shape:
+        inputs["labels"] = inputs["labels"].masked_fill(positions == 0, -100)
 
 
 @dataclass(frozen=True)

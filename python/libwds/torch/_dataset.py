@@ -25,6 +25,7 @@ from .._trainers import epoch_of_trainer, is_counting_wrapper, refuse_lossy_call
 from ._epoch_counter import EpochCounter
 from ._lightning import weight_logged_means
 from ._loader import Loader
+from ._packed_rows import as_collatable
 
 _made: collections.Counter[str] = collections.Counter()
 
@@ -38,13 +39,13 @@ def _name_of(pipeline: Pipeline) -> str:
     return f"dataset {_made[stages]}{stages}"
 
 
-def _without_labels(offers: Generator[_Offer, None, None]) -> Generator[_Offer, None, None]:
-    """Accelerate sends rank 0's batches to the other ranks, and can send only tensors."""
+def _for_dataloader(offers: Generator[_Offer, None, None], *, only_tensors: bool) -> Generator[_Offer, None, None]:
+    """Accelerate may send rank 0's batches to the other ranks, and can send only tensors."""
     with contextlib.closing(offers):
         for engine, ticket, item in offers:
-            if isinstance(item, dict):
+            if only_tensors and isinstance(item, dict):
                 item = {name: value for name, value in item.items() if name not in ("__key__", "__url__", "__weight__")}
-            yield engine, ticket, item
+            yield engine, ticket, as_collatable(item)
 
 
 class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
@@ -139,7 +140,7 @@ class Dataset(IterableDataset[Any]):  # type: ignore[misc,unused-ignore]
         self._has_started = True
         try:
             offers = loader._offers(self._epoch)
-            yield from _without_labels(offers) if self._gives_only_tensors else offers
+            yield from _for_dataloader(offers, only_tensors=self._gives_only_tensors)
         finally:
             # Workers read ahead of the trainer, so there a look at the first item cannot be told from a loop.
             if not is_in_worker and not _exit.has_begun:

@@ -80,15 +80,18 @@ Plan add_group(const Plan& plan, BatchSize size, LastBatch last, const Object& c
 }  // namespace
 
 // It has no identity, so a state is the same with it and without.
-Plan Plan::with_own_arrays(std::vector<std::string> sequences) const {
+Plan Plan::with_own_arrays(std::vector<std::string> sequences, Others others) const {
   if (!holds_objects) return *this;
-  auto work = [sequences = std::move(sequences)](Item& item, MapContext& context) {
+  auto work = [sequences = std::move(sequences), others](Item& item, MapContext& context) {
     Fields& fields = fields_of(item, context.input);
     const auto row_of_batch = [&](DType dtype, Shape shape) {
       return context.memory.row(context.position, context.columns++, dtype, std::move(shape));
     };
-    if (has_objects(fields))
-      with_python([&] { adopt_arrays(fields, context.input, sequences, row_of_batch); });
+    if (!has_objects(fields)) return;
+    with_python([&] {
+      adopt_sequences(fields, sequences);
+      if (others == Others::adopted) adopt_arrays(fields, context.input, row_of_batch);
+    });
   };
   MapStage stage("arrays from Python", {.work = std::move(work), .light = true});
   stage.settings = nullptr;

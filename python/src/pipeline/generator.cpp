@@ -18,6 +18,13 @@ struct GeneratorInput {
   std::exception_ptr failure{};  ///< It is thrown again even if the generator has caught it.
   std::string last_place{};
   std::thread::id reader{};  ///< The thread that is running the generator. The interpreter's lock guards it.
+  Object reseed{};           ///< Gets the new key of the stage's random numbers, if it draws any.
+  std::uint64_t key = 0;
+
+  /// A checkpoint changes the key, and so does each output between it and the next input.
+  void follow_key() {
+    if (std::exchange(key, items->key()) != items->key() && reseed.get()) reseed.get()(key);
+  }
 };
 
 class InputIterator {
@@ -25,14 +32,8 @@ class InputIterator {
   explicit InputIterator(const std::shared_ptr<GeneratorInput>& input) : input_(input) {}
 
   nb::object next() {
-    const std::shared_ptr<GeneratorInput> input = input_.lock();
+    const std::shared_ptr<GeneratorInput> input = own_input();
     if (!input) throw nb::stop_iteration();
-    if (input->reader != std::this_thread::get_id()) {
-      throw UsageError(
-          "a stage's input can only be read by the stage itself, not from another thread; to work on items "
-          "in "
-          "parallel, use map()");
-    }
     std::optional<Item> item;
     try {
       const Unlocked unlocked;
@@ -46,7 +47,27 @@ class InputIterator {
     return to_python(*item, input->unit);
   }
 
+  void checkpoint() {
+    const std::shared_ptr<GeneratorInput> input = own_input();
+    if (!input) return;
+    input->items->checkpoint();
+    input->follow_key();
+  }
+
+  void on_new_key(const nb::object& reseed) {
+    if (const std::shared_ptr<GeneratorInput> input = own_input()) input->reseed = Object(reseed);
+  }
+
  private:
+  /// Null once the stage has been closed.
+  std::shared_ptr<GeneratorInput> own_input() const {
+    std::shared_ptr<GeneratorInput> input = input_.lock();
+    if (!input || input->reader == std::this_thread::get_id()) return input;
+    throw UsageError(
+        "a stage's input can only be read by the stage itself, not from another thread; to work on items in "
+        "parallel, use map()");
+  }
+
   std::weak_ptr<GeneratorInput> input_;
 };
 
@@ -76,8 +97,10 @@ class GeneratorStage {
     if (!outputs_.get()) {
       const nb::tuple place = nb::make_tuple(context_.rank, context_.world_size, context_.worker,
                                              context_.workers, context_.epoch, context_.seed);
-      outputs_ = Object(nb::iter(start_.get()(context_.key, InputIterator(input_), place)));
+      input_->key = input_->items->key();
+      outputs_ = Object(nb::iter(start_.get()(input_->key, InputIterator(input_), place)));
     }
+    input_->follow_key();
     const nb::object end = nb::ellipsis();
     const nb::object output = nb::builtins()["next"](outputs_.get(), end);
     input_->reader = {};
@@ -116,7 +139,9 @@ Plan add_generator(const Plan& plan, const Arguments& arguments) {
 void bind_generator_input(nb::module_& module) {
   nb::class_<InputIterator>(module, "Upstream")
       .def("__iter__", [](nb::handle self) { return self; })
-      .def("__next__", &InputIterator::next);
+      .def("__next__", &InputIterator::next)
+      .def("checkpoint", &InputIterator::checkpoint)
+      .def("_on_new_key", &InputIterator::on_new_key);
 }
 
 }  // namespace wds::python

@@ -174,19 +174,6 @@ Plan add_token_batches(const Plan& plan, Given given) {
       token_batches_step(given.text("field"), given.get<std::size_t>("tokens"), options), Unit::batch);
 }
 
-Plan add_packed(const Plan& plan, Given given) {
-  PackOptions options{given.optional<double>("separator"), given.get<double>("fill"), last_in(given)};
-  std::vector<std::string> sequences{given.text("field")};
-  for (const nb::handle entry : given["aligned"]) {
-    const Arguments field(entry);
-    options.aligned.push_back(
-        {field.text("name"), field.optional<double>("fill"), field.optional<double>("separator")});
-    sequences.push_back(field.text("name"));
-  }
-  return plan.with_own_arrays(sequences).then(
-      packed_step(given.text("field"), given.get<std::size_t>("length"), options));
-}
-
 Plan add_mixup(const Plan& plan, Given given) {
   const MixupOptions options{given.get<double>("mixup_alpha"), given.get<double>("cutmix_alpha"),
                              given.get<double>("probability"), given.get<double>("cutmix_probability"),
@@ -264,6 +251,8 @@ const std::map<std::string, StageEntry>& stage_table() {
       {"bucketed", {samples, add_bucketed}},
       {"batched_by_tokens", {samples, add_token_batches}},
       {"packed", {samples, add_packed}},
+      {"packed_samples", {samples, add_packed_samples}},
+      {"windows", {samples, add_windows}},
       {"mixup", {batches, add_mixup}},
       {"listed",
        {anything, [](const Plan& plan, Given given) { return add_listed(plan, given, last_in(given)); }}},

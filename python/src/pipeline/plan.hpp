@@ -18,9 +18,12 @@ struct Plan {
   /// The plan with one more step, which may give another unit.
   Plan then(detail::Step step, std::optional<Unit> output = {}) const;
 
+  /// What becomes of Python's arrays and tensors in the fields that a stage does not name.
+  enum class Others { adopted, stay };
+
   /// The plan with the step that makes Python's arrays the engine's, if any may be left. In the fields
   /// named as `sequences`, lists of numbers become arrays too.
-  Plan with_own_arrays(std::vector<std::string> sequences = {}) const;
+  Plan with_own_arrays(std::vector<std::string> sequences = {}, Others others = Others::adopted) const;
 };
 
 /// The argument "size", which is a number or the result of `global_batch`.
@@ -37,6 +40,9 @@ Plan add_collate(const Plan& plan, const Arguments& arguments, LastBatch last);
 Plan add_listed(const Plan& plan, const Arguments& arguments, LastBatch last);
 Plan add_unlisted(const Plan& plan, const Arguments& arguments);
 Plan add_cached(const Plan& plan, const Arguments& arguments);
+Plan add_packed(const Plan& plan, const Arguments& given);
+Plan add_packed_samples(const Plan& plan, const Arguments& given);
+Plan add_windows(const Plan& plan, const Arguments& given);
 Plan add_generator(const Plan& plan, const Arguments& arguments);
 
 /// Adds a last function that does not show in the state, such as the copy to a device.

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "core/field_names.hpp"
+#include "core/packed_row.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 
@@ -39,6 +41,23 @@ struct Labels {
   nb::object url;
   nb::object mask;
 };
+
+Value engine_list(nb::handle list) {
+  Value::List entries;
+  for (const nb::handle entry : list) entries.push_back(from_python(entry));
+  return entries;
+}
+
+/// Lets `decode` find the samples of a packed row, and the bytes that they still hold.
+void adopt_lists_of_row(Fields& row) {
+  const auto is_bytes = [](nb::handle entry) { return PyBytes_CheckExact(entry.ptr()); };
+  for (auto& [name, value] : row) {
+    const nb::handle list = object_in(value);
+    if (!list || !nb::isinstance<nb::list>(list)) continue;
+    if (name == row_keys || name == row_urls || std::any_of(list.begin(), list.end(), is_bytes))
+      value = engine_list(list);
+  }
+}
 
 Fields fields_from(nb::handle object, const Fields& before, Labels& labels) {
   Fields fields;
@@ -92,10 +111,7 @@ Value adopted(nb::handle object, bool as_column, const ArrayAllocator& allocate)
     if (is_scalar && array->dtype() == DType::float64) return array->values<double>()[0];
     return std::move(*array);
   }
-  if (!as_column || !nb::isinstance<nb::list>(object)) return kept_object(object);
-  Value::List rows;
-  for (const nb::handle row : object) rows.push_back(from_python(row));
-  return rows;
+  return as_column && nb::isinstance<nb::list>(object) ? engine_list(object) : kept_object(object);
 }
 
 }  // namespace
@@ -154,6 +170,7 @@ Shard shard_from(nb::handle object, Shard origin) {
 Sample sample_from(nb::handle object, const Sample& origin) {
   Labels labels;
   Sample sample{.fields = fields_from(object, origin.fields, labels)};
+  if (sample.fields.contains(row_keys)) adopt_lists_of_row(sample.fields);
   sample.key = labels.key ? text_of(labels.key) : origin.key;
   sample.url = labels.url ? text_of(labels.url) : origin.url;
   sample.offset = sample.url == origin.url ? origin.offset : 0;
@@ -196,19 +213,24 @@ void assign(Item& item, Unit unit, nb::handle object, const Item* origin) {
   }
 }
 
-void adopt_arrays(Fields& fields, Unit unit, const std::vector<std::string>& sequences,
-                  const ArrayAllocator& allocate) {
+void adopt_sequences(Fields& fields, const std::vector<std::string>& names) {
   for (Field& field : fields) {
     nb::object object = nb::borrow(object_in(field.value));
-    if (!object) continue;
-    const bool is_sequence = std::ranges::count(sequences, field.name) > 0;
-    if (is_sequence && nb::isinstance<nb::list>(object)) {
+    if (!object || !names_field(names, field.name)) continue;
+    if (nb::isinstance<nb::list>(object)) {
       // NumPy would take an empty list of tokens for one of floats.
       const nb::object type = nb::len(object) == 0 ? nb::object(nb::str("int64")) : nb::none();
       object = nb::module_::import_("numpy").attr("asarray")(object, type);
     }
     // Arrays of different sizes cannot lie side by side in a batch's memory.
-    field.value = adopted(object, unit == Unit::batch, is_sequence ? ArrayAllocator() : allocate);
+    field.value = adopted(object, false, {});
+  }
+}
+
+void adopt_arrays(Fields& fields, Unit unit, const ArrayAllocator& allocate) {
+  for (Field& field : fields) {
+    if (const nb::object object = nb::borrow(object_in(field.value)))
+      field.value = adopted(object, unit == Unit::batch, allocate);
   }
 }
 

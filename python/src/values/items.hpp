@@ -31,8 +31,10 @@ void assign(Item& item, Unit unit, nb::handle object, const Item* origin);
 std::string element_name(std::size_t index);
 
 /// Turns the arrays and tensors that Python functions left in the fields into the engine's arrays. In a
-/// batch, lists become the engine's lists too. In the fields named as `sequences`, they become arrays.
-void adopt_arrays(Fields& fields, Unit unit, const std::vector<std::string>& sequences,
-                  const ArrayAllocator& allocate = {});
+/// batch, lists become the engine's lists too.
+void adopt_arrays(Fields& fields, Unit unit, const ArrayAllocator& allocate = {});
+
+/// The same for only the named fields, in which lists of numbers become arrays too.
+void adopt_sequences(Fields& fields, const std::vector<std::string>& names);
 
 }  // namespace wds::python

@@ -200,6 +200,12 @@ Bytes bytes_from(nb::handle buffer) {
   return Bytes::copy_of({bytes.c_str(), bytes.size()});
 }
 
+Bytes borrowed_bytes(nb::handle buffer) {
+  if (!nb::isinstance<nb::bytes>(buffer)) return bytes_from(buffer);
+  auto* data = reinterpret_cast<std::byte*>(PyBytes_AsString(buffer.ptr()));
+  return {{std::shared_ptr<std::byte>(), data}, nb::len(buffer)};
+}
+
 Value storable_from(nb::handle object) {
   if (nb::isinstance<nb::bytes>(object) || nb::isinstance<nb::bytearray>(object) ||
       PyMemoryView_Check(object.ptr()))

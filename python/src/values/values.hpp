@@ -32,6 +32,9 @@ std::optional<Array> array_from(nb::handle object, const ArrayAllocator& allocat
 /// A copy of the content of `bytes` or any other buffer.
 Bytes bytes_from(nb::handle buffer);
 
+/// The same without a copy of a `bytes` object, which must outlive the result. It must not be written to.
+Bytes borrowed_bytes(nb::handle buffer);
+
 /// What an encoder takes for an object: arrays, lists and dicts of arrays, or JSON.
 Value storable_from(nb::handle object);
 

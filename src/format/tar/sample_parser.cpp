@@ -158,7 +158,7 @@ std::string SampleParser::add_member(Sample& sample, std::uint64_t& bytes, bool 
 }
 
 bool SampleParser::wanted(const std::string& field) const {
-  return wanted_.empty() || std::find(wanted_.begin(), wanted_.end(), field) != wanted_.end();
+  return wanted_.empty() || names_field(wanted_, field);
 }
 
 }  // namespace wds

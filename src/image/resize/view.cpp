@@ -1,6 +1,7 @@
 #include "image/resize/view.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "image/augment/operations.hpp"
 
@@ -52,6 +53,24 @@ View Crop::draw(Size picture, Random& random) const {
   View view = choose(picture, random);
   view.operations = draw_operations(options.augment, view.size, random);
   return view;
+}
+
+View view_in_other(View view, Size picture, Size other) {
+  const auto scale = [](Span& span, int from, int to) {
+    const double factor = static_cast<double>(to) / from;
+    span = {span.start * factor, span.length * factor, std::min(to - 1, static_cast<int>(span.low * factor)),
+            std::min(to, static_cast<int>(std::ceil(span.high * factor)))};
+  };
+  scale(view.across, picture.width, other.width);
+  scale(view.down, picture.height, other.height);
+  return view;
+}
+
+View SharedDraw::view_for(Size picture) {
+  if (!first_) return first_.emplace(crop_.draw(picture, random_), picture).first;
+  if (crop_.draws_box) return view_in_other(first_->first, first_->second, picture);
+  Random again = before_;
+  return crop_.draw(picture, again);
 }
 
 void write_view(const View& view, const ResizeOptions& options, const Array& target,

@@ -30,10 +30,35 @@ struct Crop {
   std::function<View(Size picture, Random& random)> choose;
   ResizeOptions options;
   bool has_one_size = true;  ///< Only then can its results be written straight into a batch.
+  bool draws_box = false;    ///< Otherwise the box follows from the picture's size.
 
   /// Chooses a view, and draws its augmentation.
   View draw(Size picture, Random& random) const;
 };
+
+/// The same part of a picture of another size.
+View view_in_other(View view, Size picture, Size other);
+
+/// One draw of a crop, for all the pictures of a sample.
+class SharedDraw {
+ public:
+  SharedDraw(const Crop& crop, Random& random) : crop_(crop), random_(random), before_(random) {}
+
+  /// The first picture draws the view, and the others follow it.
+  View view_for(Size picture);
+
+ private:
+  const Crop& crop_;
+  Random& random_;
+  Random before_;
+  std::optional<std::pair<View, Size>> first_;
+};
+
+/// Checks the settings, and returns them as text for a decoder's name.
+std::string checked_settings(int width, int height, const ResizeOptions& options);
+
+/// The decoder that gives `field` that crop. Its name starts with `kind`.
+Decoder crop_decoder(const char* kind, std::string_view field, Crop crop);
 
 Crop random_resized(Size size, const CropOptions& options);
 Crop central(int shorter_side, Size size, const ResizeOptions& options);

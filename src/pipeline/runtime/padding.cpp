@@ -65,6 +65,7 @@ void set_weight(Item& item, Unit unit) {
 
 void mark_padding(Item& item, Unit unit) {
   item.real_samples = 0;
+  item.further_samples = 0;
   if (unit == Unit::sample) item.as<Sample>().padding = true;
   if (unit == Unit::batch) item.as<Batch>().mask.assign(item.as<Batch>().size(), false);
   set_weight(item, unit);
@@ -188,6 +189,7 @@ Item GapFiller::group(std::vector<Item> parts, const Node& batching) {
   bool has_incomplete_part = false;
   for (std::size_t i = 0; i < parts.size(); ++i) {
     if (is_present(parts[i])) group.real_samples += parts[i].real_samples;
+    if (is_real(parts[i])) group.further_samples += parts[i].further_samples;
     if (!is_present(parts[i])) missing.push_back(i);
     group.wraps_other = group.wraps_other || parts[i].wraps_other;
     has_incomplete_part = has_incomplete_part || parts[i].missing_rows;

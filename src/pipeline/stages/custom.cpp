@@ -9,6 +9,15 @@
 namespace wds::detail {
 namespace {
 
+/// A place at which a stage of the user's was about to take an input, and held nothing.
+struct EmptyStage {
+  std::uint64_t next_input = 0;
+  std::uint64_t taken = 0;
+  std::uint64_t given = 0;
+
+  auto members() { return std::tie(next_input, taken, given); }
+};
+
 /// Runs a stage of the user's. Nothing tells which of its outputs came from which input, so padding and gaps
 /// bypass it. They keep their places, as gaps, while the stage gives one output for each input.
 ///
@@ -20,12 +29,15 @@ class CustomCursor final : public UnaryCursor {
         log_(StageLog::of_labels(node, scope)),
         filler_(*node.inputs[0], scope),
         keeps_count_(options.keeps_count),
+        key_(scope.key),
+        open_(open),
         custom_(open(std::make_unique<UsersInput>(*this), scope)) {}
 
   std::optional<Item> next(Access access) override {
     access_ = std::min(access, Access::in_order);
     // Looking first keeps a run of padding from being read all at once, inside the stage.
-    if (is_bypassed() && keeps_places() && taken_ == given_ && !output_ && bypassed_.empty() && !first_)
+    if (is_bypassed() && keeps_places() && taken_ == given_ && !output_ && bypassed_.empty() && !first_ &&
+        !is_reopened_)
       first_ = read();
     const auto gap_is_due = [&] {
       return !bypassed_.empty() && (!keeps_count_ || bypassed_.front() <= position());
@@ -44,7 +56,11 @@ class CustomCursor final : public UnaryCursor {
 
   std::uint64_t seek(std::uint64_t target, Access access) override {
     access_ = std::min(access, Access::in_order);
-    return custom_.seek ? custom_.seek(target) : discard(position(), target, access);
+    if (custom_.seek) return custom_.seek(target);
+    const auto found = log_.checkpoint_before<EmptyStage>(target);
+    if (!found || found->first <= position()) return discard(position(), target, access);
+    reopen_at(found->first, found->second);
+    return discard(found->first, target, access);
   }
 
   Length length() override {
@@ -66,6 +82,11 @@ class CustomCursor final : public UnaryCursor {
       cursor_.log_.record(cursor_.input.seek(target, cursor_.access_), 0, 0);
       return cursor_.input.position();
     }
+    void checkpoint() override {
+      cursor_.will_be_empty_ = true;
+      cursor_.renew_key();
+    }
+    std::uint64_t key() const override { return cursor_.key_; }
 
    private:
     CustomCursor& cursor_;
@@ -78,10 +99,48 @@ class CustomCursor final : public UnaryCursor {
     return keeps_count_ || (node.facts.pads_gaps && node.facts.unit == node.input_facts().unit);
   }
 
+  /// A stage that is opened at a checkpoint must draw what this one draws after its last output before it.
+  void renew_key() { key_ = Random::key(scope.key, taken_, given_); }
+
+  void record_checkpoint() {
+    if (keeps_count_ && !has_sought_ && !waiting_.empty()) {
+      throw UsageError(cat("the ", node.stage->kind,
+                           " has set a checkpoint, but takes an item before it has ",
+                           "given one for each earlier item; set it only where the stage holds nothing"));
+    }
+    // The gaps that are due would be lost.
+    if (!is_bypassed() || !bypassed_.empty() || position() <= last_checkpoint_) return;
+    last_checkpoint_ = position();
+    log_.record_checkpoint(position(), EmptyStage{input.position() - (first_ ? 1 : 0), taken_, given_});
+  }
+
+  void reopen_at(std::uint64_t output, const EmptyStage& place) {
+    custom_ = {};
+    waiting_.clear();
+    bypassed_.clear();
+    first_.reset();
+    output_.reset();
+    input.return_to(place.next_input, access_);
+    log_.record(place.next_input, 0, 0);
+    log_.record_checkpoint(output, place);
+    last_checkpoint_ = output;
+    taken_ = place.taken;
+    given_ = place.given;
+    will_be_empty_ = false;
+    is_reopened_ = true;
+    renew_key();
+    custom_ = open_(std::make_unique<UsersInput>(*this), scope);
+  }
+
   void run_stage() {
     Item item;
     has_ended_ = !custom_.next(item);
     given_ += has_ended_ ? 0 : 1;
+    if (is_reopened_) {
+      throw UsageError(cat("the ", node.stage->kind, " was resumed at its checkpoint, but did not begin by ",
+                           "taking an item; set one only where the stage goes on as it does at its start"));
+    }
+    if (will_be_empty_) renew_key();
     if (!keeps_count_ && (taken_ != given_ || !keeps_places())) bypassed_.clear();
     // A stage that seeks in its input may have its own way to know what it holds.
     if (keeps_count_ && !has_sought_ && has_ended_ != waiting_.empty()) {
@@ -130,6 +189,8 @@ class CustomCursor final : public UnaryCursor {
   }
 
   std::optional<Item> pull() {
+    is_reopened_ = false;
+    if (std::exchange(will_be_empty_, false)) record_checkpoint();
     std::optional<Item> item = std::exchange(first_, std::nullopt);
     is_pulling_ = true;
     for (input_has_ended_ = false; !item && !input_has_ended_;) item = read();
@@ -177,6 +238,11 @@ class CustomCursor final : public UnaryCursor {
   bool has_padded_ = false;
   bool took_new_loss_ = false;  // Of the latest input.
   bool met_new_gap_ = false;
+  bool will_be_empty_ = false;  // The stage has set a checkpoint, which holds once it takes an input.
+  bool is_reopened_ = false;    // It was opened at one, and has not taken an input yet.
+  std::uint64_t last_checkpoint_ = 0;
+  std::uint64_t key_;
+  const OpenCustom& open_;
   Custom custom_;
 };
 

@@ -20,8 +20,9 @@ class FieldNameCheck {
 
   void check(const Sample& sample, const ShardReader& reader, const Node& node, const Scope& scope) {
     std::erase_if(unmatched_, [&](const std::vector<std::string>& names) {
-      return std::ranges::any_of(with_other_spellings(names),
-                                 [&](const std::string& name) { return sample.fields.contains(name); });
+      return std::ranges::any_of(sample.fields, [all = with_other_spellings(names)](const Field& field) {
+        return names_field(all, field.name);
+      });
     });
     if (unmatched_.empty() || (++samples_checked_ < 100 && !reader.at_end()) || scope.is_probe()) return;
     scope.resources->warn_once(

@@ -39,7 +39,7 @@ std::string advice_on_missing(const Sample& sample, const std::vector<std::strin
          "'wds reshard'";
 }
 
-/// One entry such as "jpg;png".
+/// One entry such as "jpg;png" or "*.jpg".
 struct FieldChoice {
   std::vector<std::string> written;
   std::vector<std::string> accepted;  ///< Those, and then their other spellings that no entry names.
@@ -61,6 +61,12 @@ std::vector<FieldChoice> choices_of(const std::vector<std::string>& entries) {
 void keep_fields(Sample& sample, const std::vector<FieldChoice>& choices, const LoaderOptions& options) {
   Fields kept;
   for (const auto& [names, accepted] : choices) {
+    if (std::ranges::any_of(names, is_field_pattern)) {
+      for (const Field& field : sample.fields) {
+        if (names_field(accepted, field.name)) kept.set(field.name, field.value);
+      }
+      continue;
+    }
     const auto present = std::find_if(accepted.begin(), accepted.end(),
                                       [&](const std::string& name) { return sample.fields.contains(name); });
     if (present == accepted.end()) {

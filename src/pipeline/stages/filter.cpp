@@ -101,7 +101,7 @@ class FilterCursor final : public UnaryCursor {
 
   bool lose_failed(std::uint64_t number, Item& item) {
     Failure failure = item.as<Failure>();
-    failure.samples = item.real_samples;
+    failure.samples = item.real_samples + item.further_samples;
     if (failure.error) rethrow_unless_skippable(failure.error, scope.resources->options);
     const bool passed = log_.has_passed(number);
     if (node.facts.unit == Unit::shard && (passed || node.facts.partition.method == Partition::Method::even))

@@ -1,0 +1,103 @@
+#include "pipeline/stages/token_row.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/elements.hpp"
+#include "core/text.hpp"
+#include "wds/core/error.hpp"
+
+namespace wds::detail {
+namespace {
+
+/// An array like `values`, but for so many tokens.
+Array filled_like(const Array& values, std::size_t tokens, double fill) {
+  Shape shape = values.shape();
+  shape[0] = static_cast<std::int64_t>(tokens);
+  return filled_array(values.dtype(), std::move(shape), fill);
+}
+
+}  // namespace
+
+TokenFields::TokenFields(std::string stage, AlignedField tokens, std::vector<AlignedField> aligned,
+                         bool fills)
+    : stage_(std::move(stage)), fields_{std::move(tokens)}, fills_(fills) {
+  for (AlignedField& field : aligned) {
+    if (contains(field.name))
+      throw UsageError(cat(stage_, "() is given the field ", quote(field.name), " twice; name it once"));
+    fields_.push_back(std::move(field));
+  }
+}
+
+bool TokenFields::contains(std::string_view name) const {
+  return std::ranges::count(fields_, name, &AlignedField::name) > 0;
+}
+
+Identity TokenFields::settings() const {
+  std::vector<std::string> aligned;
+  for (std::size_t i = 1; i < fields_.size(); ++i) aligned.push_back(printable(fields_[i].name));
+  return {{"stage", stage_}, {"aligned", join(aligned)}, {"separator", or_null(fields_[0].separator)}};
+}
+
+void TokenFields::prepare(Sample& document) const {
+  const std::size_t count = document[tokens()].array().size();
+  for (const AlignedField& field : fields_) {
+    const Array& values = document[field.name].array();
+    if (values.shape().empty() || (&field == fields_.data() && values.shape().size() > 1))
+      throw DataError(
+          cat("field ", quote(field.name), " is ", values.describe(), "; make it one-dimensional in a map"));
+    if (std::cmp_not_equal(values.shape()[0], count)) {
+      throw DataError(cat("field ", quote(field.name), " has ", values.shape()[0], " values and ",
+                          quote(tokens()), " has ", count, "; give it one for each token"));
+    }
+    const bool is_filled = fills_ || (fields_[0].separator && !field.separator);
+    if (is_filled && !field.fill && values.dtype() != DType::boolean) {
+      throw UsageError(cat(stage_, "() would fill the field ", quote(field.name),
+                           " with 0, which may be one of its values; name it in an AlignedField with a fill, "
+                           "such as -100 for labels or 0 for a mask"));
+    }
+    if (!fields_[0].separator) continue;
+    const Array ended = filled_like(values, count + 1, field.separator.value_or(field.fill.value_or(0)));
+    std::copy_n(values.bytes().data(), values.bytes().size(), ended.bytes().data());
+    document.fields.set(field.name, ended);
+  }
+}
+
+TokenRow::TokenRow(const TokenFields& fields, std::size_t length, const Sample& first)
+    : fields_(fields),
+      row_{.key = first.key, .url = first.url, .offset = first.offset},
+      segments_(filled_array(DType::int32, {static_cast<std::int64_t>(length)}, 0)),
+      positions_(filled_array(DType::int64, segments_.shape(), 0)) {
+  for (const AlignedField& field : fields.all())
+    row_.fields.set(field.name, filled_like(first[field.name].array(), length, field.fill.value_or(0)));
+}
+
+void TokenRow::put(const Sample& document, std::size_t from, std::size_t count, std::size_t place) {
+  for (const AlignedField& field : fields_.all()) {
+    const Array& own = document[field.name].array();
+    const Array& all = row_[field.name].array();
+    const bool has_same_axes =
+        std::equal(own.shape().begin() + 1, own.shape().end(), all.shape().begin() + 1, all.shape().end());
+    if (count > 0 && (own.dtype() != all.dtype() || !has_same_axes)) {
+      throw DataError(cat(document.place(), ": its tokens in ", quote(field.name), " are ", own.describe(),
+                          " and those of their row ", all.describe(), "; convert them to one type in a map"));
+    }
+    const std::size_t width = all.bytes().size() / segments_.size();
+    std::copy_n(own.bytes().data() + from * width, count * width, all.bytes().data() + place * width);
+  }
+  std::fill_n(segments_.values<std::int32_t>().data() + place, count, ++documents_);
+  const std::span<std::int64_t> positions = positions_.values<std::int64_t>().subspan(place, count);
+  std::iota(positions.begin(), positions.end(), 0);
+  // The place of a document that was lost during a resume counts as a sequence of its own.
+  if (std::cmp_greater(place, offsets_.back())) offsets_.push_back(static_cast<std::int32_t>(place));
+  offsets_.push_back(static_cast<std::int32_t>(place + count));
+}
+
+Sample TokenRow::finish() && {
+  row_.fields.set(fields_.tokens() + ".segment", std::move(segments_));
+  row_.fields.set(fields_.tokens() + ".position", std::move(positions_));
+  row_.fields.set(fields_.tokens() + ".offsets", Array::of(offsets_));
+  return std::move(row_);
+}
+
+}  // namespace wds::detail
