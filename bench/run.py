@@ -14,6 +14,7 @@ import media
 import network
 import python_package
 import race
+import sequences
 import switch
 import writing
 from common import Setup
@@ -25,6 +26,8 @@ WITH_PHOTOS = {
     "writing": writing.run,
     "costs": costs.run,
     "clips": media.race_clips,
+    "packing": sequences.race_packing,
+    "seeks": sequences.measure_seeks,
     "peak": media.predict_peaks,
     "network": network.run,
     "views": curation.run,

@@ -13,7 +13,14 @@ Interpolation = Literal["bilinear", "bicubic"]
 Size = int | tuple[int, int]
 
 # Crops of videos, and `decode`, do not have all the options.
-_DEFAULTS: dict[str, Any] = {"dct_scaling": True, "check_whole_file": True, "masks": (), "photos": (), "box": False, "into": None}
+_DEFAULTS: dict[str, Any] = {
+    "dct_scaling": True,
+    "check_whole_file": True,
+    "masks": (),
+    "photos": (),
+    "box": False,
+    "into": None,
+}
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,12 @@ def test_the_examples_for_other_media_learn(example, tmp_path):
     assert float(subprocess.run(command, check=True, capture_output=True).stdout.split()[-1]) > 0.95
 
 
+@pytest.mark.parametrize("example", ["vision_language", "robot"])
+def test_the_examples_with_many_parts_learn_from_their_own_data(example, tmp_path):
+    command = [sys.executable, ROOT / f"examples/{example}.py", tmp_path / "data"]
+    assert float(subprocess.run(command, check=True, capture_output=True).stdout.split()[-1]) < 0.05
+
+
 def blocks_of(page):
     blocks = re.findall(r"^```python\n(.*?)^```$", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
     assert blocks

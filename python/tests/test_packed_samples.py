@@ -46,7 +46,12 @@ def test_a_pattern_gives_a_list_in_natural_order_whose_sizes_are_known_before(ch
     lengths = wds.decoder("*.txt", len, into="lengths")
     assert wds.decode({"10.txt": b"abc", "txt": b"a", "9.txt": b"ab"}, lengths)["lengths"] == [1, 2, 3]
     crops = wds.image.resize_center_crop("*.jpg", 8, 8, into="images")
-    assert [len(own) for own in run(wds.dataset(chats).fields("*.jpg").decode(crops).batched(4))[0]["images"]] == [0, 1, 1, 2]
+    assert [len(own) for own in run(wds.dataset(chats).fields("*.jpg").decode(crops).batched(4))[0]["images"]] == [
+        0,
+        1,
+        1,
+        2,
+    ]
 
 
 def test_sizes_are_those_of_the_qwen2_vl_processor():

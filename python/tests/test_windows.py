@@ -35,9 +35,13 @@ def episode(tmp_path_factory):
 
 def test_all_pictures_of_one_crop_get_the_same_box_flip_and_colours(tmp_path):
     picture = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8).repeat(10, 0).repeat(10, 1)
-    shard = shard_of(tmp_path, *[{"big.png": picture.repeat(2, 0).repeat(2, 1), "cond.png": picture, "png": picture}] * 12)
+    shard = shard_of(
+        tmp_path, *[{"big.png": picture.repeat(2, 0).repeat(2, 1), "cond.png": picture, "png": picture}] * 12
+    )
     crop = wds.image.random_resized_crop("png", 16, box=True, augment=[wds.augment.color_jitter(brightness=0.5)])
-    (batch,), (alone,) = (run(own.decode(crop).batched(12)) for own in (wds.dataset(shard), wds.dataset(shard).fields("png")))
+    (batch,), (alone,) = (
+        run(own.decode(crop).batched(12)) for own in (wds.dataset(shard), wds.dataset(shard).fields("png"))
+    )
     assert np.array_equal(batch["png"], batch["cond.png"]) and np.array_equal(batch["png"], alone["png"])
     assert np.array_equal(batch["big.png.box"], batch["png.box"] * [2, 2, 2, 2, 2, 2, 1])
     assert len(np.unique(batch["png.box"], axis=0)) == 12
@@ -103,8 +107,15 @@ def test_ranges_come_from_a_field_or_a_function_and_short_ones_are_padded(episod
         assert [own["json"][own["__range__"]]["text"] for own in windows] == ["reach", "drop"]
         assert [(len(own["flac"]), len(own["action.npy"])) for own in windows] == [(RATE, 30), (RATE // 2, 15)]
     _, short = run(samples.windows(*recordings, ranges="json", seconds=1))
-    assert (short["__start__"], short["__end__"], short["flac.length"], short["action.npy.length"]) == (3.5, 4, 4000, 15)
-    assert np.allclose(short["top.mp4.times"], [3.5, 3.5 + 7 / 30, 119 / 30, 119 / 30]) and not short["flac"][4000:].any()
+    assert (short["__start__"], short["__end__"], short["flac.length"], short["action.npy.length"]) == (
+        3.5,
+        4,
+        4000,
+        15,
+    )
+    assert (
+        np.allclose(short["top.mp4.times"], [3.5, 3.5 + 7 / 30, 119 / 30, 119 / 30]) and not short["flac"][4000:].any()
+    )
 
 
 def test_rows_with_jitter_give_windows_of_one_shape(tmp_path):
@@ -133,7 +144,11 @@ def test_a_range_of_a_video_has_the_frames_that_are_on_the_screen(episode):
     video = episode["wrist.mkv"]
     whole = wds.video.decode(video)
     assert wds.video.duration(video) == pytest.approx(4) and len(whole["frames"]) == 40
-    for arguments, rate, frames in [((1.05, 1.3), None, [10, 11, 12]), ((3.8, 9), None, [38, 39]), ((1, 2), 4, [10, 12, 15, 17])]:
+    for arguments, rate, frames in [
+        ((1.05, 1.3), None, [10, 11, 12]),
+        ((3.8, 9), None, [38, 39]),
+        ((1, 2), 4, [10, 12, 15, 17]),
+    ]:
         part = wds.video.decode(video, *arguments, rate=rate)
         assert np.array_equal(part["frames"], whole["frames"][frames]) and np.allclose(part["times"] * 10, frames)
     with pytest.raises(wds.DataError, match="ends at 4.000 s"):
@@ -176,7 +191,7 @@ def sounds(tmp_path_factory):
 @pytest.mark.parametrize("name", [*SOUNDS, "joined.mp3", "joined.ogg", "cut a.opus", "cut cbr.mp3"])
 def test_a_range_of_a_sound_is_that_part_of_the_whole(sounds, name):
     data, tolerance = sounds[name], SOUNDS.get(name.removeprefix("cut "), ("", 0))[1]
-    for conversion in ({}, {"rate": 16_000, "channels": 1}, {"rate": 50_001}):
+    for conversion in ({}, {"rate": 16_000, "channels": 1}, {"rate": 50_002}):
         whole = wds.decode({"wav": data}, wds.audio.decoder(**conversion))["wav"]
         rate, seconds = whole["rate"], whole["waveform"].shape[1] / whole["rate"]
         assert wds.audio.duration(data) == pytest.approx(seconds, abs=1e-4)

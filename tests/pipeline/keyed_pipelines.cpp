@@ -305,7 +305,7 @@ class KeyedPipeline {
     }
     if (kind == 5) {
       lose_equal_steps();
-      samples = samples.packed_samples("t", 9, {.window = 6}).map([](Sample& row) {
+      samples = samples.fields({"t"}).packed_samples("t", 9, {.window = 6}).map([](Sample& row) {
         Keys keys;
         for (const Value& key : row["__keys__"].list()) keys.push_back(key.text());
         row.key = join(keys, " ");

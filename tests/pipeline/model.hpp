@@ -46,6 +46,9 @@ struct Item {
   std::size_t shard = 0;
   std::size_t begin = 0;
   std::optional<std::size_t> end{};
+  /// For a row of whole samples, the shard of each. They all count if it is lost, until a stage makes it
+  /// anew.
+  std::vector<std::size_t> samples{};
 
   bool real() const { return !gap && !padding; }
   std::string key() const {
@@ -78,6 +81,7 @@ inline void drop_vanished(Item& item, const World& world) {
   if (world.vanished.empty()) return;
   const auto is_gone = [&](const auto& key) { return world.vanished.contains(key.first); };
   if (std::erase_if(item.keys, is_gone) > 0 && item.keys.empty()) item.gap = true;
+  std::erase_if(item.samples, [&](std::size_t shard) { return world.vanished.contains(shard); });
   for (Item& row : item.rows) drop_vanished(row, world);
 }
 
@@ -511,7 +515,10 @@ inline Stage batched(const Stage& input, std::size_t size, LastBatch last, bool 
 }
 
 inline std::vector<Item> as_parts(std::vector<Item> parts, std::uint64_t seed) {
-  for (std::size_t i = 0; i < parts.size(); ++i) parts[i].seed = Random::key(seed, i);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    parts[i].seed = Random::key(seed, i);
+    parts[i].samples.clear();
+  }
   return parts;
 }
 
@@ -539,6 +546,7 @@ inline Stage stutter(const Stage& input, bool pads, bool sets_checkpoints, std::
       const std::uint64_t key = sets_checkpoints ? Random::key(place.key(salt), taken, given - 1)
                                                  : Random::key(place.key(salt), taken);
       ++taken;
+      if (item) item->samples.clear();
       if (Random(key).chance(0.3)) again = item;
       return item;
     };
@@ -648,6 +656,7 @@ class PackingWindow {
     const std::size_t tokens = tokens_in(subset);
     for (Held& own : std::exchange(held_, {})) {
       if (subset % 2 == 1) row.keys.insert(row.keys.end(), tokens_of(own.item.key()), own.item.keys[0]);
+      if (subset % 2 == 1) row.samples.push_back(own.item.keys[0].first);
       if (subset % 2 == 0) held_.push_back(std::move(own));
       subset /= 2;
     }

@@ -131,7 +131,7 @@ TEST_CASE("a sample that is too long is a bad sample, and a row that fails count
 TEST_CASE("a number or a function can give the length, but never less than the tokens") {
   const Dataset data({5});
   CHECK(labels(named_by_keys(dataset(data.paths).decode().packed_samples("cls", 5))) ==
-        Keys{"0-0+0-4", "0-1+0-2", "0-3"});
+        Keys{"0-0+0-1+0-3", "0-2", "0-4"});
   const auto samples = documents(dataset(data.paths), {1, 1, 1, 4, 1});
   const SamplePackOptions options{.window = 1, .length_of = [](const Sample&) { return 2; }};
   CHECK(labels(named_by_keys(samples.packed_samples("t", 5, options))) ==

@@ -285,7 +285,7 @@ class RandomPipeline {
                    if (!item.real() || !Random(Random::key(item.seed, own)).chance(0.15) ||
                        !place.world->refuses_samples)
                      return true;
-                   ++place.world->bad_samples;
+                   place.world->bad_samples += std::max<std::size_t>(1, item.samples.size());
                    item = {.seed = item.seed, .gap = true};
                    return pads;
                  }));
@@ -346,6 +346,7 @@ class RandomPipeline {
       };
       const Stage padded = each(in.model, [=](Item& item, const Place&) {
         if (pads) pad(item);
+        item.samples.clear();
         return true;
       });
       return after(in, in.real.stage("rebuild", open_stage, {.keeps_count = true}),

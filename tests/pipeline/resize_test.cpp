@@ -55,6 +55,16 @@ TEST_CASE("the default pipeline changes its size again and again within a pass, 
   CHECK(job.keys == without_padding(words(fresh)));
 }
 
+TEST_CASE("a rank that has ended does not read the last pass of nested repeats again") {
+  const Dataset data({2, 20});
+  const auto samples =
+      shard_list(data.paths).split_by_node().read_samples().repeat(2).repeat(2).uneven_steps();
+  Job job;
+  job.run(samples, 2, 9);
+  job.run(samples, 1);
+  CHECK(sorted(job.keys) == sorted(data.keys + data.keys + data.keys + data.keys));
+}
+
 TEST_CASE("the counts that a change of size has needed do not outlast its epoch") {
   const Dataset data({7, 9, 5});
   const auto mixed = [&](unsigned workers) {

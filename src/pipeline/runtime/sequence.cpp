@@ -35,6 +35,10 @@ bool SequenceCursor::note_leftovers(const Selection& outputs, Leftovers& leftove
   const std::uint64_t untouched = outputs.ranges().back().begin;
   seek(outputs.ranges().front().begin, Access::locate);
   const std::uint64_t first = index_;
+  // A repeat inside the last input must learn that this stream has been through all of its passes.
+  if (first == end_ && first > first_)
+    open(first - 1, scope_)
+        .note_leftovers({open(first - 1, scope_).seek(never, Access::locate), never}, leftovers);
   for (; index_ < end_; end_input()) {
     const std::uint64_t items = current().seek(untouched - start_, Access::locate);
     if (start_ + items == untouched) break;
