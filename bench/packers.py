@@ -88,17 +88,14 @@ def batches_of(library: str, workers: int, shards: list[str]) -> Iterable[Sample
 def main() -> None:
     batches = batches_of(sys.argv[1], int(sys.argv[2]), sys.argv[3:])
     start = time.perf_counter()
-    rows = [
-        (keys, ends[-1])
-        for batch in batches
-        for keys, ends in zip(batch["__keys__"], batch["npy.offsets"], strict=True)
-    ]
-    seconds = time.perf_counter() - start
-    result = {
-        "samples_per_second": sum(len(keys) for keys, _ in rows) / seconds,
-        "full": sum(int(tokens) for _, tokens in rows) / (len(rows) * LENGTH),
-        "rows": hashlib.sha256(repr([keys for keys, _ in rows]).encode()).hexdigest(),
-    }
+    rows, samples, tokens, digest = 0, 0, 0, hashlib.sha256()
+    for batch in batches:
+        rows += len(batch["__keys__"])
+        samples += sum(map(len, batch["__keys__"]))
+        tokens += sum(ends.item(-1) for ends in batch["npy.offsets"])
+        digest.update(repr(batch["__keys__"]).encode())
+    rate = samples / (time.perf_counter() - start)
+    result = {"samples_per_second": rate, "full": tokens / (rows * LENGTH), "rows": digest.hexdigest()}
     print(json.dumps(result))
 
 

@@ -79,6 +79,24 @@ def test_the_examples_of_the_page_on_media_run(tmp_path):
     run_python(blocks_of("docs/media.md"), cwd=tmp_path)
 
 
+def test_the_examples_of_packing_and_windows_run(tmp_path):
+    picture = np.zeros((40, 90, 3), np.uint8)
+    episode = {
+        "top.mp4": ffmpeg(tmp_path / "a.mp4", "-f lavfi -i color=s=48x32:r=30:d=4"),
+        "wrist.mp4": ffmpeg(tmp_path / "a.mp4", "-f lavfi -i color=s=32x32:r=10:d=4"),
+        "flac": ffmpeg(tmp_path / "a.flac", "-f lavfi -i sine=d=4"),
+        "action.npy": np.zeros((120, 7)),
+        "json": {"segments": [{"start": 1, "end": 2.5, "text": "Open it."}]},
+    }
+    for folder, samples in [
+        ("chats", [{"txt": "a cat"}, {"txt": "two", "0.jpg": picture, "1.png": picture}] * 9),
+        ("episodes", [episode] * 2),
+    ]:
+        (tmp_path / folder).mkdir()
+        shard_of(tmp_path / folder, *samples)
+    finish(start_python(blocks_of("docs/packing.md") + blocks_of("docs/windows.md"), cwd=tmp_path))
+
+
 @pytest.mark.parametrize("page", ["views", "jobs"])
 def test_the_examples_of_views_and_jobs_run(page, tmp_path):
     rows = write_like_img2dataset(tmp_path / "laion")

@@ -113,7 +113,9 @@ Value decode_npy(const Bytes& bytes, const Limits& limits) {
   std::memcpy(&length, rest.data() + 8, length_bytes);
   rest.remove_prefix(8 + length_bytes);
   if (length > rest.size()) refuse_npy("its header is truncated");
-  const std::string_view header = rest.substr(0, length);
+  std::string_view header = rest.substr(0, length);
+  header =
+      header.substr(0, header.rfind('}') + 1);  // Up to 64 spaces follow, and each look-up would pass them.
   rest.remove_prefix(length);
 
   std::string_view type = header_entry(header, "descr");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,7 +22,7 @@ std::vector<std::string> with_other_spellings(std::vector<std::string> names);
 
 /// Whether a name has a wildcard, `*` or `?`.
 inline bool is_field_pattern(std::string_view name) {
-  return name.find_first_of("*?") != std::string_view::npos;
+  return std::any_of(name.begin(), name.end(), [](char letter) { return letter == '*' || letter == '?'; });
 }
 
 /// Whether the field has that name, or matches that shell pattern. "*.jpg" also matches the field "jpg", as

@@ -18,7 +18,12 @@ class PackCursor final : public UnaryCursor {
  public:
   PackCursor(const Node& own, const Scope& where, const TokenFields& fields, std::size_t length,
              LastBatch last)
-      : UnaryCursor(own, where), log_(node, scope), fields_(fields), length_(length), last_(last) {}
+      : UnaryCursor(own, where),
+        log_(node, scope),
+        memory_(node.demand.batch_size, scope.resources->options.batch_memory),
+        fields_(fields),
+        length_(length),
+        last_(last) {}
 
   std::optional<Item> next(Access access) override {
     Item item{.seed = Random::key(scope.key, position())};
@@ -27,7 +32,7 @@ class PackCursor final : public UnaryCursor {
     while (filled < length_ && has_tokens(access)) {
       const std::size_t count = std::min<std::uint64_t>(length_ - filled, end_ - at_);
       if (document_.status == Item::Status::present && document_.real_samples > 0) {
-        if (!row) row.emplace(fields_, length_, document_.as<Sample>());
+        if (!row) row.emplace(fields_, length_, document_.as<Sample>(), memory_, position());
         row->put(document_.as<Sample>(), tokens().size() - (end_ - at_), count, filled);
       } else {
         item.missing_rows = std::make_shared<const std::vector<std::size_t>>();
@@ -93,6 +98,7 @@ class PackCursor final : public UnaryCursor {
   }
 
   StageLog log_;
+  BatchMemory memory_;
   const TokenFields& fields_;
   std::size_t length_;
   LastBatch last_;

@@ -4,6 +4,7 @@
 #include "core/packed_row.hpp"
 #include "core/text.hpp"
 #include "pipeline/runtime/padding.hpp"
+#include "pipeline/runtime/resources.hpp"
 #include "pipeline/runtime/stage_log.hpp"
 #include "pipeline/stages/fullest_subset.hpp"
 #include "pipeline/stages/map_stage.hpp"
@@ -49,7 +50,7 @@ struct SamplePacking {
     }
   }
 
-  Sample row_of(std::vector<Sample> samples) const {
+  Sample row_of(std::vector<Sample> samples, BatchMemory& memory, std::uint64_t position) const {
     const bool joins_tokens = has_tokens(samples[0]);
     for (const Sample& sample : samples) {
       if (has_tokens(sample) == joins_tokens) continue;
@@ -57,16 +58,16 @@ struct SamplePacking {
                           sample[fields.tokens()].describe(), " and that of the sample before it ",
                           samples[0][fields.tokens()].describe(), "; convert them to one type in a map"));
     }
-    Sample row = joins_tokens ? take_tokens(samples) : Sample();
+    Sample row = joins_tokens ? take_tokens(samples, memory, position) : Sample();
     std::tie(row.key, row.url, row.offset) = std::tie(samples[0].key, samples[0].url, samples[0].offset);
     add_lists(row.fields, std::move(samples));
     return row;
   }
 
-  Sample take_tokens(std::vector<Sample>& samples) const {
+  Sample take_tokens(std::vector<Sample>& samples, BatchMemory& memory, std::uint64_t position) const {
     const auto count = [&](const Sample& sample) { return sample[fields.tokens()].array().size(); };
     // An empty list says nothing of the tokens' type.
-    TokenRow row(fields, length, *std::ranges::max_element(samples, {}, count));
+    TokenRow row(fields, length, *std::ranges::max_element(samples, {}, count), memory, position);
     std::size_t filled = 0;
     for (Sample& sample : samples) {
       row.put(sample, 0, count(sample), filled);
@@ -112,6 +113,7 @@ class SamplePackCursor final : public UnaryCursor {
       : UnaryCursor(own, where),
         checkpoints_(node, scope),
         lengths_(StageLog::of_labels(node, scope)),
+        memory_(node.demand.batch_size, scope.resources->options.batch_memory),
         packing_(packing) {}
 
   std::optional<Item> next(Access access) override {
@@ -203,7 +205,7 @@ class SamplePackCursor final : public UnaryCursor {
     sizes_.resize(kept);
   }
 
-  Item row_of(const std::vector<Item>& taken) const {
+  Item row_of(const std::vector<Item>& taken) {
     Item row{.seed = Random::key(scope.key, position())};
     std::vector<Sample> samples;
     samples.reserve(taken.size());
@@ -213,7 +215,7 @@ class SamplePackCursor final : public UnaryCursor {
     if (samples.empty()) return {.seed = row.seed, .status = Item::Status::gap};
     if (samples.size() < taken.size()) row.missing_rows = std::make_shared<const std::vector<std::size_t>>();
     row.further_samples = static_cast<std::uint32_t>(samples.size() - 1);
-    row.put(packing_.row_of(std::move(samples)));
+    row.put(packing_.row_of(std::move(samples), memory_, position()));
     return row;
   }
 
@@ -225,6 +227,7 @@ class SamplePackCursor final : public UnaryCursor {
 
   StageLog checkpoints_;
   StageLog lengths_;
+  BatchMemory memory_;
   const SamplePacking& packing_;
   PaddingRun padding_run_;
   std::vector<Held> held_;            // The oldest comes first.

@@ -1,7 +1,6 @@
 #include "pipeline/stages/token_row.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/elements.hpp"
 #include "core/text.hpp"
@@ -10,11 +9,30 @@
 namespace wds::detail {
 namespace {
 
-/// An array like `values`, but for so many tokens.
-Array filled_like(const Array& values, std::size_t tokens, double fill) {
+/// The shape of `values`, but for so many tokens.
+Shape with_tokens(const Array& values, std::size_t tokens) {
   Shape shape = values.shape();
   shape[0] = static_cast<std::int64_t>(tokens);
-  return filled_array(values.dtype(), std::move(shape), fill);
+  return shape;
+}
+
+Array filled_row(const Array& row, double fill) {
+  return filled_array(row.dtype(), row.shape(), fill, [&](std::size_t) { return row.bytes(); });
+}
+
+/// Compilers make vector code of the loop over a block, whose length they know.
+void number_tokens(std::int32_t* segments, std::int64_t* positions, std::size_t count, std::int32_t segment) {
+  constexpr std::size_t block = 16;
+  std::size_t done = 0;
+  const auto number = [&](std::size_t tokens) {
+    for (std::size_t i = 0; i < tokens; ++i) {
+      segments[done + i] = segment;
+      positions[done + i] = static_cast<std::int64_t>(done + i);
+    }
+    done += tokens;
+  };
+  while (count - done >= block) number(block);
+  number(count - done);
 }
 
 }  // namespace
@@ -57,19 +75,26 @@ void TokenFields::prepare(Sample& document) const {
                            "such as -100 for labels or 0 for a mask"));
     }
     if (!fields_[0].separator) continue;
-    const Array ended = filled_like(values, count + 1, field.separator.value_or(field.fill.value_or(0)));
+    const Array ended = filled_array(values.dtype(), with_tokens(values, count + 1),
+                                     field.separator.value_or(field.fill.value_or(0)));
     std::copy_n(values.bytes().data(), values.bytes().size(), ended.bytes().data());
     document.fields.set(field.name, ended);
   }
 }
 
-TokenRow::TokenRow(const TokenFields& fields, std::size_t length, const Sample& first)
+TokenRow::TokenRow(const TokenFields& fields, std::size_t length, const Sample& first, BatchMemory& memory,
+                   std::uint64_t position)
     : fields_(fields),
       row_{.key = first.key, .url = first.url, .offset = first.offset},
-      segments_(filled_array(DType::int32, {static_cast<std::int64_t>(length)}, 0)),
-      positions_(filled_array(DType::int64, segments_.shape(), 0)) {
-  for (const AlignedField& field : fields.all())
-    row_.fields.set(field.name, filled_like(first[field.name].array(), length, field.fill.value_or(0)));
+      segments_(filled_row(memory.row(position, 0, DType::int32, {static_cast<std::int64_t>(length)}), 0)),
+      positions_(filled_row(memory.row(position, 1, DType::int64, segments_.shape()), 0)) {
+  std::size_t column = 2;
+  for (const AlignedField& field : fields.all()) {
+    const Array& values = first[field.name].array();
+    row_.fields.set(field.name,
+                    filled_row(memory.row(position, column++, values.dtype(), with_tokens(values, length)),
+                               field.fill.value_or(0)));
+  }
 }
 
 void TokenRow::put(const Sample& document, std::size_t from, std::size_t count, std::size_t place) {
@@ -85,9 +110,8 @@ void TokenRow::put(const Sample& document, std::size_t from, std::size_t count, 
     const std::size_t width = all.bytes().size() / segments_.size();
     std::copy_n(own.bytes().data() + from * width, count * width, all.bytes().data() + place * width);
   }
-  std::fill_n(segments_.values<std::int32_t>().data() + place, count, ++documents_);
-  const std::span<std::int64_t> positions = positions_.values<std::int64_t>().subspan(place, count);
-  std::iota(positions.begin(), positions.end(), 0);
+  number_tokens(segments_.values<std::int32_t>().data() + place,
+                positions_.values<std::int64_t>().data() + place, count, ++documents_);
   // The place of a document that was lost during a resume counts as a sequence of its own.
   if (std::cmp_greater(place, offsets_.back())) offsets_.push_back(static_cast<std::int32_t>(place));
   offsets_.push_back(static_cast<std::int32_t>(place + count));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pipeline/plan/stage.hpp"
+#include "pipeline/stages/batch_memory.hpp"
 
 /// What `packed` and `packed_samples` share.
 namespace wds::detail {
@@ -30,8 +31,10 @@ class TokenFields {
 /// A row that is being filled with prepared documents.
 class TokenRow {
  public:
-  /// The row takes its key and its types from `first`.
-  TokenRow(const TokenFields& fields, std::size_t length, const Sample& first);
+  /// The row takes its key and its types from `first`. Where a batch follows, it is written straight into
+  /// that, by its `position`.
+  TokenRow(const TokenFields& fields, std::size_t length, const Sample& first, BatchMemory& memory,
+           std::uint64_t position);
 
   /// Copies `count` tokens of a document, from number `from` on, to `place` in the row.
   void put(const Sample& document, std::size_t from, std::size_t count, std::size_t place);
