@@ -73,7 +73,7 @@ def collate(rows: list[Sample]) -> Sample:
     return lists | {name: np.stack(lists[name]) for name in ("npy", "npy.segment", "npy.position")}
 
 
-def as_it_is(batch: Sample) -> Sample:
+def as_it_is(batch: Any) -> Any:
     return batch
 
 

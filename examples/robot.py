@@ -2,9 +2,9 @@
 
     python robot.py episodes/
 
-An episode has the videos "top.mp4" and "wrist.mp4", which may differ in frame rate and size, and "action.npy" with a row
-for each frame of one of them. If the folder does not exist, it gets made-up episodes in which the action is the place of
-a moving bar. The top camera sees only its x, and the wrist camera only its y.
+An episode has the videos "top.mp4" and "wrist.mp4", which may differ in frame rate and size, and "action.npy" with a
+row for each frame of one of them. If the folder does not exist, it gets made-up episodes in which the action is the
+place of a moving bar. The top camera sees only its x, and the wrist camera only its y.
 """
 
 import argparse

@@ -51,7 +51,7 @@ class Model(nn.Module):  # type: ignore[misc,unused-ignore]
         config = transformers.LlamaConfig(
             vocab_size=END + 1, hidden_size=32, intermediate_size=64, num_hidden_layers=1, num_attention_heads=2
         )
-        self.language = transformers.LlamaForCausalLM(config)
+        self.language = transformers.LlamaForCausalLM(config)  # type: ignore[no-untyped-call,unused-ignore]
         self.patches = nn.Sequential(nn.AvgPool2d(PATCH), nn.Conv2d(3, config.hidden_size, 1))
 
     def forward(self, batch: dict[str, Any]) -> Any:

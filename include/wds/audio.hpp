@@ -21,8 +21,8 @@ struct Conversion {
 /// with shape [channels, frames], and "rate", in frames a second.
 Decoder decoder(const Conversion& conversion = {});
 
-/// The same values for a range of time in a sound or a video. It ends early if the sound does. In WAV, FLAC,
-/// MP3 and Opus, little more than that range is decoded.
+/// The same values for a range of time in a sound, or from the first picture of a video. It ends early if the
+/// sound does. In WAV, FLAC, MP3 and Opus, little more than that range is decoded.
 Fields decode(const Bytes& file, const TimeRange& range = {}, const Conversion& conversion = {},
               const Limits& limits = {});
 

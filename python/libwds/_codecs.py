@@ -55,7 +55,8 @@ def as_decoders(decoders: Iterable[AnyDecoder]) -> tuple[Decoder, ...]:
             given = Decoder("image.format", {"format": as_format(given)}, repr(given))
         if not isinstance(given, Decoder):
             raise TypeError(
-                f'decode() takes decoders, such as "rgb8" or wds.decoder("ext", function), not {type(given).__name__}'
+                'each argument must be a decoder, such as "rgb8" or wds.decoder("ext", function), not a '
+                + type(given).__name__
             )
         made.append(given)
     return tuple(made)

@@ -39,7 +39,7 @@ class Upstream(Protocol):
         """Says that the stage will hold nothing when it next takes an item, so that a resume can start there.
 
         By then it must have yielded all that it makes of the earlier items, and remember nothing of them. A resume
-        calls the function afresh, with the items from the last such place on. Its `rng` starts anew at each.
+        calls the function afresh, with the items from a recent such place on. Its `rng` starts anew at each.
         """
 
 

@@ -15,7 +15,7 @@ from ._shards import Shard
 
 Remainder = Literal["pad", "drop", "keep"]
 LastBatch = Literal["keep", "drop"]
-Aligned = str | AlignedField | Sequence[str | AlignedField]
+Aligned = str | AlignedField | Sequence[str | AlignedField] | Mapping[str, float]
 Result = TypeVar("Result")
 
 _ONLY_A_DESCRIPTION = "a pipeline is only a description; use libwds.Loader, or for a DataLoader libwds.torch.Dataset"
@@ -195,6 +195,8 @@ class Pipeline:
                 those keys. Each window lies in one, whose index is its "__range__". Without `seconds` it is all of it.
             tolerance: Recordings whose lengths differ by more seconds are an error of their sample.
         """
+        if not (ranges is None or isinstance(ranges, str) or callable(ranges)):
+            raise TypeError("ranges takes a field or a function; for fixed ones, write ranges=lambda _: [(0, 2)]")
         own = {name: value for name, value in locals().items() if name != "self"}
         own |= {"decoders": as_decoders(decoders), "ranges": ranges if isinstance(ranges, str) else plain(ranges)}
         return self._then("windows", **{"decoders": None} | own)
@@ -333,7 +335,7 @@ class Pipeline:
         of each from 0. Both are 0 for the filling. "<field>.offsets" has 0 and then the end of each document.
 
         `aligned` names further fields with one value for each token, such as labels, which are packed in the same way.
-        Unless they hold booleans, name them in an `AlignedField` with a `fill`.
+        Unless they hold booleans, give each a fill, in an `AlignedField` or as in `{"labels": -100}`.
         Other fields are left out, with a warning if they hold sequences.
         """
         return self._then(
@@ -449,7 +451,7 @@ class Pipeline:
     ) -> "Pipeline":
         """Adds a generator as a stage. `function(items)` takes an iterator, and yields any number of items.
 
-        It runs on one thread for each worker, never in `processes`. A resume replays it from its last call of
+        It runs on one thread for each worker, never in `processes`. A resume replays it from a recent call of
         `items.checkpoint()`, or else from the start of the pass, so it must take its random numbers from a parameter
         `rng`. A parameter `context` gets a `Context`.
 
@@ -468,6 +470,8 @@ def plain(function: Callable[..., Any] | None) -> Function | None:
 
 
 def _aligned(given: Aligned) -> tuple[AlignedField, ...]:
+    if isinstance(given, Mapping):
+        return tuple(AlignedField(name, fill=fill) for name, fill in given.items())
     entries = [given] if isinstance(given, str | AlignedField) else given
     return tuple(AlignedField(entry) if isinstance(entry, str) else entry for entry in entries)
 

@@ -93,7 +93,14 @@ def test_a_list_that_would_lack_a_picture_is_refused_or_warned_of(chats, caplog)
             run(wrong)
     with caplog.at_level(logging.WARNING):
         run(samples.decode(wds.image.native("*.webp", into="images")))
-    assert caplog.text.count("no field has matched '*.webp'") == 1
+        run(samples.repeat(5).map(lambda _: {"ids": [1]}).packed_samples("ids", 50).decode(PICTURES))
+    assert caplog.text.count("no field has matched '*.webp'") == caplog.text.count("no field has matched '*.jpg") == 1
+
+
+def test_tokens_may_be_stored_as_json_and_aligned_fields_may_have_further_axes(tmp_path):
+    samples = [{"json": [n] * n, "npy": np.full((n, 2), n / 2)} for n in (1, 2)]
+    (row,) = run(wds.dataset(shard_of(tmp_path, *samples)).decode().packed_samples("json", 4, aligned={"npy": -1}))
+    assert plain([row["json"], row["npy"]]) == [[1, 2, 2, 0], [[0.5, 0.5], [1, 1], [1, 1], [-1, -1]]]
 
 
 def with_tokens(sample, sizes):
@@ -159,9 +166,20 @@ def test_the_loss_on_a_packed_row_is_that_of_its_samples_one_by_one(shards, atte
 
 
 def test_the_trainer_keeps_the_samples_of_a_row_apart(shards, tmp_path):
-    model, samples = llama("sdpa"), wds.dataset(shards).decode().map(tokenize).slice(20)
-    rows = samples.packed_samples("input_ids", 100, aligned=LABELS)
-    arguments = transformers.TrainingArguments(tmp_path, use_cpu=True, max_steps=1, disable_tqdm=True)
-    expected = loss_one_by_one(model, run(samples)).item()
-    trainer = libwds.huggingface.Trainer(model, arguments, train_dataset=rows)
-    assert trainer.train().training_loss == pytest.approx(expected, rel=1e-5)
+    samples = wds.dataset(shards).decode().map(tokenize).slice(20)
+    masked = samples.map(lambda own: own | {"attention_mask": [1] * len(own["labels"])})
+    rows = masked.packed_samples("input_ids", 100, aligned=LABELS)
+    expected = loss_one_by_one(llama("sdpa"), run(samples)).item()
+
+    def first_loss(rows, **settings):
+        arguments = transformers.TrainingArguments(tmp_path, use_cpu=True, max_steps=1, disable_tqdm=True, **settings)
+        return libwds.huggingface.Trainer(llama("sdpa"), arguments, train_dataset=rows).train().training_loss
+
+    renamed = samples.rename(ids="input_ids").packed_samples("ids", 100, aligned=LABELS).rename(input_ids="ids")
+    assert [first_loss(rows), first_loss(renamed)] == pytest.approx([expected] * 2, rel=1e-5)
+    with pytest.raises(wds.UsageError, match="lost their positions"):
+        first_loss(rows.fields("input_ids", "labels"))
+    with pytest.raises(wds.UsageError, match="labels are not packed"):
+        first_loss(samples.packed_samples("input_ids", 100))
+    with pytest.raises(wds.UsageError, match="data_collator"):
+        first_loss(rows, remove_unused_columns=False)

@@ -54,14 +54,14 @@ def test_all_pictures_of_one_crop_get_the_same_box_flip_and_colours(tmp_path):
 def test_all_videos_and_sounds_of_one_decoder_get_the_same_times(episode, tmp_path):
     sample = {name: episode[name] for name in ("top.mp4", "wrist.mkv")} | {"z.mp4": clock(tmp_path / "z.mp4", 30, 2)}
     sample |= {"a.flac": episode["flac"], "b.flac": ffmpeg(tmp_path / "b.flac", "-f lavfi -i aevalsrc=t/8:d=2:s=8000")}
-    clips = wds.video.random_resized_crop("mp4;mkv", wds.video.Clip(3, stride=6), 8, box=True)
+    clips = wds.video.random_resized_crop("mp4;mkv", wds.video.Clip(3, stride=2), 8, box=True)
     starts = set()
     for seed in range(8):
         own = wds.decode(sample, clips, wds.audio.waveform("flac", RATE, seconds=0.5), seed=seed)
         times = own["top.mp4.times"]
         starts.add(times[0])
         assert np.array_equal(own["z.mp4.times"], times) and np.allclose(np.diff(times), 0.2)
-        assert np.allclose(shown_times(own["wrist.mkv"]), times - 0.05, atol=0.08)
+        assert np.allclose(shown_times(own["wrist.mkv"]), times, atol=0.05)
         assert np.array_equal(own["wrist.mkv.box"], own["top.mp4.box"] * [2, 2, 2, 2, 2, 2, 1])
         assert np.allclose(own["a.flac"], own["b.flac"], atol=1e-3) and own["b.flac.length"] == RATE // 2
     assert len(starts) > 4
@@ -128,6 +128,8 @@ def test_rows_with_jitter_give_windows_of_one_shape(tmp_path):
 def test_settings_that_a_window_would_ignore_are_refused(episode, tmp_path):
     samples = wds.dataset(shard_of(tmp_path, episode))
     for decoders, advice in [
+        ([wds.video.decoder(), wds.audio.waveform("flac", RATE)], "use video.clip"),
+        ([wds.audio.decoder()], "use audio.waveform"),
         ([wds.video.clip("mp4", wds.video.Clip(4, stride=2))], "in place of a stride"),
         ([wds.video.clip("mp4", wds.video.Clip(4, start="middle"))], "give the start to windows"),
         ([wds.video.clip("mp4", wds.video.Clip(4, rate=2))], "clip of 2 s does not fit"),
@@ -138,6 +140,21 @@ def test_settings_that_a_window_would_ignore_are_refused(episode, tmp_path):
             run(samples.windows(*decoders, seconds=1))
     with pytest.raises(wds.DataError, match="120 rows, but 'wrist.mkv' has 40 frames"):
         run(samples.windows(wds.video.clip("mkv", wds.video.Clip(4)), wds.series("npy"), seconds=1))
+
+
+def test_recordings_that_start_late_or_have_a_wrong_rate_are_never_out_of_step(episode, tmp_path):
+    late = np.arange(120) / 30 + 0.8
+    samples = wds.dataset(shard_of(tmp_path, {"mp4": episode["top.mp4"], "action.npy": late, "time.npy": late}))
+    camera = wds.video.clip("mp4", wds.video.Clip(3))
+    (first,) = run(samples.windows(camera, wds.series("action.npy", times="time.npy"), seconds=1, start="beginning"))
+    assert np.allclose(first["mp4.times"], first["action.npy"][::10]) and first["__start__"] == 0.8
+    with pytest.raises(wds.DataError, match=r"whose rate is 30\.00 and not 32"):
+        run(samples.windows(camera, wds.series("action.npy", rate=32), seconds=1))
+    (tmp_path / "top.mp4").write_bytes(episode["top.mp4"])
+    for delay in (0.5, -0.5):
+        inputs = f"-itsoffset {max(0, -delay)} -i {tmp_path}/top.mp4 -itsoffset {max(0, delay)} -i {tmp_path}/top.mp4"
+        video = ffmpeg(tmp_path / "late.mkv", f"{inputs} -map 0:v -map 1:a -c copy")
+        assert 8 * wds.audio.decode(video, 2, 3)["waveform"][0, 0] == pytest.approx(2 - delay, abs=0.01)
 
 
 def test_a_range_of_a_video_has_the_frames_that_are_on_the_screen(episode):

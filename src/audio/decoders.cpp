@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "audio/sound_file.hpp"
+#include "codec/dispatch.hpp"
 #include "codec/formats.hpp"
 #include "core/errors.hpp"
 #include "core/frame_times.hpp"
@@ -47,11 +48,11 @@ Fields crop_sounds(const Sounds& sounds, std::int64_t first, std::int64_t most,
   return fields;
 }
 
-void open_sounds(Sounds& sounds, const Fields& files, const Conversion& conversion,
+void open_sounds(Sounds& sounds, const Fields& files, const Conversion& conversion, Clock clock,
                  const DecodeContext& context) {
   for (const auto& [name, file] : files) {
     try {
-      sounds.emplace_back(name, SoundFile(file.bytes(), conversion, context));
+      sounds.emplace_back(name, SoundFile(file.bytes(), conversion, clock, context));
     } catch (const std::exception&) {
       rethrow_at("field " + quote(name));
     }
@@ -65,8 +66,8 @@ Value decode_waveforms(const Bytes& bytes, int rate, const WaveformOptions& opti
     return waveform_of(sound.planar(0, sound.frames(), context.limits), sound.frames(), false, context);
   }
   Sounds sounds;
-  sounds.emplace_back(context.field, SoundFile(bytes, conversion, context));
-  open_sounds(sounds, context.companion_fields(), conversion, context);
+  sounds.emplace_back(context.field, SoundFile(bytes, conversion, Clock::of_sound, context));
+  open_sounds(sounds, context.companion_fields(), conversion, Clock::of_sound, context);
   const std::int64_t wanted = std::llround(*options.seconds * rate);
   std::int64_t room = INT64_MAX;
   for (const auto& [name, sound] : sounds) room = std::clamp<std::int64_t>(sound.frames() - wanted, 0, room);
@@ -83,7 +84,7 @@ Timeline open_waveforms(const Fields& files, int rate, const WaveformOptions& op
   if (options.start != Start::random)
     throw UsageError("a waveform starts with its window; give the start to windows() instead");
   const auto sounds = std::make_shared<Sounds>();
-  open_sounds(*sounds, files, {rate, options.channels}, context);
+  open_sounds(*sounds, files, {rate, options.channels}, Clock::of_video, context);
   Timeline timeline;
   for (const auto& [name, sound] : *sounds) timeline.recordings.push_back({name, sound.seconds()});
   timeline.read = [=](const Window& window, DecodeContext& reading) {
@@ -102,7 +103,7 @@ Timeline open_waveforms(const Fields& files, int rate, const WaveformOptions& op
 }  // namespace
 
 Decoder decoder(const Conversion& conversion) {
-  return {
+  Decoder whole{
       "audio" + checked_settings(conversion),
       {"wav", "flac", "ogg", "oga", "opus", "mp3", "mp2", "aiff", "aif",  "au",  "caf",
        "sph", "m4a",  "m4b", "aac", "ac3",  "amr", "wma", "mka",  "weba", "ape", "wv"},
@@ -110,12 +111,13 @@ Decoder decoder(const Conversion& conversion) {
         const Sound sound = read_sound(bytes.view(), conversion, context);
         return Fields{{"waveform", sound.planar(0, sound.frames(), context.limits)}, {"rate", sound.rate}};
       }};
+  return refused_in_windows(std::move(whole), "audio.waveform()");
 }
 
 Fields decode(const Bytes& file, const TimeRange& range, const Conversion& conversion, const Limits& limits) {
   checked_settings(conversion);
   const DecodeContext context{.limits = limits};
-  const SoundFile sound(file, conversion, context);
+  const SoundFile sound(file, conversion, Clock::of_video, context);
   const auto [start, end] = inside_recording(range, sound.seconds());
   const std::int64_t first = std::llround(start * sound.rate());
   const std::int64_t count = end < range.end ? sound.frames() : std::llround((end - start) * sound.rate());
@@ -124,7 +126,7 @@ Fields decode(const Bytes& file, const TimeRange& range, const Conversion& conve
 }
 
 double duration(const Bytes& file, const Limits& limits) {
-  return SoundFile(file, {}, {.limits = limits}).seconds();
+  return SoundFile(file, {}, Clock::of_video, {.limits = limits}).seconds();
 }
 
 Decoder waveform(std::string_view field, int rate, const WaveformOptions& options) {

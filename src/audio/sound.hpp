@@ -30,6 +30,9 @@ bool starts_like_mp3(std::string_view file);
 std::optional<Sound> read_with_ffmpeg(std::string_view file, const DecodeContext& context,
                                       bool fills_gaps = false);
 
+/// The same, but the sound track of a video starts with its first frame, and keeps in step with it.
+std::optional<Sound> read_in_step_with_video(std::string_view file, const DecodeContext& context);
+
 /// Mixes surround sound by the usual layouts of both numbers of channels.
 Sound remix_with_ffmpeg(const Sound& sound, int channels, const Limits& limits);
 

@@ -42,12 +42,14 @@ std::vector<std::string_view> chained_ogg_files(std::string_view file) {
   return files;
 }
 
-Sound read_one_sound(std::string_view file, const DecodeContext& context) {
+Sound read_one_sound(std::string_view file, const DecodeContext& context, Clock clock) {
   std::optional<Sound> sound =
       starts_like_mp3(file) ? read_mp3(file, context) : read_with_sndfile(file, context);
   if (!sound && is_for_sndfile(file))
     throw DataError("not sound in a known format, or its header is damaged; replace it");
-  if (!sound) sound = read_with_ffmpeg(file, context);
+  if (!sound)
+    sound =
+        clock == Clock::of_video ? read_in_step_with_video(file, context) : read_with_ffmpeg(file, context);
   if (!sound) throw DataError("the file has no sound track; replace it, or skip such samples");
   return std::move(*sound);
 }
@@ -59,11 +61,12 @@ std::optional<Seekable> as_seekable(std::string_view file) {
 
 }  // namespace
 
-Sound read_sound(std::string_view file, const Conversion& conversion, const DecodeContext& context) {
+Sound read_sound(std::string_view file, const Conversion& conversion, const DecodeContext& context,
+                 Clock clock) {
   const std::vector<std::string_view> files = chained_ogg_files(file);
-  Sound sound = read_one_sound(files[0], context);
+  Sound sound = read_one_sound(files[0], context, clock);
   for (const std::string_view later : std::span(files).subspan(1)) {
-    const Sound more = read_one_sound(later, context);
+    const Sound more = read_one_sound(later, context, clock);
     if (more.rate != sound.rate || more.channels != sound.channels)
       throw DataError("the sound's rate or channels change; convert it to one format");
     std::ranges::copy(more.samples, sound.grow(more.frames(), context.limits));
@@ -71,9 +74,9 @@ Sound read_sound(std::string_view file, const Conversion& conversion, const Deco
   return converted(std::move(sound), conversion, context.limits);
 }
 
-SoundFile::SoundFile(Bytes file, const Conversion& conversion, const DecodeContext& context)
+SoundFile::SoundFile(Bytes file, const Conversion& conversion, Clock clock, const DecodeContext& context)
     : file_(std::move(file)), conversion_(conversion), seekable_(as_seekable(file_.view())) {
-  if (!seekable_) whole_ = read_sound(file_.view(), conversion, context);
+  if (!seekable_) whole_ = read_sound(file_.view(), conversion, context, clock);
   rate_ = seekable_ ? conversion.rate.value_or(seekable_->rate) : whole_.rate;
   frames_ = seekable_ ? std::llround(static_cast<double>(seekable_->frames) * rate_ / seekable_->rate)
                       : whole_.frames();

@@ -4,14 +4,18 @@
 
 namespace wds::audio {
 
+/// Where time starts in the sound track of a video: with its own first frame, or with the first picture.
+enum class Clock { of_sound, of_video };
+
 /// Decodes all of a file, and converts it.
-Sound read_sound(std::string_view file, const Conversion& conversion, const DecodeContext& context);
+Sound read_sound(std::string_view file, const Conversion& conversion, const DecodeContext& context,
+                 Clock clock = Clock::of_sound);
 
 /// A sound of which parts are read as if all of it had been decoded and converted. Where its format cannot
 /// seek, that is what happens, once. It may be read from several threads.
 class SoundFile {
  public:
-  SoundFile(Bytes file, const Conversion& conversion, const DecodeContext& context);
+  SoundFile(Bytes file, const Conversion& conversion, Clock clock, const DecodeContext& context);
 
   int rate() const { return rate_; }
   std::int64_t frames() const { return frames_; }

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <atomic>
+#include <cmath>
 
 #include "audio/sound.hpp"
 #include "ffmpeg/backend.hpp"
@@ -24,6 +26,27 @@ const ffmpeg::Backend& ffmpeg_for_sample(std::string_view purpose) {
 
 std::optional<Sound> read_with_ffmpeg(std::string_view file, const DecodeContext& context, bool fills_gaps) {
   return ffmpeg_for_sample("sound such as AAC").read_sound(file, context, fills_gaps);
+}
+
+std::optional<Sound> read_in_step_with_video(std::string_view file, const DecodeContext& context) {
+  std::optional<double> first_frame;
+  if (const auto video = ffmpeg_for_sample("sound such as AAC").open_video(file, context)) {
+    for (const ffmpeg::Packet& packet : video->packets()) {
+      if (!packet.is_hidden && packet.pts != ffmpeg::no_timestamp)
+        first_frame = std::min(first_frame.value_or(HUGE_VAL), video->seconds(packet.pts));
+    }
+  }
+  std::optional<Sound> sound = read_with_ffmpeg(file, context, first_frame.has_value());
+  if (!sound || !first_frame) return sound;
+  constexpr double farthest = 1e15;
+  const std::int64_t delay =
+      std::llround(std::clamp((sound->start - *first_frame) * sound->rate, -farthest, farthest));
+  const std::int64_t kept = std::clamp<std::int64_t>(sound->frames() + delay, 0, sound->frames());
+  Sound moved{.channels = sound->channels, .rate = sound->rate};
+  moved.grow(std::max<std::int64_t>(0, delay), context.limits);
+  std::copy_n(sound->samples.end() - kept * sound->channels, kept * sound->channels,
+              moved.grow(kept, context.limits));
+  return moved;
 }
 
 Sound remix_with_ffmpeg(const Sound& sound, int channels, const Limits& limits) {

@@ -120,6 +120,13 @@ Value decode_by_extension(std::string_view field, const Bytes& bytes, const Limi
   return (textual_id ? decode_text : format->decode)(bytes, limits);
 }
 
+Decoder refused_in_windows(Decoder whole, const char* other) {
+  whole.open = [other](const Fields&, const std::vector<Recording>&, const DecodeContext&) -> Timeline {
+    throw UsageError(cat("this decoder gives whole recordings; for a window, use ", other));
+  };
+  return whole;
+}
+
 bool Decoder::applies_to(std::string_view field) const {
   const std::span<const Decoder> self(this, 1);
   return handler_for(self, without_gz(field)) != nullptr || handler_for(self, field) != nullptr;

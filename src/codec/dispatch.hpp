@@ -17,4 +17,7 @@ Bytes unpacked(const Field& field, const Limits& limits);
 /// What the unpacked bytes of a field become without a decoder. Most stay bytes.
 Value decode_by_extension(std::string_view field, const Bytes& bytes, const Limits& limits);
 
+/// A decoder of whole recordings, which `windows` refuses in favour of `other`.
+Decoder refused_in_windows(Decoder whole, const char* other);
+
 }  // namespace wds

@@ -65,6 +65,13 @@ std::vector<double> times_of_rows(std::size_t rows, const SeriesOptions& options
   if (options.rate) {
     std::vector<double> times(rows);
     for (std::size_t row = 0; row < rows; ++row) times[row] = static_cast<double>(row) / *options.rate;
+    for (const Recording& video : videos) {
+      if (video.times.size() != rows || std::abs(video.times.back() - times.back()) < 1 / *options.rate)
+        continue;
+      throw DataError(cat("it has a row for each frame of ", quote(video.field), ", whose rate is ",
+                          fixed(static_cast<double>(rows) / video.seconds, 2), " and not ", *options.rate,
+                          "; give series() no rate, so that it follows the frames"));
+    }
     return times;
   }
   const std::string named = options.times.empty() ? "" : stored_name(sample, options.times);
@@ -101,7 +108,9 @@ class Series {
     if (std::abs(mean - step_) < step_ / 10) step_ = mean;
   }
 
-  Recording recording() const { return {field_.name, times_.back() + step_, times_}; }
+  Recording recording() const {
+    return {field_.name, times_.back() + step_, times_, times_[0] > step_ / 2 ? times_[0] : 0};
+  }
 
   void read(const Window& window, const Limits& limits, Fields& fields) const {
     std::vector<std::size_t> rows = count_ ? evenly(window, *count_) : all_in(window, limits);

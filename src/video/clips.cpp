@@ -34,6 +34,7 @@ void for_each_video(const Fields& files, const DecodeContext& context, const Use
       VideoFile video(file.value.bytes().view(), context);
       use(file, video);
     } catch (const std::exception&) {
+      if (file.name == context.field) throw;
       rethrow_at("field " + quote(file.name));
     }
   }
@@ -44,13 +45,23 @@ class ClipDecoder : public std::enable_shared_from_this<ClipDecoder> {
   ClipDecoder(const ClipOptions& clip, image::ResizeOptions options, std::optional<image::Crop> crop)
       : clip_(clip), options_(std::move(options)), crop_(std::move(crop)) {}
 
-  /// The field's own video chooses the times, within the shortest of the others.
+  /// Of several videos, the one with the lowest frame rate chooses the times, within the shortest.
   Value decode(const Bytes& bytes, DecodeContext& context) const {
-    const Fields others = context.companion_fields();
+    Fields files{{std::string(context.field), bytes}};
+    for (const Field& other : context.companion_fields()) files.set(other.name, other.value);
+    Field leader = *files.begin();
     double shortest = HUGE_VAL;
-    for_each_video(others, context, [&](const Field&, const VideoFile& video) {
-      shortest = std::min(shortest, video.recording().seconds);
-    });
+    double longest_step = 0;
+    for_each_video(files.size() > 1 ? files : Fields(), context,
+                   [&](const Field& file, const VideoFile& video) {
+                     const Recording own = video.recording();
+                     shortest = std::min(shortest, own.seconds);
+                     const double step = own.seconds / static_cast<double>(own.times.size());
+                     if (step > longest_step + time_rounding)
+                       std::tie(leader, longest_step) = std::tie(file, step);
+                   });
+    files.erase(leader.name);
+
     std::optional<image::SharedDraw> draw;
     Fields fields;
     const auto add = [&](const Field& file, VideoFile& video, const std::vector<std::size_t>& numbers) {
@@ -63,15 +74,14 @@ class ClipDecoder : public std::enable_shared_from_this<ClipDecoder> {
                         video.end_of(std::ranges::max(numbers)), context.limits));
     };
     std::vector<double> chosen;
-    {
-      VideoFile video(bytes.view(), context);
+    for_each_video({leader}, context, [&](const Field& file, VideoFile& video) {
       std::vector<double> times = video.times();
       times.resize(last_frame_in(times, {times[0], times[0] + shortest}) + 1);
       const std::vector<std::size_t> numbers = choose_frames(times, clip_, context.random);
       for (const std::size_t number : numbers) chosen.push_back(times[number] - times[0]);
-      add({std::string(context.field), bytes}, video, numbers);
-    }
-    for_each_video(others, context, [&](const Field& file, VideoFile& video) {
+      add(file, video, numbers);
+    });
+    for_each_video(files, context, [&](const Field& file, VideoFile& video) {
       std::vector<std::size_t> numbers;
       numbers.reserve(chosen.size());
       for (const double time : chosen) numbers.push_back(frame_at(video.times(), video.times()[0] + time));

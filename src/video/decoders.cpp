@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "codec/dispatch.hpp"
 #include "codec/formats.hpp"
 #include "core/frame_times.hpp"
 #include "core/text.hpp"
@@ -23,7 +24,7 @@ std::vector<std::size_t> all_frames(const VideoFile& video) {
 }  // namespace
 
 Decoder decoder(image::Format format, std::optional<audio::Conversion> sound) {
-  return {
+  Decoder whole{
       cat("video(", checked_name(format), sound ? ", sound" + audio::checked_settings(*sound) : "", ")"),
       video_extensions(), [format, sound](const Bytes& bytes, DecodeContext& context) {
         VideoFile video(bytes.view(), context);
@@ -40,6 +41,7 @@ Decoder decoder(image::Format format, std::optional<audio::Conversion> sound) {
         named.set("rate", track.rate);
         return named;
       }};
+  return refused_in_windows(std::move(whole), "video.clip() or a crop");
 }
 
 Decoder verifier() {

@@ -55,6 +55,7 @@ class ChainedRun {
       }
       CAPTURE(error);
       REQUIRE(lines == process.lines);
+      REQUIRE(warnings_.text().find("from its checkpoint") == std::string::npos);
       REQUIRE((error != no_error) == process.ends_in_error);
       if (verdict_on(lines) == Verdict::fails_as_told) return Verdict::fails_as_told;
       if (!process.ends_in_error) check_counts(process, loader);

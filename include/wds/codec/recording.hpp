@@ -33,8 +33,9 @@ struct Window {
 /// A field that runs in time: a video, a sound, or an array with a row for each moment.
 struct Recording {
   std::string field{};
-  double seconds = 0;
+  double seconds = 0;           ///< When it ends.
   std::vector<double> times{};  ///< When each frame or row begins. Sound has none.
+  double start = 0;             ///< Above zero if its own times say that it began late.
 };
 
 /// The recordings that a decoder has opened, and how it reads a window of them.

@@ -390,7 +390,7 @@ class Pipeline {
   }
 
   /// Adds a stage. `open(Upstream<T>, const Context&)` returns an object with `std::optional<Out> next()`.
-  /// It resumes by replaying from its last `Upstream::checkpoint`, or else from the start of the pass, unless
+  /// It resumes by replaying from a recent `Upstream::checkpoint`, or else from the start of the pass, unless
   /// it also has `std::uint64_t seek(std::uint64_t)`, as `Upstream` does.
   /// Padding bypasses it. Only a stage that seeks gets padding too, so that its positions are its input's.
   template <class Open>

@@ -48,7 +48,7 @@ class Upstream {
   std::uint64_t seek(std::uint64_t position) { return items_->seek(position); }
 
   /// Says that the stage will hold nothing when it next takes an item: it has given all that it makes of the
-  /// earlier ones, and remembers nothing of them. A resume opens the stage afresh at the last such place,
+  /// earlier ones, and remembers nothing of them. A resume opens the stage afresh at a recent such place,
   /// rather than at the start of the pass.
   void checkpoint() { items_->checkpoint(); }
 

@@ -1,7 +1,7 @@
 """What the trainer gets in place of a dataset and a DataLoader."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from .._join import JoinStep
 from .._pipeline import Pipeline
 from ..torch import Join, Loader
 from ..torch._tensors import to_tensors
+from ._packed import inputs_of_cut_rows, inputs_of_whole_samples
 
 Collate = Callable[[list[Any]], Any]
 _LABELS = ("__key__", "__url__", "__mask__")
@@ -34,42 +35,17 @@ class Samples:
         return repr(self.pipeline)
 
 
-def _model_inputs(collate: Collate, features: list[Any]) -> Any:
+def _model_inputs(collate: Collate, packs_samples: bool, features: list[Any]) -> Any:
     fields = features[0] if isinstance(features[0], Mapping) else {}
-    segments = [feature["input_ids.segment"] for feature in features] if "input_ids.segment" in fields else []
-    positions = [feature.get("input_ids.position") for feature in features] if "__keys__" in fields else [None]
-    if segments and "__keys__" not in fields:  # No collator of transformers can stack these.
-        features = [{name: value for name, value in row.items() if name != "input_ids.offsets"} for row in features]
-    inputs = collate(features)
+    if (packs_samples or "__keys__" in fields) and isinstance(fields.get("input_ids"), torch.Tensor):
+        return inputs_of_whole_samples(collate, features)
+    inputs = inputs_of_cut_rows(collate, features) if "input_ids.segment" in fields else collate(features)
     if isinstance(inputs, Mapping) and not inputs:
         raise UsageError(
             f"the model takes none of the samples' fields, which are {list(fields)}; name them after its arguments, as "
             'in .rename(pixel_values="jpg", labels="cls")'
         )
-    # A collator makes labels of all tokens, also of those that only fill the last row of `packed`.
-    if segments and isinstance(inputs, MutableMapping) and isinstance(labels := inputs.get("labels"), torch.Tensor):
-        is_filling = torch.stack(segments) == 0
-        if labels.shape == is_filling.shape:
-            inputs["labels"] = labels.masked_fill(is_filling, -100)
-    if positions[0] is not None and isinstance(inputs, MutableMapping):
-        _keep_samples_apart(inputs, torch.stack(positions))
     return inputs
-
-
-def _keep_samples_apart(inputs: MutableMapping[str, Any], positions: torch.Tensor) -> None:
-    """Gives a row of `packed_samples` the loss of its samples one by one.
-
-    A model finds the samples by their positions, but only if it has no attention mask and no cache. It shifts the
-    labels, so each sample's first would be predicted from the sample before it.
-    """
-    if getattr(inputs.get("input_ids"), "shape", None) != positions.shape:
-        return
-    inputs.setdefault("position_ids", positions)
-    inputs.setdefault("use_cache", False)
-    if getattr(inputs.get("attention_mask"), "shape", None) == positions.shape:
-        del inputs["attention_mask"]
-    if getattr(inputs.get("labels"), "shape", None) == positions.shape:
-        inputs["labels"] = inputs["labels"].masked_fill(positions == 0, -100)
 
 
 @dataclass(frozen=True)
@@ -83,7 +59,7 @@ class _Collator:
             {name: value for name, value in sample.items() if name not in _LABELS} if type(sample) is dict else sample
             for sample in samples
         ]
-        return {"inputs": _model_inputs(self.collate, to_tensors(features)) if self.collate else features}
+        return {"inputs": self.collate(to_tensors(features)) if self.collate else features}
 
 
 class Batches:
@@ -111,6 +87,7 @@ class Batches:
             raise UsageError("the trainer cannot leave out padding; drop pad_batches from its loader_options")
         self.samples = samples
         self.size = size
+        collate = functools.partial(_model_inputs, collate, samples._has_stage("packed_samples"))
         self._collate = None if collates_ahead else collate
         collator = _Collator(collate if collates_ahead else None)
         batches = samples.batched(size, collator, last="drop" if drop_last else "keep").uneven_steps()
@@ -174,7 +151,7 @@ class Batches:
 
     def _inputs(self, step: JoinStep) -> Any:
         self.step = step
-        return _model_inputs(self._collate, step.batch["inputs"]) if self._collate else step.batch["inputs"]
+        return self._collate(step.batch["inputs"]) if self._collate else step.batch["inputs"]
 
     def __iter__(self) -> Iterator[Any]:
         return map(self._inputs, self._steps())

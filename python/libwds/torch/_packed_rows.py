@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from torch.utils.data import default_collate, default_convert
+from torch.utils.data import default_collate
 from torch.utils.data._utils.collate import default_collate_fn_map
+
+from ._tensors import to_tensors
 
 
 class _PackedRow(dict[str, Any]):
@@ -27,9 +29,9 @@ def _collate(rows: Sequence[_PackedRow], **_: Any) -> dict[str, Any]:
     for name in dict.fromkeys(name for row in rows for name in row):
         first = next(row for row in rows if name in row)
         if _is_offsets(name, first):
-            batch[name] = [default_convert(row[name]) for row in rows]
+            batch[name] = [to_tensors(row[name]) for row in rows]
         elif "__keys__" in first and isinstance(first[name], list):
-            batch[name] = [default_convert(row.get(name, [None] * len(row["__keys__"]))) for row in rows]
+            batch[name] = [to_tensors(row.get(name, [None] * len(row["__keys__"]))) for row in rows]
         else:
             batch[name] = default_collate([row[name] for row in rows])
     return batch

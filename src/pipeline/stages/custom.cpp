@@ -3,20 +3,12 @@
 
 #include "core/text.hpp"
 #include "pipeline/runtime/padding.hpp"
-#include "pipeline/runtime/stage_log.hpp"
+#include "pipeline/runtime/resources.hpp"
+#include "pipeline/stages/empty_places.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::detail {
 namespace {
-
-/// A place at which a stage of the user's was about to take an input, and held nothing.
-struct EmptyStage {
-  std::uint64_t next_input = 0;
-  std::uint64_t taken = 0;
-  std::uint64_t given = 0;
-
-  auto members() { return std::tie(next_input, taken, given); }
-};
 
 /// Runs a stage of the user's. Nothing tells which of its outputs came from which input, so padding and gaps
 /// bypass it. They keep their places, as gaps, while the stage gives one output for each input.
@@ -57,10 +49,20 @@ class CustomCursor final : public UnaryCursor {
   std::uint64_t seek(std::uint64_t target, Access access) override {
     access_ = std::min(access, Access::in_order);
     if (custom_.seek) return custom_.seek(target);
-    const auto found = log_.checkpoint_before<EmptyStage>(target);
-    if (!found || found->first <= position()) return discard(position(), target, access);
-    reopen_at(found->first, found->second);
-    return discard(found->first, target, access);
+    const auto found = log_.checkpoint_before<EmptyPlaces>(target - 1);
+    if (!found || found->second.before.output <= position() || has_false_checkpoints_)
+      return discard(position(), target, access);
+    const auto& [before, last] = found->second;
+    reopen_at(before);
+    const std::uint64_t reached = discard(before.output, last.output + 1, access);
+    if (empty_.last == last) return discard(reached, target, access);
+    scope.resources->warn_once(
+        node.name(),
+        cat("the ", node.stage->kind, " does not go on from its checkpoint as it did before, so it is ",
+            "replayed from the start; call checkpoint() only where it holds and remembers nothing"));
+    has_false_checkpoints_ = true;
+    reopen_at({});
+    return discard(0, target, access);
   }
 
   Length length() override {
@@ -109,12 +111,11 @@ class CustomCursor final : public UnaryCursor {
                            "given one for each earlier item; set it only where the stage holds nothing"));
     }
     // The gaps that are due would be lost.
-    if (!is_bypassed() || !bypassed_.empty() || position() <= last_checkpoint_) return;
-    last_checkpoint_ = position();
-    log_.record_checkpoint(position(), EmptyStage{input.position() - (first_ ? 1 : 0), taken_, given_});
+    if (is_bypassed() && bypassed_.empty())
+      empty_.add({position(), input.position() - (first_ ? 1 : 0), taken_, given_}, log_);
   }
 
-  void reopen_at(std::uint64_t output, const EmptyStage& place) {
+  void reopen_at(const EmptyPlace& place) {
     custom_ = {};
     waiting_.clear();
     bypassed_.clear();
@@ -122,13 +123,14 @@ class CustomCursor final : public UnaryCursor {
     output_.reset();
     input.return_to(place.next_input, access_);
     log_.record(place.next_input, 0, 0);
-    log_.record_checkpoint(output, place);
-    last_checkpoint_ = output;
+    empty_.last = place;
     taken_ = place.taken;
     given_ = place.given;
     will_be_empty_ = false;
-    is_reopened_ = true;
-    renew_key();
+    has_ended_ = false;
+    is_reopened_ = place.output > 0;
+    key_ = scope.key;
+    if (is_reopened_) renew_key();
     custom_ = open_(std::make_unique<UsersInput>(*this), scope);
   }
 
@@ -136,10 +138,7 @@ class CustomCursor final : public UnaryCursor {
     Item item;
     has_ended_ = !custom_.next(item);
     given_ += has_ended_ ? 0 : 1;
-    if (is_reopened_) {
-      throw UsageError(cat("the ", node.stage->kind, " was resumed at its checkpoint, but did not begin by ",
-                           "taking an item; set one only where the stage goes on as it does at its start"));
-    }
+    is_reopened_ = false;
     if (will_be_empty_) renew_key();
     if (!keeps_count_ && (taken_ != given_ || !keeps_places())) bypassed_.clear();
     // A stage that seeks in its input may have its own way to know what it holds.
@@ -189,7 +188,6 @@ class CustomCursor final : public UnaryCursor {
   }
 
   std::optional<Item> pull() {
-    is_reopened_ = false;
     if (std::exchange(will_be_empty_, false)) record_checkpoint();
     std::optional<Item> item = std::exchange(first_, std::nullopt);
     is_pulling_ = true;
@@ -239,8 +237,9 @@ class CustomCursor final : public UnaryCursor {
   bool took_new_loss_ = false;  // Of the latest input.
   bool met_new_gap_ = false;
   bool will_be_empty_ = false;  // The stage has set a checkpoint, which holds once it takes an input.
-  bool is_reopened_ = false;    // It was opened at one, and has not taken an input yet.
-  std::uint64_t last_checkpoint_ = 0;
+  bool is_reopened_ = false;    // It was opened at one, and so goes on in the middle of making an output.
+  bool has_false_checkpoints_ = false;
+  EmptyPlaces empty_;
   std::uint64_t key_;
   const OpenCustom& open_;
   Custom custom_;

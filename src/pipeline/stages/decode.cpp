@@ -1,5 +1,6 @@
 #include <atomic>
 
+#include "core/packed_row.hpp"
 #include "core/text.hpp"
 #include "pipeline/stages/map_stage.hpp"
 #include "wds/core/warning.hpp"
@@ -37,16 +38,20 @@ class PatternCheck {
     const bool has_picture_left = std::ranges::any_of(decoded.fields, [](const Field& field) {
       return is_image_field(field.name) && field.value.kind() != Value::Kind::array;
     });
-    if ((++*samples_ < suspicious && !has_picture_left) || is_done_->exchange(true)) return;
+    if (((*samples_ += is_packed_row(decoded) ? decoded[row_keys].list().size() : 1) < suspicious &&
+         !has_picture_left) ||
+        is_done_->exchange(true))
+      return;
     warn(cat("no field has matched ", quote(pattern_), " so far, so the list ", quote(list_), " is empty; ",
-             decoded.place(), " has the fields ", printable(join(decoded.fields.names()))));
+             decoded.place(), " has the fields ", printable(join(decoded.fields.names())),
+             "; keep the files in each map, and write several patterns as in '*.jpg;*.png'"));
   }
 
  private:
   std::string pattern_;
   std::string list_;
   std::shared_ptr<std::atomic<bool>> is_done_ = std::make_shared<std::atomic<bool>>();
-  std::shared_ptr<std::atomic<unsigned>> samples_ = std::make_shared<std::atomic<unsigned>>();
+  std::shared_ptr<std::atomic<std::size_t>> samples_ = std::make_shared<std::atomic<std::size_t>>();
 };
 
 }  // namespace

@@ -20,6 +20,18 @@ Array filled_row(const Array& row, double fill) {
   return filled_array(row.dtype(), row.shape(), fill, [&](std::size_t) { return row.bytes(); });
 }
 
+/// Tokens are often stored as a JSON list.
+Array array_of_json(const nlohmann::json& list, const std::string& field) {
+  const auto all = [&](bool (nlohmann::json::*is)() const noexcept) {
+    return list.is_array() && std::all_of(list.begin(), list.end(), std::mem_fn(is));
+  };
+  if (all(&nlohmann::json::is_number_integer)) return Array::of(list.get<std::vector<std::int64_t>>());
+  if (all(&nlohmann::json::is_number)) return Array::of(list.get<std::vector<double>>());
+  if (all(&nlohmann::json::is_boolean)) return Array::of(list.get<std::vector<bool>>());
+  throw UsageError(
+      cat("the JSON in ", quote(field), " is no list of numbers; take the tokens out of it in a map"));
+}
+
 /// Compilers make vector code of the loop over a block, whose length they know.
 void number_tokens(std::int32_t* segments, std::int64_t* positions, std::size_t count, std::int32_t segment) {
   constexpr std::size_t block = 16;
@@ -58,6 +70,9 @@ Identity TokenFields::settings() const {
 }
 
 void TokenFields::prepare(Sample& document) const {
+  for (auto& [name, value] : document.fields) {
+    if (value.kind() == Value::Kind::json && contains(name)) value = array_of_json(value.json(), name);
+  }
   const std::size_t count = document[tokens()].array().size();
   for (const AlignedField& field : fields_) {
     const Array& values = document[field.name].array();

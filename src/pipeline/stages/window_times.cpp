@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::size_t most_windows = 1'000'000;
 
-double common_seconds(const std::vector<Recording>& recordings, double tolerance) {
+TimeRange common_range(const std::vector<Recording>& recordings, double tolerance) {
   const Recording& shortest = *std::ranges::min_element(recordings, {}, &Recording::seconds);
   const Recording& longest = *std::ranges::max_element(recordings, {}, &Recording::seconds);
   if (longest.seconds - shortest.seconds > tolerance + time_rounding) {
@@ -24,20 +24,24 @@ double common_seconds(const std::vector<Recording>& recordings, double tolerance
                         quote(shortest.field), " ", fixed(shortest.seconds, 2),
                         " s; check their rates, or raise the tolerance if they do start together"));
   }
-  return shortest.seconds;
+  const double start = std::ranges::max_element(recordings, {}, &Recording::start)->start;
+  return {std::min(start, shortest.seconds), shortest.seconds};
 }
 
-std::vector<TimeRange> ranges_of_sample(const Sample& sample, double seconds, const WindowOptions& options) {
-  if (!options.ranges) return {{0, seconds}};
+std::vector<TimeRange> ranges_of_sample(const Sample& sample, const TimeRange& common,
+                                        const WindowOptions& options) {
+  if (!options.ranges) return {common};
   std::vector<TimeRange> ranges = options.ranges(sample);
   for (std::size_t i = 0; i < ranges.size(); ++i) {
-    auto& [start, end] = ranges[i];
-    if (!(start >= 0 && start < end && start < seconds && end <= seconds + options.tolerance)) {
-      throw DataError(cat("its range ", i, ", from ", start, " to ", end, " s, is no part of its ",
-                          fixed(seconds, 2),
-                          " s of recordings; give each a start and a later end, in seconds"));
+    const auto [start, end] = ranges[i];
+    if (!(start >= 0 && std::max(start, common.start) < std::min(end, common.end) &&
+          end <= common.end + options.tolerance)) {
+      throw DataError(
+          cat("its range ", i, " runs from ", start, " to ", end, " s, and its recordings from ",
+              fixed(common.start, 2), " to ", fixed(common.end, 2),
+              "; give a start and a later end in seconds, which is at most the tolerance past theirs"));
     }
-    end = std::min(end, seconds);
+    ranges[i] = {std::max(start, common.start), std::min(end, common.end)};
   }
   if (ranges.empty() && options.count)
     throw DataError("it names no range to take its windows from; skip such samples, or give no count");
@@ -96,7 +100,7 @@ std::vector<PlacedWindow> place_windows(const Sample& sample, const std::vector<
                                         const std::vector<double>& frame_times, const WindowOptions& options,
                                         Random& random) {
   const std::vector<TimeRange> ranges =
-      ranges_of_sample(sample, common_seconds(recordings, options.tolerance), options);
+      ranges_of_sample(sample, common_range(recordings, options.tolerance), options);
   std::vector<PlacedWindow> windows;
   if (options.step) {
     for (std::size_t i = 0; i < ranges.size(); ++i) add_steps(windows, ranges[i], i, *options.step, options);
