@@ -55,7 +55,7 @@ def as_decoders(decoders: Iterable[AnyDecoder]) -> tuple[Decoder, ...]:
             given = Decoder("image.format", {"format": as_format(given)}, repr(given))
         if not isinstance(given, Decoder):
             raise TypeError(
-                'each argument must be a decoder, such as "rgb8" or wds.decoder("ext", function), not a '
+                'this call takes decoders, each as an argument, such as "rgb8" or wds.decoder("ext", function), not '
                 + type(given).__name__
             )
         made.append(given)

@@ -36,3 +36,32 @@ TEST_CASE("encoded sound reads back, by its content, and a cut or oversized file
         Mentions("limits.array_bytes"));
   CHECK(error_of<DataError>([&] { decoded_sound(file.slice(9, 500)); }) == Mentions("not sound"));
 }
+
+TEST_CASE("a range is that part of the whole, and with damage it is an error or has its length") {
+  const TempFolder folder;
+  const std::string name = GENERATE("a.wav", "a.flac", "a.mp3", "a.opus");
+  shell(folder, "ffmpeg -v error -nostdin -f lavfi -i 'aevalsrc=sin(900*t*t):d=8:s=16000' " + name);
+  const std::string file = read_file(folder / name);
+  const audio::Conversion conversion{.rate = 11'025};
+  const Array whole = audio::decode(Bytes::copy_of(file), {}, conversion)["waveform"].array();
+  const Array part = audio::decode(Bytes::copy_of(file), {4, 5}, conversion)["waveform"].array();
+  REQUIRE(part.shape() == Shape{1, 11'025});
+  float largest = 0;
+  for (std::size_t i = 0; i < part.size(); ++i)
+    largest = std::max(largest, std::abs(part.values<float>()[i] - whole.values<float>()[44'100 + i]));
+  CHECK(largest < (name == "a.opus" ? 1e-2 : 1e-5));
+
+  Random random(2);
+  for (int round = 0; round < 40; ++round) {
+    std::string damaged = file;
+    for (int i = 0; i < 3; ++i)
+      damaged[random.below(i == 0 ? 60 : damaged.size())] = static_cast<char>(random.bits());
+    try {
+      const Fields read =
+          audio::decode(Bytes::copy_of(damaged), {4, 5}, conversion, {.array_bytes = 1U << 24U});
+      CHECK(read["waveform"].array().shape()[1] <= 11'025);
+    } catch (const DataError& error) {
+      CHECK(error.what() == Mentions("; "));
+    }
+  }
+}

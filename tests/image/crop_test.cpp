@@ -103,3 +103,19 @@ TEST_CASE("a crop that cannot be drawn falls back to the centre") {
   CHECK(image::random_crop(1000, 9, {}, random) == image::Rect{494, 0, 12, 9});
   CHECK(image::random_crop(1, 1, {}, random) == image::Rect{0, 0, 1, 1});
 }
+
+TEST_CASE("a pattern of pictures becomes a list in their own shapes, whose sizes are known before") {
+  const auto file = [](std::int64_t height, std::int64_t width) {
+    const Array picture(DType::uint8, {height, width, 3});
+    std::ranges::fill(picture.values<std::uint8_t>(), 9);
+    return encode({"jpg", picture}, image::encoders());
+  };
+  const image::NativeOptions options{
+      .multiple = 10, .min_pixels = 400, .max_pixels = 2000, .resize = {.into = "all"}};
+  Sample sample{.fields = {{"10.jpg", file(100, 200)}, {"9.jpg", file(34, 26)}, {"jpg", file(4, 4)}}};
+  CHECK((image::native_sizes(sample, "*.jpg", options) ==
+         std::vector<image::Size>{{20, 20}, {30, 30}, {60, 30}}));
+  decode(sample, {image::native("*.jpg", options)});
+  CHECK(sample.fields.names() == Keys{"all"});
+  CHECK(sample["all"].list().at(2).array().shape() == Shape{30, 60, 3});
+}

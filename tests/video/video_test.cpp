@@ -84,3 +84,27 @@ TEST_CASE("decoding a video can be stopped, and keeps to the limits") {
           decoded_video(file, audio::waveform("mp4", 8000), {.limits = {.array_bytes = 100'000}});
         }) == Mentions("limits.array_bytes"));
 }
+
+TEST_CASE("the windows of two videos, a sound and an array start together") {
+  const Dataset data({2});
+  const Bytes fast = video_file("mp4", {});
+  const Bytes slow = video_file("mkv", {"-r", "5"});
+  const auto episodes = dataset(data.paths).map([&](Sample& sample) {
+    sample.fields = {
+        {"a.mp4", fast}, {"b.mkv", slow}, {"m4a", fast}, {"rows", Array::of(std::vector<int>(20))}};
+  });
+  const std::vector decoders{
+      video::random_resized_crop("*.mp4;*.mkv", {.frames = 2}, 8, {.resize = {.box = true}}),
+      audio::waveform("m4a", 8000), series("rows")};
+  const Batch batch = *Loader(episodes.windows(decoders, {.seconds = 0.8, .count = 3}).batched(6)).begin();
+  CHECK(batch["a.mp4"].array().shape() == Shape{6, 2, 8, 8, 3});
+  CHECK(batch["m4a"].array().shape() == Shape{6, 6400});
+  CHECK(batch["rows"].array().shape() == Shape{6, 8});
+  CHECK((batch["a.mp4.box"].array().bytes().view() == batch["b.mkv.box"].array().bytes().view()));
+  for (std::size_t row = 0; row < batch.size(); ++row) {
+    const Sample window = batch.sample(row);
+    for (const char* times : {"a.mp4.times", "b.mkv.times", "rows.times"})
+      CHECK(std::abs(window[times].array().values<double>()[0] - window["__start__"].real()) < 1e-3);
+  }
+  CHECK(video::decode(fast, {0.5, 1})["frames"].array().shape() == Shape{5, 46, 70, 3});
+}
