@@ -105,7 +105,7 @@ def test_tokens_may_be_stored_as_json_and_aligned_fields_may_have_further_axes(t
 
 def with_tokens(sample, sizes):
     ids = [1] * sum(height * width // 14**2 for height, width in sizes) + list(sample["txt"].encode())
-    return sample | {"ids": ids, "labels": ids}
+    return sample | {"ids": ids, "labels": ids, "reward": None}
 
 
 @pytest.mark.parametrize("processes", [0, 1])

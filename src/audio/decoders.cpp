@@ -5,8 +5,8 @@
 #include "audio/sound_file.hpp"
 #include "codec/dispatch.hpp"
 #include "codec/formats.hpp"
+#include "codec/frame_times.hpp"
 #include "core/errors.hpp"
-#include "core/frame_times.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 

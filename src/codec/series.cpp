@@ -5,10 +5,10 @@
 #include <numeric>
 
 #include "codec/formats.hpp"
+#include "codec/frame_times.hpp"
 #include "core/elements.hpp"
 #include "core/errors.hpp"
 #include "core/field_names.hpp"
-#include "core/frame_times.hpp"
 #include "core/text.hpp"
 #include "wds/codec/decoder.hpp"
 

@@ -32,7 +32,8 @@ void add_lists(Fields& row, std::vector<Sample> samples) {
 std::vector<Sample> take_lists(Fields& row) {
   std::vector<Sample> samples(row[row_keys].list().size());
   for (Field& field : std::exchange(row, {})) {
-    if (field.value.kind() != Value::Kind::list || field.value.list().size() != samples.size()) {
+    if (field.value.kind() != Value::Kind::list || field.value.list().size() != samples.size() ||
+        std::ranges::count(field.value.list(), Value::Kind::none, &Value::kind) == std::ssize(samples)) {
       row.set(std::move(field.name), std::move(field.value));
       continue;
     }

@@ -17,7 +17,7 @@ inline bool is_packed_row(const Sample& sample) {
 /// Gives a row the lists of these samples. Throws `UsageError` if it already has a field of such a name.
 void add_lists(Fields& row, std::vector<Sample> samples);
 
-/// Takes the lists out of a row, and gives its samples.
+/// Takes the lists out of a row, and gives its samples. A list with no values stays.
 std::vector<Sample> take_lists(Fields& row);
 
 /// Gives each row the lists that only others have, so that they can share a batch.

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/frame_times.hpp"
+#include "codec/frame_times.hpp"
 #include "core/text.hpp"
 #include "video/video_file.hpp"
 #include "wds/core/error.hpp"

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <map>
 
+#include "codec/frame_times.hpp"
 #include "core/errors.hpp"
-#include "core/frame_times.hpp"
 #include "core/text.hpp"
 #include "video/frames.hpp"
 

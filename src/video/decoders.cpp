@@ -6,7 +6,7 @@
 
 #include "codec/dispatch.hpp"
 #include "codec/formats.hpp"
-#include "core/frame_times.hpp"
+#include "codec/frame_times.hpp"
 #include "core/text.hpp"
 #include "video/frames.hpp"
 #include "video/verifier.hpp"

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "codec/frame_times.hpp"
 #include "core/elements.hpp"
 #include "core/errors.hpp"
 #include "core/field_names.hpp"
-#include "core/frame_times.hpp"
 #include "core/text.hpp"
 
 namespace wds {

@@ -1,4 +1,4 @@
-#include "core/frame_times.hpp"
+#include "codec/frame_times.hpp"
 
 #include <algorithm>
 
