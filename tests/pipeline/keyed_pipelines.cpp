@@ -303,7 +303,8 @@ class KeyedPipeline {
       says_.equal_steps = says_.exact_length = true;
       return samples.with_epoch(5 * steps).batched(setup_.batch, padding);
     }
-    if (kind == 5) {
+    // A rank whose samples are all absent could never fill a row of an endless stream.
+    if (kind == 5 && (!all.endless || world_.absent.empty())) {
       lose_equal_steps();
       samples = samples.fields({"t"}).packed_samples("t", 9, {.window = 6}).map([](Sample& row) {
         Keys keys;

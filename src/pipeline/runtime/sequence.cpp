@@ -38,7 +38,7 @@ bool SequenceCursor::note_leftovers(const Selection& outputs, Leftovers& leftove
   // A repeat inside the last input must learn that this stream has been through all of its passes.
   if (first == end_ && first > first_)
     open(first - 1, scope_)
-        .note_leftovers({open(first - 1, scope_).seek(never, Access::locate), never}, leftovers);
+        .note_leftovers({open(first - 1, scope_).seek(start_, Access::locate), never}, leftovers);
   for (; index_ < end_; end_input()) {
     const std::uint64_t items = current().seek(untouched - start_, Access::locate);
     if (start_ + items == untouched) break;

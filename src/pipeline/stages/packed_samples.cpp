@@ -166,7 +166,12 @@ class SamplePackCursor final : public UnaryCursor {
 
   /// False if it stays empty.
   bool fill_window(Access access) {
+    constexpr std::uint64_t hopeless = 1'000'000;
+    const std::uint64_t first = input.position();
     while (held_.empty() || input.position() - held_[0].number < packing_.window) {
+      if (input.position() - first == hopeless && node.facts.endless())
+        throw DataError(
+            cat("packed_samples() has had ", hopeless, " skipped samples in a row; mend the data"));
       std::optional<Item> item = input.next(access);
       if (!item) break;
       padding_run_.note(*item, node);
