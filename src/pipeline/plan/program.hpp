@@ -79,6 +79,7 @@ struct Node {  // NOLINT(bugprone-exception-escape): JSON moves without throwing
   // What `Stage::configure` may set.
   std::string log_kind;          ///< The name of its logs, by default its kind.
   std::size_t exact_labels = 0;  ///< How many of the newest inputs a resume needs the labels of.
+  std::size_t window = 0;        ///< How many inputs it takes before it gives anything, and may hold.
   std::string timed_as;          ///< Its name in the statistics, if it has work worth timing.
   bool prefetches = false;       ///< It has a queue with a thread.
   bool runs_functions = false;   ///< It or an earlier stage may call a function of the user's.

@@ -254,6 +254,7 @@ class PackedSamples final : public Stage {
   void configure(Node& node) const override {
     node.timed_as = kind;
     node.exact_labels = packing_.window;
+    node.window = packing_.window;
   }
 
   std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {

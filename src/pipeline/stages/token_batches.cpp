@@ -191,6 +191,7 @@ class BatchedByTokens final : public BatchingStage {
   void configure(Node& node) const override {
     node.log_kind = "flatten";
     node.exact_labels = budget_.options.window;
+    node.window = budget_.options.window;
   }
 
   std::unique_ptr<Cursor> open(const Node& node, const Scope& scope) const override {
