@@ -49,7 +49,7 @@ Value rows_of_series(const Value& value, const std::vector<std::size_t>& rows, c
 
 std::vector<double> stored_times(const Field& field) {
   const Array& array = field.value.array();
-  const std::vector<double> times = real_elements(array);
+  std::vector<double> times = real_elements(array);
   const bool ascend = std::ranges::all_of(times, [](double time) { return std::isfinite(time); }) &&
                       std::is_sorted(times.begin(), times.end());
   if (times.empty() || !ascend || std::abs(times[0]) > 1) {

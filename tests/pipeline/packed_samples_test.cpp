@@ -162,7 +162,7 @@ TEST_CASE("a resume reads only what the window held, however long the run") {
   Loader second(epoch);
   second.resume(state);
   CHECK(labels(second.epoch(0)) == Keys{last});
-  CHECK(reads <= 2 * 16);
+  CHECK(reads <= 32);  // The window, and what the last row took from it.
 }
 
 TEST_CASE("a mixture that is packed under a global batch gives the same steps on any number of ranks") {

@@ -6,6 +6,18 @@
 
 namespace stored_states {
 
+/// Keeps some samples, and holds none between two.
+struct Thinning {
+  Upstream<Sample> input;
+
+  std::optional<Sample> next() {
+    input.checkpoint();
+    std::optional<Sample> sample = input.next();
+    while (sample && input.random().chance(0.2)) sample = input.next();
+    return sample;
+  }
+};
+
 /// The pipelines of a run's jobs, each of which went on from the one before, on one more rank.
 std::map<std::string, std::vector<Pipeline<Batch>>> recorded_runs() {
   const auto source = [](const char* shards, unsigned workers) {
@@ -22,7 +34,15 @@ std::map<std::string, std::vector<Pipeline<Batch>>> recorded_runs() {
     return dataset(cat(WDS_SOURCE_DIR "/testdata/v1/words-", shards, ".tar"), {.shuffle = 3, .streams = 2})
         .batched(global_batch(2));
   };
+  const auto length_of = [](const Sample& sample) { return 1 + hash_of(sample.key) % 6; };
+  const auto rows = source("{0..2}", 1).packed_samples(length_of, 8, {.window = 5}).map([](Sample& row) {
+    row.key.clear();
+    for (const Value& key : row["__keys__"].list()) row.key += key.text();
+  });
+  const auto thinning = [](Upstream<Sample> input, const Context&) { return Thinning{std::move(input)}; };
   return {
+      {"whole samples", {rows.batched(2)}},
+      {"with checkpoints", {source("{0..2}", 1).stage("thinning", thinning).batched(3)}},
       {"plain", {source("{0..2}", 2).batched(2)}},
       {"resized", {source("{0..2}", 2).batched(2), source("{0..2}", 1).batched(2)}},
       {"fold",
