@@ -90,6 +90,7 @@ function(wds_how_to_install result needs)
     "giflib        libgif-dev              giflib"
     "Highway       libhwy-dev              libhwy"
     "libwebp       libwebp-dev             libwebp-base"
+    "libwebpdemux  libwebp-dev             libwebp-base"
     "OpenCV        libopencv-imgcodecs-dev libopencv"
     "libsndfile    libsndfile1-dev         libsndfile"
     "libmpg123     libmpg123-dev           mpg123"

@@ -50,7 +50,6 @@ alone() {
 tidy() {
   local units
   configure_lint
-  clang-tidy --quiet -p build-lint src/image/codecs/webp.cpp 2>/dev/null # A build with OpenCV leaves this file out.
   mapfile -t units < <(units_to_tidy "$@")
   with_huge_pages run-clang-tidy -quiet -p build-lint -j "$(nproc)" "${units[@]}" >build-lint/tidy.log 2>&1 || {
     grep -v -e '^clang-tidy' -e 'warnings generated' build-lint/tidy.log

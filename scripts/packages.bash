@@ -8,7 +8,7 @@ python_packages=(
 )
 build_packages=("${python_packages[@]}" catch2 libopencv-imgcodecs-dev libopencv-imgproc-dev libtorch-dev libgloo-dev)
 test_packages=(nginx-light openssl ca-certificates libarchive-tools bzip2 xz-utils zstd lz4 lzip git file dpkg-dev strace
-  ffmpeg libavif-bin)
+  ffmpeg libavif-bin libjpeg-turbo-progs)
 demo_packages=(nginx-light dataset-fashion-mnist)
 lint_packages=(clang clang-format clang-tidy shellcheck python3)
 sanitizer_packages=(clang libclang-rt-14-dev)

@@ -2,7 +2,7 @@
 
 portable() {
   conda_environment "$cache/libraries" 'libtorch=2.*=cpu*' 'libopencv=4.*=headless*' 'catch2=3' cxx-compiler cmake ninja \
-    libarchive libcurl nlohmann_json cli11 isa-l xxhash utfcpp pugixml yaml-cpp libjpeg-turbo libpng giflib libhwy libsndfile \
+    libarchive libcurl nlohmann_json cli11 isa-l xxhash utfcpp pugixml yaml-cpp libjpeg-turbo libpng giflib libhwy libwebp-base libsndfile \
     mpg123 soxr libutf8proc
   cmake -S . -B build-clang -G Ninja -DCMAKE_CXX_COMPILER=clang++ -DBUILD_SHARED_LIBS=ON -DWDS_WERROR=ON
   cmake --build build-clang --parallel "$(nproc)"

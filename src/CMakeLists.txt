@@ -32,7 +32,7 @@ if(WDS_HAS_IMAGE)
   wds_add_library(wds_image image image)
   target_link_libraries(wds_image
     PUBLIC wds PRIVATE wds_needs::libjpeg-turbo wds_needs::libpng wds_needs::giflib wds_needs::Highway
-    wds_needs::pugixml wds_needs::libcrypto
+    wds_needs::libwebp wds_needs::libwebpdemux wds_needs::isa-l wds_needs::pugixml wds_needs::libcrypto
     $<BUILD_INTERFACE:$<TARGET_NAME_IF_EXISTS:wds_loads::libtiff>> $<BUILD_INTERFACE:$<TARGET_NAME_IF_EXISTS:wds_loads::libavif>>)
   if(WDS_LINK_TIFF_AND_AVIF)
     target_link_libraries(wds_image PRIVATE ${WDS_tiff_LIBRARY} ${WDS_avif_LIBRARY})
@@ -40,11 +40,10 @@ if(WDS_HAS_IMAGE)
   endif()
   get_target_property(sources wds_image SOURCES)
   if(WDS_HAS_OPENCV)
-    list(FILTER sources EXCLUDE REGEX "/webp\\.cpp$")
+    target_compile_definitions(wds_image PRIVATE WDS_HAS_OPENCV)
     target_link_libraries(wds_image PUBLIC wds_needs::OpenCV)
   else()
-    list(FILTER sources EXCLUDE REGEX "/opencv[a-z_]*\\.cpp$")
-    target_link_libraries(wds_image PRIVATE wds_needs::libwebp)
+    list(FILTER sources EXCLUDE REGEX "/opencv\\.cpp$")
   endif()
   set_target_properties(wds_image PROPERTIES SOURCES "${sources}")
   # Highway includes these files into themselves, and they are far too slow without optimisation.

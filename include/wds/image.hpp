@@ -11,8 +11,8 @@
 #include "wds/codec/encoder.hpp"
 
 /// Image decoding and cropping. Link `wds::image`. The content of a field decides its format, not its name:
-/// JPEG, PNG, GIF (the first frame), WebP or AVIF, and in a build with OpenCV also BMP, TIFF, JPEG 2000 or
-/// PNM.
+/// JPEG, PNG, GIF, WebP, AVIF, TIFF or BMP, and in a build with OpenCV also JPEG 2000 or PNM. An animation
+/// gives its first frame.
 namespace wds::image {
 
 /// The form of a decoded image. As a `Decoder`, it applies to every field with an image's extension.
@@ -20,7 +20,7 @@ struct Format {
   int channels = 3;             ///< 1 for grey, with shape HW; 3 for RGB; 4 for RGBA.
   bool floating = false;        ///< float32 from 0 to 1 rather than uint8.
   bool channels_first = false;  ///< CHW rather than HWC.
-  bool exif_rotation = false;   ///< Whether to turn a JPEG or PNG as its EXIF data says.
+  bool exif_rotation = false;   ///< Whether to turn a picture as its EXIF data says.
   bool as_stored = false;  ///< Keeps the file's own type and channels, in place of the first three settings.
 
   /// The same format, with EXIF rotation.
@@ -66,9 +66,10 @@ struct ResizeOptions {
   /// Applied as the pixels are resized. It needs a float format, such as `torchrgb`.
   std::optional<Normalization> normalize{};
   Interpolation interpolation = Interpolation::bilinear;
-  /// Allows two short cuts for JPEGs, which are faster and a little less exact. A baseline file is resized
-  /// before its colours are converted. For a random crop, a progressive one may be decoded at a half, a
-  /// quarter or an eighth of its size, where that still leaves 1.75 times the output's width and height.
+  /// Allows two short cuts, which are faster and a little less exact. An ordinary JPEG or a lossy WebP is
+  /// resized before its colours are converted. For a random crop, a JPEG of some other kinds may be decoded
+  /// at a half, a quarter or an eighth of its size, where that still leaves 1.75 times the output's width and
+  /// height.
   bool dct_scaling = true;
   /// Reads a JPEG on below the crop, so that a damaged one fails whatever crop is drawn. Without it, a file
   /// that has its end marker fails only if the damage lies above the crop's lower edge. Where a file has
@@ -159,10 +160,13 @@ struct PrepareOptions {
   std::optional<int> max_side{};
   /// From 1 to 100. Other pictures are encoded anew with it too, where that makes their files smaller.
   std::optional<int> quality{};
+  /// Turns a picture of any other format into a JPEG, with `quality` or else 90. It has the colours that
+  /// `rgb8` gives, and the same orientation. Alpha, further frames and other metadata are lost.
+  bool convert = false;
 };
 
 /// Rewrites a JPEG so that it is quicker to crop, and keeps its EXIF data and colour profile. Any other file
-/// is returned as it is. Throws `DataError`.
+/// is returned as it is, unless the options say to convert it. Throws `DataError`.
 Bytes prepare_jpeg(const Bytes& file, const PrepareOptions& options, const Limits& limits = {});
 
 /// Writes HW, HW1, HW3 and HW4 arrays, uint8 or float from 0 to 1, in the format of the field's extension.

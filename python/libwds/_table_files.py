@@ -145,6 +145,10 @@ def _cast(texts: pa.Array, type: pa.DataType) -> pa.Array:
 
 
 def _can_cast(texts: pa.Array, type: pa.DataType) -> bool:
+    # An id such as 007, or of 20 digits, would lose some as a number.
+    lossy = {pa.int64(): r"^\s*0\d+\s*$", pa.float64(): r"^\s*(0\d+|-?\d{19,})\s*$"}.get(type)
+    if lossy and pa.compute.any(pa.compute.match_substring_regex(texts, lossy)).as_py():
+        return False
     try:
         _cast(texts.slice(0, 100), type)  # A cast goes on past a failure, which is slow.
         _cast(texts, type)

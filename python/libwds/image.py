@@ -232,14 +232,18 @@ def prepare_jpeg(
     restart_markers: bool = False,
     max_side: int | None = None,
     quality: int | None = None,
+    convert: bool = False,
     limits: Limits | None = None,
 ) -> bytes:
-    """Rewrites a JPEG so that it is quicker to crop, as `wds reshard` does. Any other file is returned as it is.
+    """Rewrites a JPEG so that it is quicker to crop, as `wds reshard` does.
 
     `restart_markers` changes no pixel. A picture whose longer side is above `max_side` is shrunk, and encoded with
     `quality` or else with 90. Other pictures get `quality` too, where that makes their files smaller.
+
+    A file of any other format is returned as it is. With `convert` it becomes a JPEG too, which has the colours
+    that "rgb8" gives and the same orientation. Alpha, further frames and other metadata are then lost.
     """
-    options = {"restart_markers": restart_markers, "max_side": max_side, "quality": quality}
+    options = {"restart_markers": restart_markers, "max_side": max_side, "quality": quality, "convert": convert}
     return _core.prepare_jpeg(data, Binder()(options | {"limits": limits or Limits()}))
 
 

@@ -220,7 +220,7 @@ nb::object decode_image(nb::handle file, nb::handle arguments) {
 nb::object prepare_jpeg(nb::handle file, nb::handle arguments) {
   const Arguments given(arguments);
   const image::PrepareOptions options{given.get<bool>("restart_markers"), given.optional<int>("max_side"),
-                                      given.optional<int>("quality")};
+                                      given.optional<int>("quality"), given.get<bool>("convert")};
   return read_file(file, given, [&](const Bytes& bytes, const Limits& limits) {
     return image::prepare_jpeg(bytes, options, limits);
   });

@@ -60,6 +60,15 @@ def shard_of(folder, *samples):
     return folder / "media.tar"
 
 
+def saved(picture, kind="PNG", **options):
+    """The bytes that Pillow writes for an image or an array."""
+    from PIL import Image
+
+    file = io.BytesIO()
+    (picture if isinstance(picture, Image.Image) else Image.fromarray(picture)).save(file, kind, **options)
+    return file.getvalue()
+
+
 def ffmpeg(path, command):
     """The bytes that the ffmpeg program writes to that file."""
     subprocess.run(["ffmpeg", "-v", "error", "-nostdin", "-y", *command.split(), path], check=True, capture_output=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image, ImageOps
-from support import run, shard_of
+from support import run, saved, shard_of
 
 import libwds as wds
 
@@ -15,12 +15,6 @@ RANDOM = np.random.default_rng(0)
 PHOTO = np.asarray(Image.fromarray(RANDOM.integers(256, size=(6, 8, 3), dtype=np.uint8)).resize((160, 120)))
 DEPTH = RANDOM.integers(65536, size=(30, 40), dtype=np.uint16)
 CLASSES = RANDOM.choice(np.uint8([0, 7, 15, 255]), (60, 80))
-
-
-def saved(picture, kind="PNG", **options):
-    file = io.BytesIO()
-    (picture if isinstance(picture, Image.Image) else Image.fromarray(picture)).save(file, kind, **options)
-    return file.getvalue()
 
 
 def with_palette(indices):
@@ -143,17 +137,6 @@ def test_avif_loads_with_its_alpha_its_depth_and_its_turns(tmp_path):
             expected = np.flip(np.rot90(picture, turns), () if axis is None else axis)
             assert np.array_equal(wds.image.decode(data, wds.image.rgba8.upright()), expected)
             assert wds.image.dimensions(data, upright=True) == expected.shape[:2]
-
-
-@pytest.mark.parametrize("orientation", range(1, 9))
-@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
-def test_sizes_are_read_without_decoding(kind, orientation):
-    exif = Image.Exif()
-    exif[274] = orientation
-    data = saved(PHOTO, kind, exif=exif)
-    expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))), int)
-    assert np.abs(wds.image.decode(data, wds.image.rgb8.upright()) - expected).mean() < 1.5
-    assert (wds.image.dimensions(data), wds.image.dimensions(data, upright=True)) == ((120, 160), expected.shape[:2])
 
 
 @pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}, {"subsampling": 0}])

@@ -119,11 +119,11 @@ def test_writers_take_lists_for_arrays_and_arrays_for_numbers():
 
 def test_a_format_that_needs_opencv_names_the_way_on():
     file = io.BytesIO()
-    Image.new("RGB", (2, 2)).save(file, "bmp")
-    with pytest.raises(wds.DataError, match="BMP image; give the field a decoder of your own"):
+    Image.new("RGB", (2, 2)).save(file, "ppm")
+    with pytest.raises(wds.DataError, match="PNM image; give the field a decoder of your own"):
         wds.image.decode(file.getvalue())
-    own = wds.decoder("bmp", lambda data: np.asarray(Image.open(io.BytesIO(data))))
-    assert wds.decode({"bmp": file.getvalue()}, own, "rgb8")["bmp"].shape == (2, 2, 3)
+    own = wds.decoder("ppm", lambda data: np.asarray(Image.open(io.BytesIO(data))))
+    assert wds.decode({"ppm": file.getvalue()}, own, "rgb8")["ppm"].shape == (2, 2, 3)
 
 
 def test_pixels_are_those_of_the_command(photos):

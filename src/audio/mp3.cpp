@@ -5,6 +5,7 @@
 
 #include "audio/sound.hpp"
 #include "core/cancel.hpp"
+#include "core/stored_numbers.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 
@@ -106,15 +107,7 @@ std::optional<Seekable> seek_in_mp3(std::string_view file) {
                   }};
 }
 
-bool starts_like_mp3(std::string_view file) {
-  constexpr std::size_t tag_header = 10;
-  const auto byte = [&](std::size_t at) -> std::size_t {
-    return at < file.size() ? static_cast<unsigned char>(file[at]) : 0;
-  };
-  const std::size_t start =
-      file.starts_with("ID3") ? tag_header + (byte(6) << 21U | byte(7) << 14U | byte(8) << 7U | byte(9)) : 0;
-  return byte(start) == 0xff && (byte(start + 1) & 0xe6U) == 0xe2;
-}
+bool starts_like_mp3(std::string_view file) { return (big_endian_at(file, 0, 2) & 0xffe6U) == 0xffe2; }
 
 Sound read_mp3(std::string_view file, const DecodeContext& context) {
   const Mp3Handle handle = new_mp3_handle();

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "audio/sound.hpp"
+#include "audio/speakers.hpp"
 #include "codec/formats.hpp"
 #include "core/cancel.hpp"
 #include "core/text.hpp"
@@ -113,7 +114,8 @@ Sound read_part(std::string_view bytes, sf_count_t first, sf_count_t count, cons
       read_frames(open.get(), info, before, context).frames() == before)
     sound = read_frames(open.get(), info, count, context);
   if (sound.frames() < count) throw DataError("the sound is damaged or truncated; replace it");
-  return sound;
+  sound.speakers = speakers_in(bytes, open.get(), info);
+  return in_speaker_order(std::move(sound));
 }
 
 Bytes encode_sound(const Value& value, int format) {
@@ -160,10 +162,12 @@ std::optional<Sound> read_with_sndfile(std::string_view bytes, const DecodeConte
   const bool counted = info.frames != SF_COUNT_MAX;
   if (counted) checked_size(DType::float32, {info.channels, info.frames}, context.limits);
 
-  Sound sound = read_frames(open.get(), info, SF_COUNT_MAX, context);
+  // Whatever follows the last frame of a FLAC would be an error.
+  Sound sound = read_frames(open.get(), info, info.frames, context);
   if ((counted && sound.frames() < info.frames) || logged_as_cut(open.get()))
     throw DataError("the sound is truncated; replace it");
-  return sound;
+  sound.speakers = speakers_in(bytes, open.get(), info);
+  return in_speaker_order(std::move(sound));
 }
 
 std::optional<Seekable> seek_with_sndfile(std::string_view bytes) {

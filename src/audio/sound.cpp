@@ -24,7 +24,7 @@ Sound remixed(const Sound& sound, int channels, const Limits& limits) {
 }
 
 Sound resampled(const Sound& sound, int rate, const Limits& limits) {
-  Sound result{.channels = sound.channels, .rate = rate, .start = sound.start};
+  Sound result{.channels = sound.channels, .rate = rate, .start = sound.start, .speakers = sound.speakers};
   const std::int64_t frames = std::llround(static_cast<double>(sound.frames()) * rate / sound.rate);
   float* out = result.grow(frames, limits);
   if (frames == 0) return result;

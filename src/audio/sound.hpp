@@ -23,7 +23,7 @@ std::optional<Seekable> seek_in_mp3(std::string_view file);
 /// libsndfile stops at the length that it guesses for an MP3 with no length header, so libmpg123 reads these.
 Sound read_mp3(std::string_view file, const DecodeContext& context);
 
-/// Whether a frame of MPEG layer III comes first, after any tag. libsndfile would print warnings on some.
+/// Whether a frame of MPEG layer III comes first. libsndfile would print warnings on some.
 bool starts_like_mp3(std::string_view file);
 
 /// Nothing if the file has no sound track. With `fills_gaps`, silence stands where a recording dropped out.
@@ -33,7 +33,7 @@ std::optional<Sound> read_with_ffmpeg(std::string_view file, const DecodeContext
 /// The same, but the sound track of a video starts with its first frame, and keeps in step with it.
 std::optional<Sound> read_in_step_with_video(std::string_view file, const DecodeContext& context);
 
-/// Mixes surround sound by the usual layouts of both numbers of channels.
+/// Mixes surround sound to the usual layout of that many channels.
 Sound remix_with_ffmpeg(const Sound& sound, int channels, const Limits& limits);
 
 Sound converted(Sound sound, const Conversion& conversion, const Limits& limits);

@@ -4,48 +4,18 @@
 #include <cmath>
 #include <numeric>
 
+#include "audio/framing.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::audio {
 namespace {
 
-/// FFmpeg would be more lenient with these, so damage that libsndfile refuses must not be passed on to it.
-bool is_for_sndfile(std::string_view file) {
-  const std::string_view start = trim(file).substr(0, 4);
-  return file.size() < 64 || start.starts_with('<') || start == "fLaC" || start == "FORM" ||
-         start == ".snd" || (start == "RIFF" && file.substr(8, 4) == "WAVE");
-}
-
-/// libsndfile takes a cut Ogg file as far as it goes, and only the first of several that follow each other.
-/// This walks the pages, throws if the last is incomplete, and returns the files.
-std::vector<std::string_view> chained_ogg_files(std::string_view file) {
-  constexpr std::size_t header = 27;  // Its last byte counts the sizes that follow it.
-  constexpr unsigned begins_stream = 2;
-  const auto byte = [&](std::size_t at) -> std::size_t {
-    return at < file.size() ? static_cast<unsigned char>(file[at]) : 0;
-  };
-  std::vector<std::string_view> files;
-  std::size_t start = 0;
-  bool after_data = false;
-  for (std::size_t at = 0; file.substr(at).starts_with("OggS");) {
-    const bool begins = (byte(at + 5) & begins_stream) != 0;
-    if (begins && after_data) files.push_back(file.substr(start, at - start));
-    if (begins && after_data) start = at;
-    after_data = !begins;
-    std::size_t end = at + header + byte(at + header - 1);
-    for (std::size_t size = 0; size < byte(at + header - 1); ++size) end += byte(at + header + size);
-    if (end > file.size()) throw DataError("the sound is truncated; replace it");
-    at = end;
-  }
-  files.push_back(file.substr(start));
-  return files;
-}
-
-Sound read_one_sound(std::string_view file, const DecodeContext& context, Clock clock) {
+Sound read_as_it_is(std::string_view file, const DecodeContext& context, Clock clock) {
   std::optional<Sound> sound =
       starts_like_mp3(file) ? read_mp3(file, context) : read_with_sndfile(file, context);
-  if (!sound && is_for_sndfile(file))
+  // Such a file is no sound for FFmpeg either, so its error must not ask for FFmpeg.
+  if (!sound && (file.size() < 64 || trim(file).starts_with('<')))
     throw DataError("not sound in a known format, or its header is damaged; replace it");
   if (!sound)
     sound =
@@ -54,8 +24,18 @@ Sound read_one_sound(std::string_view file, const DecodeContext& context, Clock 
   return std::move(*sound);
 }
 
+Sound read_one_sound(std::string_view file, const DecodeContext& context, Clock clock) try {
+  const std::optional<std::string> mended = with_lengths_filled_in(file);
+  return read_as_it_is(mended ? std::string_view(*mended) : file, context, clock);
+} catch (const DataError&) {
+  const std::string_view plain = without_trailing_tags(file);
+  if (plain.size() == file.size()) throw;
+  return read_as_it_is(plain, context, clock);
+}
+
 std::optional<Seekable> as_seekable(std::string_view file) {
-  if (chained_ogg_files(file).size() > 1) return std::nullopt;
+  file = without_leading_tags(file);
+  if (chained_ogg_files(file).size() > 1 || with_lengths_filled_in(file)) return std::nullopt;
   return starts_like_mp3(file) ? seek_in_mp3(file) : seek_with_sndfile(file);
 }
 
@@ -63,7 +43,7 @@ std::optional<Seekable> as_seekable(std::string_view file) {
 
 Sound read_sound(std::string_view file, const Conversion& conversion, const DecodeContext& context,
                  Clock clock) {
-  const std::vector<std::string_view> files = chained_ogg_files(file);
+  const std::vector<std::string_view> files = chained_ogg_files(without_leading_tags(file));
   Sound sound = read_one_sound(files[0], context, clock);
   for (const std::string_view later : std::span(files).subspan(1)) {
     const Sound more = read_one_sound(later, context, clock);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "audio/sound.hpp"
+#include "audio/speakers.hpp"
 #include "ffmpeg/backend.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
@@ -25,7 +26,9 @@ const ffmpeg::Backend& ffmpeg_for_sample(std::string_view purpose) {
 }  // namespace
 
 std::optional<Sound> read_with_ffmpeg(std::string_view file, const DecodeContext& context, bool fills_gaps) {
-  return ffmpeg_for_sample("sound such as AAC").read_sound(file, context, fills_gaps);
+  std::optional<Sound> sound = ffmpeg_for_sample("sound such as AAC").read_sound(file, context, fills_gaps);
+  if (sound) sound = in_speaker_order(std::move(*sound));
+  return sound;
 }
 
 std::optional<Sound> read_in_step_with_video(std::string_view file, const DecodeContext& context) {
@@ -42,7 +45,7 @@ std::optional<Sound> read_in_step_with_video(std::string_view file, const Decode
   const std::int64_t delay =
       std::llround(std::clamp((sound->start - *first_frame) * sound->rate, -farthest, farthest));
   const std::int64_t kept = std::clamp<std::int64_t>(sound->frames() + delay, 0, sound->frames());
-  Sound moved{.channels = sound->channels, .rate = sound->rate};
+  Sound moved{.channels = sound->channels, .rate = sound->rate, .speakers = sound->speakers};
   moved.grow(std::max<std::int64_t>(0, delay), context.limits);
   std::copy_n(sound->samples.end() - kept * sound->channels, kept * sound->channels,
               moved.grow(kept, context.limits));

@@ -62,9 +62,12 @@ int show(ShowFlags flags);
 struct PrepareFlags {
   image::PrepareOptions options;
   std::vector<std::string> photos;
+  std::vector<std::string> to_jpeg;  ///< Each entry may list several fields, as in "png;webp".
   OnError on_error = OnError::fail;
 
-  bool is_asked_for() const { return options.restart_markers || options.max_side || options.quality; }
+  bool is_asked_for() const {
+    return options.restart_markers || options.max_side || options.quality || !to_jpeg.empty();
+  }
 };
 
 struct OutputFlags {

@@ -178,4 +178,8 @@ std::string readable_bytes(double bytes) {
   return fixed(bytes, 1) + " TB";
 }
 
+std::string shell_word(const std::string& text) {
+  return cat("'", join(split(printable(text), '\''), "'\\''"), "'");
+}
+
 }  // namespace wds::cli

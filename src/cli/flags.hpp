@@ -115,4 +115,7 @@ void print_json(const nlohmann::ordered_json& json);
 /// A size such as "1.5 GB".
 std::string readable_bytes(double bytes);
 
+/// The text as one printable word of a shell command.
+std::string shell_word(const std::string& text);
+
 }  // namespace wds::cli

@@ -167,6 +167,10 @@ void add_output(CLI::App& app, OutputFlags& flags) {
   app.add_option("--photo", flags.prepare.photos,
                  "A field that those two flags apply to; repeat it for several (jpg)")
       ->allow_extra_args(false);
+  app.add_option("--to-jpeg", flags.prepare.to_jpeg,
+                 "A field of photos in any format, to be stored as JPEGs with restart markers under the "
+                 "extension jpg; repeat it for several")
+      ->allow_extra_args(false);
 }
 
 void add_manifest_flags(CLI::App& app, ManifestFlags& flags) {

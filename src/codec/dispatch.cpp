@@ -81,7 +81,7 @@ Bytes encode_plain(std::string_view name, const Value& value, const std::vector<
   if (const Encoder* given = handler_for(encoders, name)) return given->encode(value);
   const FieldFormat* format = handler_for(field_formats, name);
   const bool text = value.kind() == Value::Kind::text;
-  if (format != nullptr && !(text && name == "id")) return Bytes::copy_of(format->encode(value));
+  if (format != nullptr && !(text && is_id_field(name))) return Bytes::copy_of(format->encode(value));
   if (text) return Bytes::copy_of(encode_text(value));
   throw UsageError(cat("no encoder for this extension takes ", value.describe(),
                        "; end the name with one that suits it, such as .npy for an array, .json for a number "
@@ -115,8 +115,9 @@ Value decode_by_extension(std::string_view field, const Bytes& bytes, const Limi
   const std::string_view name = without_gz(field);
   const FieldFormat* format = handler_for(field_formats, name);
   if (format == nullptr || format->decode == nullptr) return bytes;
-  // Datasets use this name for text as often as for numbers.
-  const bool textual_id = name == "id" && !parse_number<std::int64_t>(trim(bytes.view()));
+  // An id such as "0012" is a text, since its number would lose the zeros.
+  const std::string_view digits = trim(without_bom(bytes.view()));
+  const bool textual_id = is_id_field(name) && digits != cat(parse_number<std::int64_t>(digits).value_or(0));
   return (textual_id ? decode_text : format->decode)(bytes, limits);
 }
 

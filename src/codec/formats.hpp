@@ -16,8 +16,6 @@ Value decode_integer(const Bytes& bytes, const Limits& limits);
 std::string encode_integer(const Value& value);
 
 Value decode_json(const Bytes& bytes, const Limits& limits);
-/// The same, but an integer beyond 64 bits is a `DataError` rather than rounded.
-Value decode_json_exactly(const Bytes& bytes, const Limits& limits);
 std::string encode_json(const Value& value);
 
 Value decode_msgpack(const Bytes& bytes, const Limits& limits);

@@ -1,19 +1,42 @@
 #include <cmath>
 #include <limits>
-#include <nlohmann/json.hpp>
+#include <unordered_map>
 
 #include "codec/formats.hpp"
+#include "core/json_tree.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds {
 namespace {
 
-using Json = nlohmann::json;
+using Json = JsonTree;
 
 [[noreturn]] void refuse_depth(std::uint64_t limit) {
   throw DataError(cat("it nests deeper than the limit of ", limit, "; raise limits.json_depth"));
 }
+
+bool is_integer_text(std::string_view number) {
+  return number.find_first_of(".eE") == std::string_view::npos;
+}
+
+/// As in Python, a name that comes twice keeps its first place and its last value.
+void merge_repeated_names(JsonMembers& members) {
+  constexpr std::size_t few = 32;
+  std::unordered_map<std::string, std::size_t> places;
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < members.size(); ++i) {
+    std::size_t place = 0;
+    if (members.size() > few) place = places.try_emplace(members[i].first, kept).first->second;
+    while (members.size() <= few && place < kept && members[place].first != members[i].first) ++place;
+    if (place != i) members[place] = std::move(members[i]);
+    kept = std::max(kept, place + 1);
+  }
+  members.resize(kept);
+}
+
+/// nlohmann's parser gives up at a number that no double holds.
+struct NumberOverflow : std::exception {};
 
 /// Builds a tree as nlohmann's own parser does, but bounds its depth and trusts no announced size.
 class TreeBuilder final : public Json::json_sax_t {
@@ -24,51 +47,61 @@ class TreeBuilder final : public Json::json_sax_t {
 
   Json take() { return std::move(root_); }
 
-  bool may_round_integers = true;
-
   bool null() override { return add(next_null_ < nulls_.size() ? nulls_[next_null_++] : Json()); }
   bool boolean(bool value) override { return add(value); }
   bool number_integer(number_integer_t value) override { return add(value); }
   bool number_unsigned(number_unsigned_t value) override { return add(value); }
   bool number_float(number_float_t value, const string_t& text) override {
-    if (!may_round_integers && text.find_first_not_of("-0123456789") == std::string::npos)
-      throw DataError(cat("the integer ", quote(text), " does not fit into 64 bits; put it in quotes"));
-    return add(value);
+    return add(!text.empty() && is_integer_text(text) ? long_integer(text) : Json(value));
   }
   bool string(string_t& value) override { return add(std::move(value)); }
   bool binary(binary_t& value) override { return add(std::move(value)); }
-  bool start_object(std::size_t /*size*/) override { return open(Json::object()); }
-  bool start_array(std::size_t /*size*/) override { return open(Json::array()); }
-  bool end_object() override { return end_array(); }
+  bool start_object(std::size_t /*size*/) override { return open(true); }
+  bool start_array(std::size_t /*size*/) override { return open(false); }
 
-  bool end_array() override {
-    open_.pop_back();
-    return true;
+  bool end_object() override {
+    merge_repeated_names(open_.back().members);
+    return close(object_of(std::move(open_.back().members)));
   }
 
+  bool end_array() override { return close(std::move(open_.back().elements)); }
+
   bool key(string_t& name) override {
-    slot_ = &(*open_.back())[name];
+    open_.back().members.emplace_back(std::move(name), nullptr);
     return true;
   }
 
   bool parse_error(std::size_t /*at*/, const std::string& /*token*/, const Json::exception& error) override {
+    constexpr int number_overflow = 406;
+    if (error.id == number_overflow && nulls_.empty()) throw NumberOverflow();
     const std::string_view message = error.what();
     throw DataError(cat("not valid ", format_, ": ", printable(message.substr(message.find(']') + 2, 200)),
                         "; write it again"));
   }
 
  private:
+  struct Container {
+    bool is_object;
+    JsonMembers members{};
+    Json::array_t elements{};
+  };
+
   bool add(Json value) {
-    if (!open_.empty() && open_.back()->is_array()) slot_ = &open_.back()->emplace_back();
-    *slot_ = std::move(value);
+    (open_.empty()            ? root_
+     : open_.back().is_object ? open_.back().members.back().second
+                              : open_.back().elements.emplace_back()) = std::move(value);
     return true;
   }
 
-  bool open(Json container) {
+  bool open(bool is_object) {
     if (open_.size() >= deepest_) refuse_depth(deepest_);
-    add(std::move(container));
-    open_.push_back(slot_);
+    open_.push_back({is_object});
     return true;
+  }
+
+  bool close(Json container) {
+    open_.pop_back();
+    return add(std::move(container));
   }
 
   const char* format_;
@@ -76,11 +109,22 @@ class TreeBuilder final : public Json::json_sax_t {
   std::vector<Json> nulls_;
   std::size_t next_null_ = 0;
   Json root_;
-  Json* slot_ = &root_;
-  std::vector<Json*> open_;
+  std::vector<Container> open_;
 };
 
-/// Rewrites Python's NaN and Infinity, which JSON lacks, to null, and lists what each null then means.
+/// What Python reads for a number that is too large for a double. Null for any other.
+Json overflowing(std::string_view number) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  try {
+    static_cast<void>(Json::parse(number).size());
+  } catch (const Json::out_of_range&) {
+    return is_integer_text(number) ? long_integer(number) : Json(number[0] == '-' ? -infinity : infinity);
+  } catch (const Json::exception&) {  // Parsing the whole text reports it.
+  }
+  return nullptr;
+}
+
+/// Rewrites Python's NaN, Infinity and numbers of any size to null, and lists what each null then means.
 std::string without_python_numbers(std::string_view text, std::vector<Json>& nulls) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   const std::array<std::pair<std::string_view, Json>, 4> words{
@@ -92,12 +136,20 @@ std::string without_python_numbers(std::string_view text, std::vector<Json>& nul
       return text.starts_with(w.first);
     });
     std::size_t used = in_string && text[0] == '\\' ? std::min<std::size_t>(2, text.size()) : 1;
+    const std::size_t listed = nulls.size();
     if (word != words.end()) {
       used = word->first.size();
       nulls.push_back(word->second);
+    } else if (!in_string && (text[0] == '-' || (text[0] >= '0' && text[0] <= '9'))) {
+      constexpr std::size_t digits_of_a_double = 308;
+      const std::string_view number = text.substr(0, text.find_first_not_of("+-.0123456789eE"));
+      used = number.size();
+      const bool may_overflow = used > digits_of_a_double || number.find_first_of("eE") < used;
+      if (Json huge = may_overflow ? overflowing(number) : Json(); !huge.is_null())
+        nulls.push_back(std::move(huge));
     }
     if (text[0] == '"') in_string = !in_string;
-    plain += word != words.end() ? "null" : text.substr(0, used);
+    plain += nulls.size() > listed ? "null" : text.substr(0, used);
     text.remove_prefix(used);
   }
   return plain;
@@ -169,7 +221,7 @@ Json as_json(const Value& value) {
     case Value::Kind::real:
       return value.real();
     default:
-      return value.json();
+      return value.ordered_json();
   }
 }
 
@@ -185,6 +237,8 @@ void write_json(const Json& json, std::string& text) {
     text += json.is_array() ? ']' : '}';
   } else if (json.is_number_float() && !std::isfinite(json.get<double>())) {
     text += std::isnan(json.get<double>()) ? "NaN" : json > 0 ? "Infinity" : "-Infinity";
+  } else if (is_long_integer(json)) {
+    text += digits_of(json);
   } else if (json.is_binary()) {
     throw UsageError("JSON cannot hold binary data; use a field that ends in .mp or .cbor");
   } else {
@@ -192,27 +246,41 @@ void write_json(const Json& json, std::string& text) {
   }
 }
 
-Value parse_json_text(const Bytes& bytes, const Limits& limits, bool may_round_integers) {
-  std::string_view text = bytes.view();
+/// For MessagePack and CBOR.
+Json as_binary_json(const Value& value) {
+  Json json = as_json(value);
+  for (std::vector<const Json*> left{&json}; !left.empty();) {
+    const Json& own = *left.back();
+    left.pop_back();
+    if (is_long_integer(own))
+      throw UsageError(
+          "an integer does not fit into 64 bits; store it as text, or in a field that ends in .json");
+    for (auto part = own.begin(); own.is_structured() && part != own.end(); ++part) left.push_back(&*part);
+  }
+  return json;
+}
+
+Value parse_json_text(std::string_view text, const Limits& limits, bool has_python_numbers) {
   std::string rewritten;
   std::vector<Json> nulls;
-  if (text.find("NaN") != std::string_view::npos || text.find("Infinity") != std::string_view::npos) {
+  if (has_python_numbers) {
     text = rewritten = without_python_numbers(text, nulls);
+    nulls.emplace_back();  // The builder then reports any further overflow as an error.
   }
   if (text.find("\\ud") != std::string_view::npos || text.find("\\uD") != std::string_view::npos)
     text = rewritten = without_lone_surrogates(std::string(text));
   TreeBuilder builder("JSON", limits, std::move(nulls));
-  builder.may_round_integers = may_round_integers;
   Json::sax_parse(text, &builder);
   return builder.take();
 }
 
 }  // namespace
 
-Value decode_json(const Bytes& bytes, const Limits& limits) { return parse_json_text(bytes, limits, true); }
-
-Value decode_json_exactly(const Bytes& bytes, const Limits& limits) {
-  return parse_json_text(bytes, limits, false);
+Value decode_json(const Bytes& bytes, const Limits& limits) try {
+  const std::string_view text = bytes.view();
+  return parse_json_text(text, limits, text.find("NaN") < text.size() || text.find("Infinity") < text.size());
+} catch (const NumberOverflow&) {
+  return parse_json_text(bytes.view(), limits, true);
 }
 
 std::string encode_json(const Value& value) {
@@ -231,7 +299,7 @@ Value decode_msgpack(const Bytes& bytes, const Limits& limits) {
 
 std::string encode_msgpack(const Value& value) {
   std::string packed;
-  Json::to_msgpack(as_json(value), packed);
+  Json::to_msgpack(as_binary_json(value), packed);
   return packed;
 }
 
@@ -241,7 +309,7 @@ Value decode_cbor(const Bytes& bytes, const Limits& limits) {
 
 std::string encode_cbor(const Value& value) {
   std::string packed;
-  Json::to_cbor(as_json(value), packed);
+  Json::to_cbor(as_binary_json(value), packed);
   return packed;
 }
 

@@ -1,8 +1,12 @@
+#include <utf8.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
 
 #include "codec/formats.hpp"
+#include "codec/npy_header.hpp"
+#include "core/elements.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 
@@ -10,37 +14,50 @@ namespace wds {
 namespace {
 
 constexpr std::string_view npy_magic = "\x93NUMPY";
-constexpr std::size_t most_dimensions = 64;  // as in NumPy
 
-// In the order of DType.
-constexpr std::array<std::string_view, 12> numpy_codes{"b1", "u1", "u2", "u4", "u8", "i1",
-                                                       "i2", "i4", "i8", "f2", "f4", "f8"};
+// In the order of DType. NumPy has no bfloat16.
+constexpr std::array<std::string_view, 15> numpy_codes{"b1", "u1", "u2", "u4", "u8",       "i1", "i2", "i4",
+                                                       "i8", "f2", "f4", "f8", "bfloat16", "c8", "c16"};
 
-[[noreturn]] void refuse_npy(const std::string& cause) {
-  throw DataError(cat("not a valid npy array: ", cause, "; save it again"));
+std::optional<DType> known_dtype(std::string_view code) {
+  const auto* found = std::find(numpy_codes.begin(), numpy_codes.end(), code);
+  if (found == numpy_codes.end() || code == "bfloat16") return std::nullopt;
+  return static_cast<DType>(found - numpy_codes.begin());
 }
 
-/// What follows `'name':` in the header, which is a Python dictionary with three plain entries.
-std::string_view header_entry(std::string_view header, std::string_view name) {
-  const std::size_t at = header.find(name);
-  const std::size_t colon = header.find(':', at);
-  if (colon == std::string_view::npos) refuse_npy(cat("its header has no ", name));
-  return trim(header.substr(colon + 1));
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](char letter) { return static_cast<unsigned char>(letter) < 0x80; });
 }
 
-Shape parse_shape(std::string_view text) {
-  const std::size_t close = text.find(')');
-  if (!text.starts_with('(') || close == std::string_view::npos) refuse_npy("its shape is no tuple");
-  Shape shape;
-  for (std::string_view part : split(text.substr(1, close - 1), ',')) {
-    part = trim(part);
-    if (part.ends_with('L')) part.remove_suffix(1);  // Python 2
-    if (part.empty()) continue;
-    const auto extent = parse_number<std::int64_t>(part);
-    if (!extent || shape.size() == most_dimensions) refuse_npy("its shape is not up to 64 numbers");
-    shape.push_back(*extent);
-  }
-  return shape;
+/// Takes the header off the start of a file, and returns it in UTF-8. Before version 3 it is in Latin-1.
+std::string take_header(std::string_view& rest) {
+  if (!rest.starts_with(npy_magic) || rest.size() < 12) refuse_npy("it does not start as one");
+  const char version = rest[6];
+  if (version < 1 || version > 3) refuse_npy("its version is unknown");
+  const std::size_t length_bytes = version == 1 ? 2 : 4;
+  std::uint32_t length = 0;
+  std::memcpy(&length, rest.data() + 8, length_bytes);
+  rest.remove_prefix(8 + length_bytes);
+  if (length > rest.size()) refuse_npy("its header is truncated");
+  const std::string_view stored = trim(std::exchange(rest, rest.substr(length)).substr(0, length));
+  if (version == 3 || is_ascii(stored)) return std::string(stored);
+  std::string text;
+  for (const char letter : stored) utf8::append(static_cast<unsigned char>(letter), std::back_inserter(text));
+  return text;
+}
+
+std::string npy_file(std::string_view descr, const Shape& shape, const Bytes& elements) {
+  if (shape.size() > NpyHeader::most_dimensions)
+    throw UsageError("npy holds at most 64 dimensions; reshape the array");
+  std::string header = cat("{'descr': ", descr, ", 'fortran_order': False, 'shape': (", join(shape),
+                           shape.size() == 1 ? "," : "", "), }");
+  const bool fits_version_1 = header.size() < UINT16_MAX - 64 && is_ascii(header);
+  std::string prefix = cat(npy_magic, fits_version_1 ? '\1' : '\3', '\0');
+  const std::size_t length_bytes = fits_version_1 ? 2 : 4;
+  // The data starts at a multiple of 64.
+  header.append(63 - (prefix.size() + length_bytes + header.size()) % 64, ' ').push_back('\n');
+  for (std::size_t i = 0; i < length_bytes; ++i) prefix += static_cast<char>(header.size() >> (8 * i));
+  return cat(prefix, header, elements.view());
 }
 
 Shape dense_strides(const Shape& shape, bool column_major) {
@@ -55,6 +72,19 @@ Shape dense_strides(const Shape& shape, bool column_major) {
   return strides;
 }
 
+/// Elements of any size are gathered as rows of bytes.
+NumpyArray other_array(const NpyHeader& header, std::string_view data, const Limits& limits) {
+  Shape shape = header.shape;
+  shape.push_back(header.element_bytes);
+  if (checked_size(DType::uint8, shape, limits) > data.size()) refuse_npy("its data is truncated");
+  Shape strides = dense_strides(header.shape, header.is_column_major);
+  for (std::int64_t& stride : strides) {
+    if (__builtin_mul_overflow(stride, header.element_bytes, &stride)) stride = 0;
+  }
+  strides.push_back(1);
+  return {header.descr, header.shape, gather(DType::uint8, shape, strides, data).bytes()};
+}
+
 }  // namespace
 
 std::string numpy_code(DType dtype) {
@@ -63,12 +93,9 @@ std::string numpy_code(DType dtype) {
 }
 
 DType dtype_from_numpy(std::string_view code) {
-  const auto* found = std::find(numpy_codes.begin(), numpy_codes.end(), code);
-  if (found == numpy_codes.end()) {
-    throw DataError(cat("its element type ", quote(code.substr(0, 40)),
-                        " is not supported; save it as booleans, integers or floats"));
-  }
-  return static_cast<DType>(found - numpy_codes.begin());
+  if (const std::optional<DType> dtype = known_dtype(code)) return *dtype;
+  throw DataError(cat("its element type ", quote(code.substr(0, 40)),
+                      " is not supported; save it as booleans, integers or floats"));
 }
 
 std::size_t checked_size(DType dtype, const Shape& shape, const Limits& limits) {
@@ -106,31 +133,18 @@ Array gather(DType dtype, const Shape& shape, const Shape& strides, std::string_
 
 Value decode_npy(const Bytes& bytes, const Limits& limits) {
   std::string_view rest = bytes.view();
-  if (!rest.starts_with(npy_magic) || rest.size() < 12) refuse_npy("it does not start as one");
-  if (rest[6] < 1 || rest[6] > 3) refuse_npy("its version is unknown");
-  const std::size_t length_bytes = rest[6] == 1 ? 2 : 4;
-  std::uint32_t length = 0;
-  std::memcpy(&length, rest.data() + 8, length_bytes);
-  rest.remove_prefix(8 + length_bytes);
-  if (length > rest.size()) refuse_npy("its header is truncated");
-  std::string_view header = rest.substr(0, length);
-  header =
-      header.substr(0, header.rfind('}') + 1);  // Up to 64 spaces follow, and each look-up would pass them.
-  rest.remove_prefix(length);
+  const NpyHeader header = NpyHeader::parse(take_header(rest));
+  const std::string_view code = header.code;
+  const std::optional<DType> known = known_dtype(code.substr(code.find_first_of("<>|=") == 0 ? 1 : 0));
+  if (!known) return other_array(header, rest, limits);
+  const DType dtype = *known;
+  if (checked_size(dtype, header.shape, limits) > rest.size()) refuse_npy("its data is truncated");
 
-  std::string_view type = header_entry(header, "descr");
-  type = type.starts_with('\'') || type.starts_with('"') ? type.substr(1, type.find(type[0], 1) - 1)
-                                                         : "|structured";
-  const DType dtype = dtype_from_numpy(type.substr(std::min<std::size_t>(1, type.size())));
-  const Shape shape = parse_shape(header_entry(header, "shape"));
-  if (checked_size(dtype, shape, limits) > rest.size()) refuse_npy("its data is truncated");
-
-  Array array = gather(dtype, shape,
-                       dense_strides(shape, header_entry(header, "fortran_order").starts_with("True")), rest);
+  Array array = gather(dtype, header.shape, dense_strides(header.shape, header.is_column_major), rest);
   const std::span<std::byte> data = array.bytes().span();
-  const std::size_t element = size_of(dtype);
-  for (std::size_t at = 0; type.starts_with('>') && at < data.size(); at += element)
-    std::reverse(&data[at], &data[at] + element);
+  const std::size_t number = size_of(dtype) / (is_complex(dtype) ? 2 : 1);
+  for (std::size_t at = 0; code.starts_with('>') && at < data.size(); at += number)
+    std::reverse(&data[at], &data[at] + number);
   if (dtype == DType::boolean) {
     for (std::byte& flag : data) flag = flag == std::byte{0} ? std::byte{0} : std::byte{1};
   }
@@ -138,16 +152,11 @@ Value decode_npy(const Bytes& bytes, const Limits& limits) {
 }
 
 std::string encode_npy(const Value& value) {
+  if (value.kind() == Value::Kind::numpy)
+    return npy_file(value.numpy().descr, value.numpy().shape, value.numpy().bytes);
   const Array& array = value.array();
-  if (array.shape().size() > most_dimensions)
-    throw UsageError("npy holds at most 64 dimensions; reshape the array");
-  std::string header = cat("{'descr': '", size_of(array.dtype()) == 1 ? "|" : "<", numpy_code(array.dtype()),
-                           "', 'fortran_order': False, 'shape': (", join(array.shape()),
-                           array.shape().size() == 1 ? "," : "", "), }");
-  header.append(63 - (10 + header.size()) % 64, ' ').push_back('\n');  // the data starts at a multiple of 64
-  const std::string prefix{1, 0, static_cast<char>(header.size() % 256),
-                           static_cast<char>(header.size() / 256)};
-  return cat(npy_magic, prefix, header, array.bytes().view());
+  return npy_file(cat(size_of(array.dtype()) == 1 ? "'|" : "'<", numpy_code(array.dtype()), "'"),
+                  array.shape(), array.bytes());
 }
 
 }  // namespace wds

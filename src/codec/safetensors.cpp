@@ -13,8 +13,8 @@ namespace wds {
 namespace {
 
 /// In the order of `DType`.
-constexpr std::array<std::string_view, 13> safetensors_types{"BOOL", "U8",  "U16", "U32", "U64", "I8",  "I16",
-                                                             "I32",  "I64", "F16", "F32", "F64", "BF16"};
+constexpr std::array<std::string_view, 14> safetensors_types{
+    "BOOL", "U8", "U16", "U32", "U64", "I8", "I16", "I32", "I64", "F16", "F32", "F64", "BF16", "C64"};
 
 [[noreturn]] void refuse_safetensors(const std::string& cause) {
   throw DataError(cat("not a whole safetensors file: ", cause, "; write it again"));
@@ -77,6 +77,8 @@ std::string encode_safetensors(const Value& value) {
     const Array& array = own.array();
     if (name == "__metadata__")
       throw UsageError("safetensors keeps the name __metadata__ for itself; use another");
+    if (array.dtype() == DType::complex128)
+      throw UsageError("safetensors has no complex128; use complex64, or npz");
     header[name] = {{"dtype", safetensors_types.at(static_cast<std::size_t>(array.dtype()))},
                     {"shape", array.shape()},
                     {"data_offsets", {data.size(), data.size() + array.bytes().size()}}};

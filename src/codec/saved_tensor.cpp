@@ -112,14 +112,21 @@ class SavedFile {
   }
 
   static DType dtype_named(const std::string& name) {
-    static const std::map<std::string, DType> types{
-        {"torch.BoolStorage", DType::boolean},   {"torch.ByteStorage", DType::uint8},
-        {"torch.CharStorage", DType::int8},      {"torch.ShortStorage", DType::int16},
-        {"torch.IntStorage", DType::int32},      {"torch.LongStorage", DType::int64},
-        {"torch.HalfStorage", DType::float16},   {"torch.FloatStorage", DType::float32},
-        {"torch.DoubleStorage", DType::float64}, {"torch.BFloat16Storage", DType::bfloat16},
-        {"torch.uint16", DType::uint16},         {"torch.uint32", DType::uint32},
-        {"torch.uint64", DType::uint64}};
+    static const std::map<std::string, DType> types{{"torch.BoolStorage", DType::boolean},
+                                                    {"torch.ByteStorage", DType::uint8},
+                                                    {"torch.CharStorage", DType::int8},
+                                                    {"torch.ShortStorage", DType::int16},
+                                                    {"torch.IntStorage", DType::int32},
+                                                    {"torch.LongStorage", DType::int64},
+                                                    {"torch.HalfStorage", DType::float16},
+                                                    {"torch.FloatStorage", DType::float32},
+                                                    {"torch.DoubleStorage", DType::float64},
+                                                    {"torch.BFloat16Storage", DType::bfloat16},
+                                                    {"torch.uint16", DType::uint16},
+                                                    {"torch.uint32", DType::uint32},
+                                                    {"torch.uint64", DType::uint64},
+                                                    {"torch.ComplexFloatStorage", DType::complex64},
+                                                    {"torch.ComplexDoubleStorage", DType::complex128}};
     if (!types.contains(name)) refuse_tensor(cat("the element type ", quote(name), " is not supported"));
     return types.at(name);
   }
@@ -130,7 +137,7 @@ class SavedFile {
     if (arguments.size() < 4 || arguments[0]->kind != Kind::reference || arguments[0]->parts.size() < 3)
       refuse_tensor("a tensor's description is damaged");
     if (arguments.size() > 6 && arguments.back()->kind != Kind::name)
-      refuse_tensor("a tensor is a lazily negated view");
+      refuse_tensor("a tensor is a lazily negated or conjugated view");
     const DType dtype =
         dtype_named(text_of((arguments.size() > 6 ? arguments[6] : arguments[0]->parts[1])->value));
     const std::int64_t offset = number_of(arguments[1]);

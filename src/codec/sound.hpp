@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -7,12 +9,43 @@
 
 namespace wds::audio {
 
+/// Where a channel is played. The number is that of its bit in a WAV's mask of speakers, and may be higher
+/// than those that have names here.
+enum class Speaker {
+  left,
+  right,
+  centre,
+  low,
+  back_left,
+  back_right,
+  left_of_centre,
+  right_of_centre,
+  back_centre,
+  side_left,
+  side_right
+};
+
+/// Empty unless the mask has one speaker for each channel.
+inline std::vector<Speaker> speakers_of_mask(std::uint64_t mask, int channels) {
+  std::vector<Speaker> speakers;
+  if (std::popcount(mask) != channels) return speakers;
+  for (; mask != 0; mask &= mask - 1) speakers.push_back(static_cast<Speaker>(std::countr_zero(mask)));
+  return speakers;
+}
+
+/// The speakers of a file that names none, as in FLAC. It is 0 for more than eight channels.
+inline std::uint64_t usual_speaker_mask(int channels) {
+  constexpr std::array<std::uint64_t, 9> masks{0, 0x4, 0x3, 0x7, 0x33, 0x37, 0x3f, 0x70f, 0x63f};
+  return channels < std::ssize(masks) ? masks[channels] : 0;
+}
+
 /// Decoded sound, with the channels of each frame side by side.
 struct Sound {
   std::vector<float> samples{};
   int channels = 1;
   int rate = 1;
-  double start = 0;  ///< The time of its first frame in its file, in seconds.
+  double start = 0;                 ///< The time of its first frame in its file, in seconds.
+  std::vector<Speaker> speakers{};  ///< Of each channel, if the file names them.
 
   std::int64_t frames() const { return static_cast<std::int64_t>(samples.size()) / channels; }
 

@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "codec/formats.hpp"
+#include "core/elements.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 
@@ -68,8 +69,9 @@ std::string encode_tenbin(const Value& value) {
   std::string packed;
   for (const Value& element : value.kind() == Value::Kind::array ? Value::List{value} : value.list()) {
     const Array& array = element.array();
-    if (array.shape().size() > tenbin_dimensions || array.dtype() == DType::boolean) {
-      throw UsageError("tenbin holds neither booleans nor over 9 dimensions; use npy");
+    if (array.shape().size() > tenbin_dimensions || array.dtype() == DType::boolean ||
+        is_complex(array.dtype())) {
+      throw UsageError("tenbin holds no booleans, no complex numbers and not over 9 dimensions; use npy");
     }
     std::string header = numpy_code(array.dtype());
     header.resize(2 * word_size);

@@ -13,7 +13,7 @@ struct DTypeFacts {
   std::size_t size;
 };
 
-constexpr std::array<DTypeFacts, 13> dtype_facts{{{"bool", 1},
+constexpr std::array<DTypeFacts, 15> dtype_facts{{{"bool", 1},
                                                   {"uint8", 1},
                                                   {"uint16", 2},
                                                   {"uint32", 4},
@@ -25,7 +25,9 @@ constexpr std::array<DTypeFacts, 13> dtype_facts{{{"bool", 1},
                                                   {"float16", 2},
                                                   {"float32", 4},
                                                   {"float64", 8},
-                                                  {"bfloat16", 2}}};
+                                                  {"bfloat16", 2},
+                                                  {"complex64", 8},
+                                                  {"complex128", 16}}};
 
 }  // namespace
 

@@ -1,3 +1,4 @@
+#include "core/common_type.hpp"
 #include "core/packed_row.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
@@ -8,7 +9,8 @@ namespace {
 
 bool stackable(const Value& a, const Value& b) {
   const auto is_listed = [](const Value& own) {
-    return own.kind() == Value::Kind::list || own.kind() == Value::Kind::object;
+    return own.kind() == Value::Kind::list || own.kind() == Value::Kind::object ||
+           own.kind() == Value::Kind::numpy;
   };
   if (a.kind() != b.kind()) return is_listed(a) && is_listed(b);
   return a.kind() != Value::Kind::array ||
@@ -34,7 +36,8 @@ const char* advice_on_mismatch(const Value& a, const Value& b) {
              : "crop or resize it to one shape first, or pass a Padding to batched()";
 }
 
-void require_match(const Sample& first, const Sample& other) {
+void require_match(std::vector<Sample>& samples, const Sample& other) {
+  const Sample& first = samples.front();
   const auto refuse = [&](const std::string& difference, const char* way_on) {
     throw DataError(
         cat("cannot batch (", first.place(), ") with (", other.place(), "): ", difference, "; ", way_on));
@@ -47,9 +50,10 @@ void require_match(const Sample& first, const Sample& other) {
   if (first.fields.size() != other.fields.size()) refuse_fields();
   for (const Field& field : first.fields) {
     const Value* value = other.fields.find(field.name);
-    if (value == nullptr) {
-      refuse_fields();
-    } else if (!stackable(field.value, *value) && !is_offsets(field, first.fields)) {
+    if (value == nullptr) return refuse_fields();
+    if (stackable(field.value, *value) || is_offsets(field, first.fields)) continue;
+    convert_to_common_type(samples, field.name);
+    if (!stackable(field.value, *value)) {
       refuse(cat("field ", quote(field.name), " is ", field.value.describe(), " in one and ",
                  value->describe(), " in the other"),
              advice_on_mismatch(field.value, *value));
@@ -100,7 +104,7 @@ Batch collate(std::vector<Sample> samples, const Allocator& allocate) {
   Batch batch;
   if (samples.empty()) return batch;
   complete_lists(samples);
-  for (const Sample& sample : samples) require_match(samples.front(), sample);
+  for (const Sample& sample : samples) require_match(samples, sample);
   for (const Field& field : samples.front().fields) {
     const bool is_listed = is_offsets(field, samples.front().fields);
     Value::List rows;

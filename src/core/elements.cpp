@@ -80,8 +80,10 @@ Value element_value(DType dtype, const void* element) {
       return half_value(as(std::uint16_t{}));
     case DType::bfloat16:
       return std::bit_cast<float>(std::uint32_t{as(std::uint16_t{})} << 16U);
-    default:
+    case DType::float64:
       return as(double{});
+    default:
+      throw DataError("complex numbers cannot stand for real ones; take their real parts in a map");
   }
 }
 

@@ -30,6 +30,9 @@ inline bool is_field_pattern(std::string_view name) {
 bool names_field(const std::string& name, std::string_view field);
 bool names_field(const std::vector<std::string>& names, std::string_view field);
 
+/// Datasets use this extension for texts as often as for numbers.
+inline bool is_id_field(std::string_view field) { return field == "id" || field.ends_with(".id"); }
+
 /// The order in which people count: "jpg", "1.jpg", "2.jpg", "10.jpg".
 bool is_naturally_before(const std::string& first, const std::string& second);
 

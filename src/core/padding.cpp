@@ -1,5 +1,6 @@
 #include "wds/core/padding.hpp"
 
+#include "core/common_type.hpp"
 #include "core/elements.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
@@ -49,6 +50,7 @@ Shape common_shape(const std::vector<Sample>& samples, const std::string& field,
 // The rows of one block stack without another copy.
 void pad_field(std::vector<Sample>& samples, const std::string& field, const Padding& padding,
                const Allocator& allocate) {
+  convert_to_common_type(samples, field);
   Shape shape = common_shape(samples, field, std::max<std::int64_t>(1, padding.multiple));
   shape.insert(shape.begin(), static_cast<std::int64_t>(samples.size()));
   const Array block = filled_array(samples[0][field].array().dtype(), shape, padding.value, allocate);

@@ -1,9 +1,10 @@
 #include "wds/core/value.hpp"
 
 #include <array>
-#include <nlohmann/json.hpp>
+#include <mutex>
 
 #include "core/errors.hpp"
+#include "core/json_tree.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 
@@ -11,13 +12,14 @@ namespace wds {
 namespace {
 
 std::string_view kind_name(Value::Kind kind) {
-  constexpr std::array names{"nothing", "undecoded bytes", "text",   "an integer",   "a real number",
-                             "JSON",    "an array",        "a list", "named values", "an object"};
+  constexpr std::array names{
+      "nothing",  "undecoded bytes", "text",         "an integer", "a real number",      "JSON",
+      "an array", "a list",          "named values", "an object",  "an array of NumPy's"};
   return names.at(static_cast<std::size_t>(kind));
 }
 
 /// Of a long array or object only the first elements are measured, and they stand for the rest.
-std::size_t memory_of_json(const nlohmann::json& json) {
+std::size_t memory_of_json(const JsonTree& json) {
   constexpr std::size_t most_measured = 16;
   if (json.is_string()) return sizeof json + json.get_ref<const std::string&>().size();
   if (json.is_binary()) return sizeof json + json.get_binary().size();
@@ -30,6 +32,29 @@ std::size_t memory_of_json(const nlohmann::json& json) {
 }
 
 }  // namespace
+
+/// The sorted form is made when it is first asked for.
+struct Value::JsonForms {
+  explicit JsonForms(JsonTree tree) : ordered(std::move(tree)) {}
+
+  JsonTree ordered;
+  std::once_flag is_sorted;
+  nlohmann::json sorted;
+};
+
+std::shared_ptr<Value::JsonForms> Value::hold(nlohmann::json&& json) { return hold(tree_of(json)); }
+
+std::shared_ptr<Value::JsonForms> Value::hold(JsonTree&& json) {
+  return std::make_shared<JsonForms>(std::move(json));
+}
+
+const nlohmann::json& Value::json() const {
+  JsonForms& forms = *get<Kind::json>();
+  std::call_once(forms.is_sorted, [&] { forms.sorted = sorted_json(forms.ordered); });
+  return forms.sorted;
+}
+
+const JsonTree& Value::ordered_json() const { return get<Kind::json>()->ordered; }
 
 Value::Value(Fields named) : content_(std::make_shared<const Fields>(std::move(named))) {}
 
@@ -44,12 +69,14 @@ void Value::unshare() {
     for (Value& element : *elements) element.unshare();
   } else if ((kind() == Kind::bytes && bytes().is_shared()) ||
              (kind() == Kind::array && array().bytes().is_shared()) || kind() == Kind::named ||
-             kind() == Kind::object) {
+             kind() == Kind::object || kind() == Kind::numpy) {
     *this = clone();
   }
 }
 
 std::string Value::describe() const {
+  if (kind() == Kind::numpy)
+    return cat("an array of ", printable(numpy().descr), "[", join(numpy().shape), "]");
   return kind() == Kind::array ? "an array of " + array().describe() : std::string(kind_name(kind()));
 }
 
@@ -59,6 +86,8 @@ Value Value::clone() const {
       return Bytes::copy_of(bytes().view());
     case Kind::array:
       return Array(array().dtype(), array().shape(), Bytes::copy_of(array().bytes().view()));
+    case Kind::numpy:
+      return NumpyArray{numpy().descr, numpy().shape, Bytes::copy_of(numpy().bytes.view())};
     case Kind::named:
       return named().clone();
     case Kind::object: {
@@ -82,9 +111,11 @@ std::size_t Value::memory() const {
     case Kind::text:
       return text().size();
     case Kind::json:
-      return memory_of_json(json());
+      return memory_of_json(ordered_json());
     case Kind::array:
       return array().bytes().size();
+    case Kind::numpy:
+      return numpy().bytes.size();
     case Kind::named:
       return named().memory();
     case Kind::object:
@@ -100,12 +131,17 @@ std::size_t Value::memory() const {
 }
 
 void Value::refuse(Kind wanted) const {
-  constexpr std::array ways_on{
-      "set it first", "use .bytes(), or add .decode() to the pipeline (with a decoder for images)",
-      "use .text()",  "use .integer()",
-      "use .real()",  "use .json()",
-      "use .array()", "use .list()",
-      "use .named()", "convert it first"};
+  constexpr std::array ways_on{"set it first",
+                               "use .bytes(), or add .decode() to the pipeline (with a decoder for images)",
+                               "use .text()",
+                               "use .integer()",
+                               "use .real()",
+                               "use .json()",
+                               "use .array()",
+                               "use .list()",
+                               "use .named()",
+                               "convert it first",
+                               "use .numpy(), or store numbers"};
   throw UsageError(
       cat("the value is ", describe(), ", not ", kind_name(wanted), "; ", ways_on.at(content_.index())));
 }

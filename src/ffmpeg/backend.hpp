@@ -25,7 +25,7 @@ struct Packet {
   std::int64_t dts;  ///< When it is decoded.
   std::int64_t duration;
   bool is_keyframe;
-  bool is_hidden;  ///< By an edit list.
+  bool is_hidden;  ///< By an edit list, or because its frame only serves to predict others.
 };
 
 /// A decoded frame. It lasts only for the call that gets it.
@@ -33,6 +33,7 @@ struct Frame {
   std::int64_t pts;
   int width;
   int height;
+  bool is_deep;  ///< Whether it has more than 8 bits.
 };
 
 /// Memory for pixels of 1, 3 or 4 channels.
@@ -42,6 +43,7 @@ struct Rows {
   int width;
   int height;
   int channels;
+  bool is_deep;  ///< Whether each channel has 16 bits rather than 8.
 };
 
 /// The main video track of a file in memory, with its decoder. It is used on one thread.
@@ -69,7 +71,14 @@ class VideoTrack {
   /// Gives the frames that the decoder holds back. It can then go on at any keyframe.
   virtual void drain(const UseFrame& use) = 0;
 
-  /// Converts the frame that `use` has just been given. All calls must ask for the same size and channels.
+  /// Decodes from the start up to the first frame that comes out, even if an edit list hides it. The decoder
+  /// can then go on at any keyframe.
+  virtual std::optional<Frame> first_frame() = 0;
+
+  /// The first error that the decoder has logged without failing, since this was last called.
+  virtual std::string take_complaint() = 0;
+
+  /// Converts the frame that `use` has just been given. All calls must ask for the same kind of rows.
   virtual void convert_frame(const Rows& target) = 0;
 
   /// The message for a file that is damaged in that way.

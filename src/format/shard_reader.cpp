@@ -36,7 +36,7 @@ void ShardReader::prepare(bool by_offsets) {
 
 void ShardReader::expect(std::span<const std::uint32_t> numbers) {
   const SampleStarts& starts = offsets().all();
-  if (!size_checked_) check_size(false);
+  if (!size_checked_) checked_size(false);
   std::vector<ByteRange> ranges;
   for (const std::uint32_t number : numbers) {
     const ByteRange own{number == 0 ? 0 : starts.at(number).offset, starts.at(number + 1).offset};
@@ -64,7 +64,7 @@ std::optional<Sample> ShardReader::read(std::uint64_t index, Access access, bool
                                         std::uint64_t run_end) {
   if (access != Access::sequential) run_end = index + 1;
   const bool by_extent = run_end != 0 && has_offsets(shard_);
-  if (!size_checked_) check_size(index == 0 && !by_extent);
+  if (!size_checked_) checked_size(index == 0 && !by_extent);
   if (by_extent) return read_extent(index, std::min(run_end, shard_.count.value_or(run_end)), access);
 
   if (index != next_ || extent_end_ != 0) approach(index);
@@ -154,7 +154,7 @@ std::vector<UnnumberedSample> ShardReader::take_unnumbered(bool all) {
 }
 
 void ShardReader::check_nothing_follows() {
-  if (!size_checked_) check_size(true);
+  if (!size_checked_) checked_size(true);
   if (next_ != shard_.count) return;
   if (extent_end_ != 0) {
     parser_.jump(offsets().extent(next_ - 1, false).end);
@@ -169,7 +169,7 @@ bool ShardReader::nears_end(std::uint64_t offset) {
   return offset + near >= parser_.tar().input().stored_size(true).value_or(0);
 }
 
-void ShardReader::check_size(bool at_start) {
+void ShardReader::checked_size(bool at_start) {
   const auto size = parser_.tar().input().stored_size(at_start);
   size_checked_ = true;
   if (size && known_ && known_->shard_bytes != 0 && size != known_->shard_bytes && !shard_.bytes)

@@ -72,7 +72,7 @@ class ShardReader {
   void approach(std::uint64_t index);
   std::optional<Sample> parse_next(bool with_data);
   void note_range_border(std::uint64_t index);
-  void check_size(bool at_start);
+  void checked_size(bool at_start);
 
   Opener& opener_;
   Shard shard_;

@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include "image/augment/operations.hpp"
-#include "image/baseline/resize.hpp"
+#include "image/codecs/codec.hpp"
 #include "image/codecs/jpeg.hpp"
+#include "image/codecs/webp.hpp"
+#include "image/png/plain_png.hpp"
+#include "image/resize/ycbcr.hpp"
 
 namespace wds::image {
 namespace {
@@ -49,51 +52,90 @@ Rect region_of(std::span<const ViewTaps> all, Size whole, int margin) {
   return {left, top, right - left, bottom - top};
 }
 
-bool decode_baseline(const Jpeg& jpeg, const ResizeOptions& common, const std::vector<Output>& outputs) {
-  const std::optional<baseline::Scan> scan = jpeg.baseline_scan();
-  if (!scan || !common.dct_scaling || common.format.channels == 4) return false;
-  const std::vector<ViewTaps> taps = taps_of(outputs, 1);
-  const auto decoded =
-      baseline::decode(*scan, region_of(taps, scan->size, 1), common.check_whole_file, scratch_memory());
-  if (!decoded) return false;
-  const auto is_faithful = [&](const ViewTaps& own) {
-    return baseline::is_in_gamut(*scan, *decoded, region_of({&own, 1}, scan->size, 0));
-  };
-  if (common.format.channels > 1 && !std::ranges::all_of(taps, is_faithful)) return false;
+/// Resizes the views from a region of the picture, whose first pixel is that of `place`.
+void write_views(const Pixels& pixels, const Rect& place, const std::vector<ViewTaps>& taps,
+                 const std::vector<Output>& outputs) {
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    Planes planes = baseline::resize(*scan, *decoded, taps[i].across, taps[i].down, common.format.channels);
-    finish(planes, outputs[i].view.operations, *outputs[i].options, outputs[i].target);
+    write_view(outputs[i].view, *outputs[i].options, outputs[i].target, [&](const RowWriter& writer) {
+      resize(pixels, place.x, place.y, taps[i].across, taps[i].down, writer);
+    });
+  }
+}
+
+/// The same from a region whose colours are not converted yet. Returns false if there is none, or if the
+/// result would not be faithful.
+bool write_views(const std::optional<YCbCr>& region, int channels, const std::vector<ViewTaps>& taps,
+                 const std::vector<Output>& outputs) {
+  if (!region) return false;
+  for (const ViewTaps& own : taps) {
+    if (channels > 1 && !is_in_gamut(*region, region_of({&own, 1}, region->size, 0))) return false;
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    std::optional<Planes> planes = resize(*region, taps[i].across, taps[i].down, channels);
+    if (!planes) return false;
+    finish(*planes, outputs[i].view.operations, *outputs[i].options, outputs[i].target);
   }
   return true;
 }
 
-void decode_with_libjpeg(Jpeg& jpeg, const ResizeOptions& common, const std::vector<Output>& outputs) {
-  int reduction = common.dct_scaling ? 8 : 1;
+void crop_jpeg(Jpeg& file, const ResizeOptions& common, const std::vector<Output>& outputs) {
+  const Size size(file.width(), file.height());
+  const int channels = common.format.channels;
+  if (const std::optional<jpeg::Frame> frame = file.frame(); frame && common.dct_scaling && channels < 4) {
+    const std::vector<ViewTaps> taps = taps_of(outputs, 1);
+    if (write_views(jpeg::decode(*frame, region_of(taps, size, 1), common.check_whole_file, scratch_memory()),
+                    channels, taps, outputs))
+      return;
+  }
+  int reduction = common.dct_scaling && file.has_usual_sampling() ? 8 : 1;
   for (const Output& output : outputs) reduction = std::min(reduction, reduction_for(output));
   const std::vector<ViewTaps> taps = taps_of(outputs, reduction);
-  Rect region = region_of(taps, {jpeg.width(), jpeg.height()}, 0);
-  const Pixels pixels =
-      jpeg.decode(region, reduction, common.format.channels, scratch_memory(), common.check_whole_file);
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    write_view(outputs[i].view, *outputs[i].options, outputs[i].target, [&](const RowWriter& writer) {
-      resize(pixels, region.x, region.y, taps[i].across, taps[i].down, writer);
-    });
-  }
+  Rect region = region_of(taps, size, 0);
+  const Pixels pixels = file.decode(region, reduction, channels, scratch_memory(), common.check_whole_file);
+  write_views(pixels, region, taps, outputs);
+}
+
+void crop_webp(const StillWebP& file, const ResizeOptions& common, const std::vector<Output>& outputs) {
+  const int channels = common.format.channels;
+  const std::vector<ViewTaps> taps = taps_of(outputs, 1);
+  if (common.dct_scaling && channels == 3 &&
+      write_views(file.decode_planes(region_of(taps, file.size(), 1), scratch_memory()), channels, taps,
+                  outputs))
+    return;
+  Rect region = region_of(taps, file.size(), 0);
+  const Pixels pixels = with_channels(file.decode(region, channels == 4, scratch_memory()), channels);
+  write_views(pixels, region, taps, outputs);
+}
+
+/// Returns false if the decoder has given up.
+bool crop_png(const PlainPng& file, const ResizeOptions& common, const std::vector<Output>& outputs) {
+  const std::vector<ViewTaps> taps = taps_of(outputs, 1);
+  const Rect region = region_of(taps, file.size(), 0);
+  const std::optional<Pixels> pixels = file.decode(region, scratch_memory());
+  if (pixels) write_views(with_channels(*pixels, common.format.channels), region, taps, outputs);
+  return pixels.has_value();
 }
 
 }  // namespace
 
 void decode_views(const Bytes& bytes, const ResizeOptions& common, const Limits& limits,
                   const std::function<std::vector<Output>(Size picture)>& choose) {
-  std::optional<Jpeg> jpeg;
-  if (is_jpeg(bytes.view())) jpeg.emplace(bytes.view(), limits);
-  if (jpeg && (!common.format.exif_rotation || jpeg->orientation() == 1)) {
-    const std::vector<Output> outputs = choose({jpeg->width(), jpeg->height()});
-    if (!decode_baseline(*jpeg, common, outputs)) decode_with_libjpeg(*jpeg, common, outputs);
-    return;
+  const std::string_view file = bytes.view();
+  std::vector<Output> outputs;
+  const auto outputs_for = [&](Size size) -> const std::vector<Output>& {
+    if (outputs.empty()) outputs = choose(checked_pixels(size.width, size.height, limits));
+    return outputs;
+  };
+  if (!common.format.exif_rotation || codec_of(file).orientation(file) == 1) {
+    if (is_jpeg(file)) {
+      Jpeg jpeg(file, limits);
+      return crop_jpeg(jpeg, common, outputs_for({jpeg.width(), jpeg.height()}));
+    }
+    if (const auto webp = StillWebP::of(file)) return crop_webp(*webp, common, outputs_for(webp->size()));
+    if (const auto png = PlainPng::of(file); png && crop_png(*png, common, outputs_for(png->size()))) return;
   }
   const Array picture = decode_whole(bytes, common.format, limits);
-  for (const Output& output : choose(size_of_picture(picture)))
+  for (const Output& output : outputs_for(size_of_picture(picture)))
     resize_view(picture, output.view, *output.options, output.target);
 }
 

@@ -47,13 +47,14 @@ Pixels turned(const Pixels& pixels, int orientation) {
   return result;
 }
 
-void check_size(std::uint64_t width, std::uint64_t height, const Limits& limits) {
+Size checked_pixels(std::uint64_t width, std::uint64_t height, const Limits& limits) {
   constexpr std::uint64_t longest_side = 1U << 24U;
   if (width == 0 || height == 0) throw DataError("the image has no pixels; replace it");
   if (width > longest_side || height > longest_side || width * height > limits.pixels) {
     throw DataError(cat("an image of ", width, " x ", height, " is past the limit of ", limits.pixels,
                         " pixels; raise limits.pixels"));
   }
+  return {static_cast<int>(width), static_cast<int>(height)};
 }
 
 // Not cv::cvtColor, which would start OpenCV's threads beside ours.
@@ -61,7 +62,7 @@ Pixels with_channels(Pixels pixels, int channels) {
   if (pixels.channels == channels) return pixels;
   Pixels converted(pixels.width, pixels.height, channels);
   const std::uint8_t* in = pixels.row(0);
-  const int step = pixels.channels == 1 ? 0 : 1;
+  const int step = pixels.channels < 3 ? 0 : 1;
   for (std::uint8_t* out = converted.row(0); out != converted.row(pixels.height);
        out += channels, in += pixels.channels) {
     const std::uint8_t red = in[0];
@@ -74,9 +75,18 @@ Pixels with_channels(Pixels pixels, int channels) {
     out[0] = red;
     out[1] = green;
     out[2] = blue;
-    if (channels == 4) out[3] = 255;
+    if (channels == 4) out[3] = pixels.channels == 2 ? in[1] : 255;
   }
   return converted;
+}
+
+Pixels looked_up(const Pixels& indices, const Palette& palette, int channels) {
+  Pixels colours(indices.width, indices.height, channels);
+  std::uint8_t* out = colours.row(0);
+  for (const std::uint8_t index : std::span(indices.row(0), indices.bytes.size())) {
+    for (int c = 0; c < channels; ++c) *out++ = palette[index][c];
+  }
+  return colours;
 }
 
 RowWriter::RowWriter(Array target, const Format& format, const std::optional<Normalization>& normalize)
@@ -135,6 +145,14 @@ void RowWriter::write(int y, const float* row, int width) const {
     for (std::size_t x = 0; x < static_cast<std::size_t>(width); ++x)
       out[x * step] =
           (std::clamp(row[x * channels + c], 0.0F, 1.0F) - scaling_.mean[c]) / scaling_.deviation[c];
+  }
+}
+
+void RowWriter::write_all(const Array& picture) const {
+  const Pixels pixels = pixels_in(picture);
+  for (int y = 0; y < pixels.height; ++y) {
+    picture.dtype() == DType::uint8 ? write(y, pixels.row(y), pixels.width)
+                                    : write(y, reinterpret_cast<const float*>(pixels.row(y)), pixels.width);
   }
 }
 

@@ -43,6 +43,28 @@ HWY_INLINE void store_levels(Floats values, std::uint8_t* levels) {
   store_ints(hn::ConvertTo(IntTag(), values), levels);
 }
 
+/// The sum of `count` products of 16-bit numbers, each without its lowest 15 bits.
+template <class Tag, class Level, class Weight>
+HWY_INLINE hn::Vec<Tag> weighted_sum(Tag tag, std::size_t count, const Level& level, const Weight& weight) {
+  // Up to here, the errors of rounding each product stay below half a level of the picture.
+  constexpr std::size_t most_rounded = 16;
+  auto sum = hn::Zero(tag);
+  if (count <= most_rounded) {
+#pragma GCC unroll 4
+    for (std::size_t k = 0; k < count; ++k) sum = sum + hn::MulFixedPoint15(level(k), weight(k));
+    return sum;
+  }
+  // The sum is exact, with its lower 16 bits in a vector of their own. A mask is -1 where they overflow.
+  const hn::RebindToUnsigned<Tag> halves;
+  auto low = hn::Set(halves, 1U << 14U);
+  for (std::size_t k = 0; k < count; ++k) {
+    const auto own = hn::BitCast(halves, level(k)) * hn::BitCast(halves, weight(k));
+    low = low + own;
+    sum = sum + hn::MulHigh(level(k), weight(k)) - hn::BitCast(tag, hn::VecFromMask(halves, low < own));
+  }
+  return sum + sum + hn::BitCast(tag, hn::ShiftRight<15>(low));
+}
+
 #if HWY_TARGET != HWY_SCALAR
 /// Interleaves the lanes of two vectors in units of `Unit`, within each 128 bits.
 template <class Unit, class Tag, class Vector>

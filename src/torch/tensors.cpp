@@ -11,11 +11,18 @@ namespace wds {
 namespace {
 
 at::ScalarType scalar_type(DType dtype) {
-  static const std::map<DType, at::ScalarType> types{
-      {DType::boolean, at::kBool},     {DType::uint8, at::kByte},    {DType::int8, at::kChar},
-      {DType::int16, at::kShort},      {DType::int32, at::kInt},     {DType::int64, at::kLong},
-      {DType::float16, at::kHalf},     {DType::float32, at::kFloat}, {DType::float64, at::kDouble},
-      {DType::bfloat16, at::kBFloat16}};
+  static const std::map<DType, at::ScalarType> types{{DType::boolean, at::kBool},
+                                                     {DType::uint8, at::kByte},
+                                                     {DType::int8, at::kChar},
+                                                     {DType::int16, at::kShort},
+                                                     {DType::int32, at::kInt},
+                                                     {DType::int64, at::kLong},
+                                                     {DType::float16, at::kHalf},
+                                                     {DType::float32, at::kFloat},
+                                                     {DType::float64, at::kDouble},
+                                                     {DType::bfloat16, at::kBFloat16},
+                                                     {DType::complex64, at::kComplexFloat},
+                                                     {DType::complex128, at::kComplexDouble}};
   if (const auto found = types.find(dtype); found != types.end()) return found->second;
   throw UsageError(cat("libtorch has no full support for ", name_of(dtype),
                        "; convert the array to a signed type in a map"));

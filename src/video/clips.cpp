@@ -32,7 +32,7 @@ void for_each_video(const Fields& files, const DecodeContext& context, const Use
   for (const Field& file : files) {
     try {
       VideoFile video(file.value.bytes().view(), context);
-      use(file, video);
+      video.with_true_frames([&] { use(file, video); });
     } catch (const std::exception&) {
       if (file.name == context.field) throw;
       rethrow_at("field " + quote(file.name));
@@ -78,6 +78,7 @@ class ClipDecoder : public std::enable_shared_from_this<ClipDecoder> {
       std::vector<double> times = video.times();
       times.resize(last_frame_in(times, {times[0], times[0] + shortest}) + 1);
       const std::vector<std::size_t> numbers = choose_frames(times, clip_, context.random);
+      chosen.clear();
       for (const std::size_t number : numbers) chosen.push_back(times[number] - times[0]);
       add(file, video, numbers);
     });

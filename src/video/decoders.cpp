@@ -21,6 +21,22 @@ std::vector<std::size_t> all_frames(const VideoFile& video) {
   return numbers;
 }
 
+std::vector<std::size_t> frames_in_range(const Recording& own, const TimeRange& range,
+                                         std::optional<double> rate, const Limits& limits) {
+  const TimeRange inside = inside_recording(range, own.seconds);
+  std::vector<std::size_t> numbers;
+  if (rate) {
+    const double frames = std::ceil((inside.end - inside.start - time_rounding) * *rate);
+    checked_size(DType::uint64, {static_cast<std::int64_t>(std::clamp(frames, 1.0, 1e15))}, limits);
+    numbers = frames_in_window(
+        own.times, {.frames = static_cast<int>(std::clamp(frames, 1.0, 1e9)), .rate = rate}, {inside});
+  } else {
+    numbers.resize(last_frame_in(own.times, inside) + 1 - frame_at(own.times, inside.start));
+    std::iota(numbers.begin(), numbers.end(), frame_at(own.times, inside.start));
+  }
+  return numbers;
+}
+
 }  // namespace
 
 Decoder decoder(image::Format format, std::optional<audio::Conversion> sound) {
@@ -28,9 +44,9 @@ Decoder decoder(image::Format format, std::optional<audio::Conversion> sound) {
       cat("video(", checked_name(format), sound ? ", sound" + audio::checked_settings(*sound) : "", ")"),
       video_extensions(), [format, sound](const Bytes& bytes, DecodeContext& context) {
         VideoFile video(bytes.view(), context);
-        Fields named{
-            {"frames", decode_frames(video, all_frames(video), {.format = format}, nullptr, context).pixels},
-            {"times", Array::of(video.times())}};
+        const Frames frames = video.with_true_frames(
+            [&] { return decode_frames(video, all_frames(video), {.format = format}, nullptr, context); });
+        Fields named{{"frames", frames.pixels}, {"times", Array::of(video.times())}};
         if (!sound) return named;
         const audio::Sound track = sound_track(bytes, *sound, context);
         named.set("waveform", sound_between(track, video.times()[0],
@@ -51,7 +67,7 @@ Decoder verifier() {
             const bool has_sound = ffmpeg.read_sound(bytes.view(), context, false).has_value();
             if (has_sound && !ffmpeg.open_video(bytes.view(), context)) return Value();
             VideoFile video(bytes.view(), context);
-            video.decode(all_frames(video), [](std::size_t, const ffmpeg::Frame&) {});
+            video.with_true_frames([&] { video.decode(all_frames(video), [](std::size_t) {}); });
             return Value();
           }};
 }
@@ -65,20 +81,12 @@ Fields decode(const Bytes& file, const TimeRange& range, std::optional<double> r
         cat("frames cannot be taken at a rate of ", *rate, "; give one above 0, up to ", highest_rate));
   const DecodeContext context{.limits = limits};
   VideoFile video(file.view(), context);
-  const Recording own = video.recording();
-  const TimeRange inside = inside_recording(range, own.seconds);
-  std::vector<std::size_t> numbers;
-  if (rate) {
-    const double frames = std::ceil((inside.end - inside.start - time_rounding) * *rate);
-    checked_size(DType::uint64, {static_cast<std::int64_t>(std::clamp(frames, 1.0, 1e15))}, limits);
-    numbers = frames_in_window(
-        own.times, {.frames = static_cast<int>(std::clamp(frames, 1.0, 1e9)), .rate = rate}, {inside});
-  } else {
-    numbers.resize(last_frame_in(own.times, inside) + 1 - frame_at(own.times, inside.start));
-    std::iota(numbers.begin(), numbers.end(), frame_at(own.times, inside.start));
-  }
-  return {{"frames", decode_frames(video, numbers, {.format = format}, nullptr, context).pixels},
-          {"times", times_of(own.times, numbers)}};
+  return video.with_true_frames([&] {
+    const Recording own = video.recording();
+    const std::vector<std::size_t> numbers = frames_in_range(own, range, rate, limits);
+    return Fields{{"frames", decode_frames(video, numbers, {.format = format}, nullptr, context).pixels},
+                  {"times", times_of(own.times, numbers)}};
+  });
 }
 
 double duration(const Bytes& file, const Limits& limits) {

@@ -43,10 +43,10 @@ Frames decode_frames(VideoFile& video, const std::vector<std::size_t>& numbers,
   std::optional<Array> frames;
   std::optional<Array> box;
   std::optional<image::View> view;
-  video.decode(wanted, [&](std::size_t number, const ffmpeg::Frame& frame) {
-    const image::Pixels pixels = video.pixels_of(frame, format.channels);
+  video.decode(wanted, [&](std::size_t number) {
+    const Array picture = video.picture(format);
     if (!frames) {
-      const image::Size whole(pixels.width, pixels.height);
+      const image::Size whole = image::size_of_picture(picture);
       if (draw != nullptr) view = draw->view_for(whole);
       if (view && options.box) box = image::box_of(*view, whole);
       const image::Size size = view ? view->size : whole;
@@ -59,10 +59,9 @@ Frames decode_frames(VideoFile& video, const std::vector<std::size_t>& numbers,
     auto [entry, end] = rows.equal_range(number);
     const Array target = frames->row(entry->second);
     if (view) {
-      image::resize_view(image::array_of(pixels), *view, options, target);
+      image::resize_view(picture, *view, options, target);
     } else {
-      const image::RowWriter writer(target, format, {});
-      for (int y = 0; y < pixels.height; ++y) writer.write(y, pixels.row(y), pixels.width);
+      image::RowWriter(target, format, {}).write_all(picture);
     }
     while (++entry != end)
       std::copy_n(target.bytes().data(), target.bytes().size(), frames->row(entry->second).bytes().data());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <set>
 
 #include "wds/core/error.hpp"
 
@@ -16,28 +17,45 @@ int orientation_of(const std::array<std::int32_t, 9>& matrix) {
   return a < 0 ? (d < 0 ? 3 : 2) : (d < 0 ? 4 : 1);
 }
 
+/// Whether all packets say when they are shown, and the clock does not start again as in joined streams.
+bool has_one_clock(const std::vector<ffmpeg::Packet>& packets) {
+  std::int64_t latest = ffmpeg::no_timestamp;
+  for (const ffmpeg::Packet& packet : packets) {
+    if (packet.is_hidden) continue;
+    if (packet.pts == ffmpeg::no_timestamp || (packet.is_keyframe && packet.pts < latest)) return false;
+    latest = std::max(latest, packet.pts);
+  }
+  return true;
+}
+
 }  // namespace
 
 VideoFile::VideoFile(std::string_view file, const DecodeContext& context)
-    : track_(ffmpeg::backend("video").open_video(file, context)), limits_(context.limits) {
+    : track_(ffmpeg::backend("video").open_video(file, context)) {
   if (!track_) throw DataError("the file has no video track; replace it, or decode it as sound");
   if (const auto matrix = track_->display_matrix()) orientation_ = orientation_of(*matrix);
   list_frames();
+  begin_at_first_picture();
   if (times_.empty()) throw DataError(track_->damage("it has no frames"));
+  image::checked_pixels(first_.width, first_.height, context.limits);
 }
 
 void VideoFile::list_frames() {
-  const auto& packets = track_->packets();
-  has_stamps_ = track_->container() != "avi" && std::ranges::none_of(packets, [](const auto& packet) {
-                  return packet.pts == ffmpeg::no_timestamp;
-                });
+  std::vector<ffmpeg::Packet> packets = track_->packets();
+  // Matroska has no times before zero, so in a cut the frames that were shown before its first have none.
+  for (std::size_t number = 1;
+       track_->container().starts_with("matroska") && number < packets.size() &&
+       packets[0].pts != ffmpeg::no_timestamp && packets[number].pts == ffmpeg::no_timestamp;
+       ++number)
+    packets[number].is_hidden = true;
+  has_stamps_ = track_->container() != "avi" && has_one_clock(packets);
   std::vector<std::pair<std::int64_t, std::size_t>> frames;
   std::int64_t next_stamp = 0;
   for (std::size_t number = 0; number < packets.size(); ++number) {
     const ffmpeg::Packet& packet = packets[number];
-    const std::int64_t stamp = has_stamps_                          ? packet.pts
-                               : packet.dts != ffmpeg::no_timestamp ? packet.dts
-                                                                    : next_stamp;
+    const bool goes_on =
+        packet.dts != ffmpeg::no_timestamp && (frames.empty() || packet.dts > frames.back().first);
+    const std::int64_t stamp = has_stamps_ ? packet.pts : goes_on ? packet.dts : next_stamp;
     next_stamp = static_cast<std::int64_t>(static_cast<std::uint64_t>(stamp) +
                                            std::max<std::int64_t>(1, packet.duration));
     if (!packet.is_hidden) frames.emplace_back(stamp, number);
@@ -61,6 +79,44 @@ void VideoFile::list_frames() {
   if (track_->codec() == "h264") track_->set_reordering(static_cast<int>(has_stamps_ ? reordering : 4));
 }
 
+void VideoFile::keep_frames(const std::function<bool(std::size_t)>& is_kept) {
+  std::size_t kept = 0;
+  for (std::size_t frame = 0; frame < times_.size(); ++frame) {
+    if (!is_kept(frame)) continue;
+    stamps_[kept] = stamps_[frame];
+    packet_of_[kept] = packet_of_[frame];
+    times_[kept++] = times_[frame];
+  }
+  stamps_.resize(kept);
+  packet_of_.resize(kept);
+  times_.resize(kept);
+}
+
+// A video that was cut out of a longer one may begin with frames that depend on what was cut off.
+void VideoFile::begin_at_first_picture() {
+  const std::optional<ffmpeg::Frame> first = track_->first_frame();
+  if (!first) return keep_frames([](std::size_t) { return false; });
+  first_ = *first;
+  // After a complaint, only those before the first packet's own frame may be missing.
+  const std::int64_t start =
+      track_->take_complaint().empty() ? first_.pts : std::min(first_.pts, track_->packets()[0].pts);
+  if (has_stamps_) keep_frames([&](std::size_t frame) { return stamps_[frame] >= start; });
+}
+
+void VideoFile::keep_frames_that_decode() {
+  std::multiset<std::int64_t> shown;
+  const ffmpeg::VideoTrack::UseFrame note = [&](const ffmpeg::Frame& frame) { shown.insert(frame.pts); };
+  track_->take_complaint();
+  for (std::size_t number = 0; number < track_->packets().size(); ++number)
+    track_->decode(number, false, note);
+  track_->drain(note);
+  if (const std::string complaint = track_->take_complaint(); !complaint.empty())
+    throw DataError(track_->damage(complaint));
+  keep_frames(
+      [&](std::size_t frame) { return has_stamps_ ? shown.contains(stamps_[frame]) : frame < shown.size(); });
+  if (times_.empty()) throw DataError(track_->damage("it has no frames"));
+}
+
 double VideoFile::end_of(std::size_t frame) const {
   if (frame + 1 < times_.size()) return times_[frame + 1];
   return times_[frame] +
@@ -81,28 +137,18 @@ std::size_t VideoFile::keyframe_for(std::size_t frame) const {
   return number;
 }
 
-void VideoFile::decode(const std::vector<std::size_t>& wanted,
-                       const std::function<void(std::size_t, const ffmpeg::Frame&)>& use) {
+void VideoFile::decode(const std::vector<std::size_t>& wanted, const std::function<void(std::size_t)>& use) {
   const auto& packets = track_->packets();
   std::vector<bool> is_wanted(packets.size());
   for (const std::size_t frame : wanted) is_wanted[packet_of_[frame]] = true;
   auto next = wanted.begin();
   std::size_t counted = 0;
-  // In these codecs a packet may be a hidden frame, with no picture of its own. The next picture stands for
-  // it.
-  const std::string_view codec = track_->codec();
-  const bool may_hide = codec == "vp8" || codec == "vp9" || codec == "av1";
-  const auto shows = [&](const ffmpeg::Frame& frame, std::size_t number) {
-    return !has_stamps_ ? number == counted
-           : may_hide   ? stamps_[number] <= frame.pts
-                        : stamps_[number] == frame.pts;
-  };
   const ffmpeg::VideoTrack::UseFrame on_frame = [&](const ffmpeg::Frame& frame) {
-    for (; next != wanted.end() && shows(frame, *next); ++next) use(*next, frame);
+    if (next != wanted.end() && (has_stamps_ ? stamps_[*next] == frame.pts : *next == counted)) use(*next++);
     ++counted;
   };
   // In H.264 alone, nothing at all can depend on a frame that is marked as no reference.
-  const bool can_skip = has_stamps_ && codec == "h264";
+  const bool can_skip = has_stamps_ && track_->codec() == "h264";
 
   std::size_t earliest_failure = packets.size();
   while (next != wanted.end()) {
@@ -122,25 +168,26 @@ void VideoFile::decode(const std::vector<std::size_t>& wanted,
     // Some keyframes of H.264 give sound pictures only a few frames later. Then the one before them is tried.
     earliest_failure = next < after ? first : packets.size();
     if (next < after && first == 0)
-      throw DataError(track_->damage("a frame that it lists could not be decoded"));
+      throw MissingFrame(track_->damage("a frame that it lists could not be decoded"));
   }
 }
 
 // FFmpeg's vector code writes whole blocks of pixels, so it needs rows with room at their ends.
-image::Pixels VideoFile::pixels_of(const ffmpeg::Frame& frame, int channels) {
+Array VideoFile::picture(const image::Format& format) {
   constexpr std::size_t block = 32;
-  image::check_size(frame.width, frame.height, limits_);
-  if (!pixels_) pixels_.emplace(frame.width, frame.height, channels);
+  const bool is_deep = first_.is_deep && format.floating;
+  if (!pixels_) pixels_.emplace(first_.width, first_.height, format.channels * (is_deep ? 2 : 1));
   const image::Pixels& pixels = pixels_.value();
-  const std::size_t stride = (pixels.width + block - 1) / block * block * channels;
+  const std::size_t stride = (pixels.width + block - 1) / block * block * pixels.channels;
   const bool needs_padding = stride != pixels.stride();
   if (needs_padding && padded_rows_.size() == 0)
     padded_rows_ = Bytes::allocate_aligned(stride * (pixels.height + 1));
   std::uint8_t* rows = needs_padding ? reinterpret_cast<std::uint8_t*>(padded_rows_.data()) : pixels.row(0);
-  track_->convert_frame({rows, stride, pixels.width, pixels.height, channels});
+  track_->convert_frame({rows, stride, pixels.width, pixels.height, format.channels, is_deep});
   for (int y = 0; needs_padding && y < pixels.height; ++y)
     std::memcpy(pixels.row(y), rows + y * stride, pixels.stride());
-  return image::turned(pixels, orientation_);
+  return image::in_format(
+      image::array_of(image::turned(pixels, orientation_), is_deep ? DType::uint16 : DType::uint8), format);
 }
 
 }  // namespace wds::video

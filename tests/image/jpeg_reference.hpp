@@ -11,9 +11,9 @@ namespace test {
 /// The coefficients in a window of MCUs: each component's blocks row by row, and 64 numbers for each.
 using Coefficients = std::vector<std::vector<std::int16_t>>;
 
-inline std::optional<Coefficients> own_coefficients(const wds::image::baseline::Scan& scan,
+inline std::optional<Coefficients> own_coefficients(const wds::image::jpeg::Frame& scan,
                                                     const wds::image::Rect& window) {
-  using wds::image::baseline::BlockGroup;
+  using wds::image::jpeg::BlockGroup;
   Coefficients all(scan.components.size());
   const auto use = [&](std::size_t component, int /*row*/, std::span<BlockGroup> groups) {
     for (int block = 0; block < window.width * scan.components[component].across; ++block) {
@@ -28,7 +28,7 @@ inline std::optional<Coefficients> own_coefficients(const wds::image::baseline::
 
 /// Gives nothing if libjpeg refuses the file.
 inline std::optional<Coefficients> their_coefficients(std::string_view file,
-                                                      const wds::image::baseline::Scan& scan,
+                                                      const wds::image::jpeg::Frame& scan,
                                                       const wds::image::Rect& window) try {
   wds::image::JpegReader reader(file, false);
   jvirt_barray_ptr* arrays = nullptr;
@@ -54,7 +54,7 @@ enum class Agreement { equal, gave_up, wrong };
 /// we accept a file, unless restart markers let us jump.
 inline Agreement compare_with_libjpeg(std::string_view file, const wds::Limits& limits, wds::Random& random) {
   const wds::image::Jpeg jpeg(file, limits);
-  const auto scan = jpeg.baseline_scan();
+  const auto scan = jpeg.frame();
   if (!scan) return Agreement::gave_up;
   const wds::image::Rect whole{0, 0, scan->mcus().width, scan->mcus().height};
   const wds::image::Rect window =

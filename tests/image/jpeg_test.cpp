@@ -90,7 +90,7 @@ TEST_CASE("our decoder accepts no damaged file that libjpeg refuses or reads oth
   std::map<Agreement, int> counts;
   for (int i = 0; i < 40; ++i) {
     const Bytes sound = jpeg_of(picture(70, 50), random_coding(random));
-    const std::size_t start = sound.size() - image::Jpeg(sound.view(), {}).baseline_scan()->data.size();
+    const std::size_t start = sound.size() - image::Jpeg(sound.view(), {}).frame()->data.size();
     for (int damage = 0; damage < 20; ++damage) {
       std::string file(sound.view());
       const std::size_t place = start + random.below(file.size() - start);
@@ -227,7 +227,7 @@ TEST_CASE("restart markers change no pixel, and a marked file that lacks a part 
     const Bytes file = jpeg_of(picture(203, 157, i % 4 == 0 ? 1 : 3), coding);
     const Bytes marked = image::prepare_jpeg(file, {.restart_markers = true});
     CHECK(psnr(image::decode(marked), image::decode(file)) == 100);
-    CHECK(image::Jpeg(marked.view(), {}).baseline_scan().value().has_dense_markers());
+    CHECK(image::Jpeg(marked.view(), {}).frame().value().has_dense_markers());
     CHECK(std::string(marked.view()) == Mentions("a comment"));
 
     const std::string whole(marked.view());

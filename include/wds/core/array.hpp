@@ -26,7 +26,9 @@ enum class DType {
   float16,
   float32,
   float64,
-  bfloat16  ///< The upper half of a float32.
+  bfloat16,   ///< The upper half of a float32.
+  complex64,  ///< Two float32, of which the real part comes first.
+  complex128
 };
 
 /// NumPy's or torch's name for the type, such as "uint8".
@@ -97,6 +99,15 @@ class Array {
   DType dtype_;
   Shape shape_;
   Bytes bytes_;
+};
+
+/// An array of an `npy` or `npz` field whose elements have no `DType`: texts, dates, records or long doubles.
+/// Python gets it as the array that `numpy.load` gives.
+struct NumpyArray {
+  std::string
+      descr;  ///< The element type as NumPy spells it, such as `'<U3'` or `[('x', '<u2'), ('t', '<M8[s]')]`.
+  Shape shape;
+  Bytes bytes;  ///< The elements in row-major order, and in the byte order that `descr` names.
 };
 
 }  // namespace wds

@@ -16,11 +16,15 @@ namespace wds {
 
 class Fields;
 
+/// In `Value::ordered_json`, an integer beyond 64 bits is a binary value of this subtype. It holds the
+/// decimal digits, after a minus sign if it has one.
+inline constexpr std::uint64_t long_integer_subtype = 0x100;
+
 /// The content of a field: its stored bytes, or what they were decoded to.
 /// An accessor for another kind than the one held throws `UsageError`.
 class Value {
  public:
-  enum class Kind { none, bytes, text, integer, real, json, array, list, named, object };
+  enum class Kind { none, bytes, text, integer, real, json, array, list, named, object, numpy };
   using List = std::vector<Value>;
 
   Value() = default;
@@ -34,8 +38,10 @@ class Value {
   Value(Array array) : content_(std::move(array)) {}
   Value(List list) : content_(std::move(list)) {}
   /// A template, because nearly everything converts to a JSON value.
-  template <std::same_as<nlohmann::json> Json>
-  Value(Json json) : content_(std::make_shared<const Json>(std::move(json))) {}
+  template <class Json>
+  requires std::same_as<Json, nlohmann::json> || std::same_as<Json, nlohmann::ordered_json> Value(Json json)
+      : content_(hold(std::move(json))) {}
+  Value(NumpyArray array) : content_(std::make_shared<const NumpyArray>(std::move(array))) {}
   /// Several values by name, as in an `npz` file.
   Value(Fields named);
 
@@ -54,11 +60,18 @@ class Value {
   const std::string& text() const { return get<Kind::text>(); }
   std::int64_t integer() const { return get<Kind::integer>(); }
   double real() const { return get<Kind::real>(); }
-  const nlohmann::json& json() const { return *get<Kind::json>(); }
   const Array& array() const { return get<Kind::array>(); }
   const List& list() const { return get<Kind::list>(); }
   const Fields& named() const { return *get<Kind::named>(); }
   const std::any& object() const { return get<Kind::object>()->value; }
+  const NumpyArray& numpy() const { return *get<Kind::numpy>(); }
+
+  /// The members of each object are sorted by name. An integer beyond 64 bits is a string of its digits.
+  const nlohmann::json& json() const;
+
+  /// The same JSON with the members in the order of the file. It is what Python gets, and what a writer
+  /// stores.
+  const nlohmann::ordered_json& ordered_json() const;
 
   /// The kind for messages, such as "text" or "an array of uint8[32, 32, 3]".
   std::string describe() const;
@@ -78,9 +91,13 @@ class Value {
     std::size_t memory = 0;
     CloneObject clone = nullptr;
   };
+  struct JsonForms;
   using Content = std::variant<std::monostate, Bytes, std::string, std::int64_t, double,
-                               std::shared_ptr<const nlohmann::json>, Array, List,
-                               std::shared_ptr<const Fields>, std::shared_ptr<const Object>>;
+                               std::shared_ptr<JsonForms>, Array, List, std::shared_ptr<const Fields>,
+                               std::shared_ptr<const Object>, std::shared_ptr<const NumpyArray>>;
+
+  static std::shared_ptr<JsonForms> hold(nlohmann::json&& json);
+  static std::shared_ptr<JsonForms> hold(nlohmann::ordered_json&& json);
 
   template <Kind Wanted>
   const std::variant_alternative_t<static_cast<std::size_t>(Wanted), Content>& get() const {

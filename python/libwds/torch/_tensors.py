@@ -74,8 +74,10 @@ def as_tensor(value: Any) -> Any:
     """A tensor that shares a NumPy array's memory. Any other value stays as it is."""
     if isinstance(value, np.ndarray) and is_bfloat16(value.dtype):
         return as_tensor(value.view(np.int16)).view(torch.bfloat16)
-    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biufc":
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biufc" or value.dtype.char in "gG":
         return value
+    if value.dtype.char == "Q":  # It equals uint64, but torch takes only that.
+        value = value.view(value.dtype.str)
     # A function may have returned a view that torch cannot represent, such as a mirror image.
     fits = value.flags.writeable and value.dtype.isnative and all(stride >= 0 for stride in value.strides)
     return torch.from_numpy(value if fits else value.astype(value.dtype.newbyteorder("="), order="C"))

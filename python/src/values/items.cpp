@@ -73,7 +73,7 @@ Fields fields_from(nb::handle object, const Fields& before, Labels& labels) {
       // A JSON field may hold a number in one sample and a text in the next, so it must not be stacked.
       const Value* old = before.find(name);
       const bool stays_json =
-          old != nullptr && old->kind() == Value::Kind::json && !old->json().is_structured();
+          old != nullptr && old->kind() == Value::Kind::json && !old->ordered_json().is_structured();
       if (label != nullptr) *label = value;
       if (label == nullptr) fields.set(std::move(name), stays_json ? kept_object(value) : from_python(value));
     }

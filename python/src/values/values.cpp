@@ -3,8 +3,9 @@
 #include <nanobind/ndarray.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
+#include <unordered_set>
 
+#include "core/json_tree.hpp"
 #include "core/text.hpp"
 #include "values/exceptions.hpp"
 #include "values/objects.hpp"
@@ -13,8 +14,6 @@
 
 namespace wds::python {
 namespace {
-
-using nlohmann::json;
 
 nb::module_ numpy() { return nb::module_::import_("numpy"); }
 
@@ -26,6 +25,7 @@ nb::dlpack::dtype dlpack_type(DType dtype) {
   const Code code = letter == 'b'   ? Code::Bool
                     : letter == 'u' ? Code::UInt
                     : letter == 'i' ? Code::Int
+                    : letter == 'c' ? Code::Complex
                                     : Code::Float;
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
@@ -35,14 +35,14 @@ std::optional<DType> dtype_like(nb::handle numpy_type) {
   if (kind == 'V' && nb::cast<bool>(bfloat16_support().attr("is_bfloat16")(numpy_type)))
     return DType::bfloat16;
   const auto size = nb::cast<std::size_t>(numpy_type.attr("itemsize"));
-  for (int number = 0; number <= static_cast<int>(DType::float64); ++number) {
+  for (int number = 0; number <= static_cast<int>(DType::complex128); ++number) {
     const auto dtype = static_cast<DType>(number);
-    if (name_of(dtype)[0] == kind && size_of(dtype) == size) return dtype;
+    if (dtype != DType::bfloat16 && name_of(dtype)[0] == kind && size_of(dtype) == size) return dtype;
   }
   return std::nullopt;
 }
 
-nb::object json_to_python(const json& value) {
+nb::object json_to_python(const JsonTree& value) {
   if (value.is_object()) {
     nb::dict members;
     for (const auto& member : value.items()) members[to_str(member.key())] = json_to_python(member.value());
@@ -50,7 +50,7 @@ nb::object json_to_python(const json& value) {
   }
   if (value.is_array()) {
     nb::list elements;
-    for (const json& element : value) elements.append(json_to_python(element));
+    for (const JsonTree& element : value) elements.append(json_to_python(element));
     return elements;
   }
   if (value.is_string()) return to_str(value.get_ref<const std::string&>());
@@ -58,6 +58,7 @@ nb::object json_to_python(const json& value) {
   if (value.is_number_unsigned()) return nb::int_(value.get<std::uint64_t>());
   if (value.is_number_integer()) return nb::int_(value.get<std::int64_t>());
   if (value.is_number_float()) return nb::float_(value.get<double>());
+  if (is_long_integer(value)) return nb::int_(to_str(digits_of(value)));
   if (value.is_binary()) return nb::bytes(value.get_binary().data(), value.get_binary().size());
   return nb::none();
 }
@@ -66,7 +67,9 @@ bool is_sequence(nb::handle object) {
   return nb::isinstance<nb::list>(object) || nb::isinstance<nb::tuple>(object);
 }
 
-json json_from(nb::handle object, std::uint64_t depth = 0) {
+JsonTree object_from(const nb::dict& dict, std::uint64_t depth);
+
+JsonTree json_from(nb::handle object, std::uint64_t depth = 0) {
   if (depth > Limits().json_depth)
     throw UsageError(cat("the value is nested more than ", Limits().json_depth, " deep; flatten it"));
   if (object.is_none()) return nullptr;
@@ -76,29 +79,57 @@ json json_from(nb::handle object, std::uint64_t depth = 0) {
   if (nb::isinstance<nb::int_>(object)) {
     if (std::int64_t number = 0; nb::try_cast(object, number)) return number;
     if (std::uint64_t number = 0; nb::try_cast(object, number)) return number;
-    throw UsageError("an integer does not fit into 64 bits; store it as text");
+    return long_integer(
+        text_of(nb::handle(reinterpret_cast<PyObject*>(&PyLong_Type)).attr("__repr__")(object)));
   }
   if (nb::isinstance<nb::bytes>(object)) {
     const auto bytes = nb::borrow<nb::bytes>(object);
-    return json::binary({bytes.c_str(), bytes.c_str() + bytes.size()});
+    return JsonTree::binary({bytes.c_str(), bytes.c_str() + bytes.size()});
   }
-  json result = is_sequence(object) ? json::array() : json::object();
   if (is_sequence(object)) {
-    for (const nb::handle element : object) result.push_back(json_from(element, depth + 1));
-  } else if (nb::isinstance<nb::dict>(object)) {
-    for (const auto& [key, value] : nb::borrow<nb::dict>(object)) {
-      const json name = json_from(key, depth + 1);
-      const std::string text = name.is_string() ? name.get<std::string>() : name.dump();
-      if (!result.emplace(text, json_from(value, depth + 1)).second)
-        throw UsageError(cat("two keys of a dict would both be stored as ", quote(text), "; rename one"));
-    }
-  } else if (nb::hasattr(object, "tolist")) {
-    return json_from(object.attr("tolist")(), depth + 1);
-  } else {
-    throw UsageError(
-        cat("a ", nb::inst_name(object).c_str(), " cannot be stored; pass bytes, or give an encoder"));
+    JsonTree elements = JsonTree::array();
+    for (const nb::handle element : object) elements.push_back(json_from(element, depth + 1));
+    return elements;
   }
-  return result;
+  if (nb::isinstance<nb::dict>(object)) return object_from(nb::borrow<nb::dict>(object), depth);
+  if (nb::hasattr(object, "tolist")) return json_from(object.attr("tolist")(), depth + 1);
+  throw UsageError(
+      cat("a ", nb::inst_name(object).c_str(), " cannot be stored; pass bytes, or give an encoder"));
+}
+
+JsonTree object_from(const nb::dict& dict, std::uint64_t depth) {
+  JsonMembers members;
+  bool names_may_meet = false;
+  for (const auto& [key, value] : dict) {
+    const JsonTree name = json_from(key, depth + 1);
+    names_may_meet = names_may_meet || !name.is_string();
+    members.emplace_back(name.is_string()        ? name.get<std::string>()
+                         : is_long_integer(name) ? digits_of(name)
+                                                 : name.dump(),
+                         json_from(value, depth + 1));
+  }
+  std::unordered_set<std::string_view> names;
+  for (const auto& [name, value] : members) {
+    if (names_may_meet && !names.insert(name).second)
+      throw UsageError(cat("two keys of a dict would both be stored as ", quote(name), "; rename one"));
+  }
+  return object_of(std::move(members));
+}
+
+nb::module_ numpy_types() { return nb::module_::import_("libwds._numpy_types"); }
+
+nb::object numpy_to_python(const NumpyArray& array) {
+  nb::list shape;
+  for (const std::int64_t extent : array.shape) shape.append(extent);
+  return numpy_types().attr("array_from_bytes")(
+      to_str(array.descr), shape,
+      to_python(Array(DType::uint8, {static_cast<std::int64_t>(array.bytes.size())}, array.bytes)));
+}
+
+NumpyArray numpy_from(nb::handle array) {
+  Shape shape;
+  for (const nb::handle extent : array.attr("shape")) shape.push_back(nb::cast<std::int64_t>(extent));
+  return {text_of(numpy_types().attr("descr_of")(array)), shape, bytes_from(array.attr("tobytes")())};
 }
 
 /// Whether it is an array or a tensor, but not one of NumPy's scalars.
@@ -131,9 +162,12 @@ nb::object to_python(const Array& array) {
   const std::vector<std::size_t> shape(array.shape().begin(), array.shape().end());
   const nb::capsule owner(new Bytes(array.bytes()),
                           [](void* bytes) noexcept { delete static_cast<Bytes*>(bytes); });
-  return nb::ndarray<nb::numpy>(array.bytes().data(), shape.size(), shape.data(), owner, nullptr,
-                                dlpack_type(array.dtype()))
-      .cast();
+  nb::object made = nb::ndarray<nb::numpy>(array.bytes().data(), shape.size(), shape.data(), owner, nullptr,
+                                           dlpack_type(array.dtype()))
+                        .cast();
+  // These would come as longlong and ulonglong, which NumPy and torch tell from int64 and uint64.
+  const bool is_long = array.dtype() == DType::int64 || array.dtype() == DType::uint64;
+  return is_long ? made.attr("view")(name_of(array.dtype()).data()) : made;
 }
 
 nb::object to_python(const Value& value) {
@@ -149,7 +183,7 @@ nb::object to_python(const Value& value) {
     case Value::Kind::real:
       return nb::float_(value.real());
     case Value::Kind::json:
-      return json_to_python(value.json());
+      return json_to_python(value.ordered_json());
     case Value::Kind::array:
       return to_python(value.array());
     case Value::Kind::list: {
@@ -162,6 +196,8 @@ nb::object to_python(const Value& value) {
       for (const Field& field : value.named()) members[to_str(field.name)] = to_python(field.value);
       return members;
     }
+    case Value::Kind::numpy:
+      return numpy_to_python(value.numpy());
     case Value::Kind::object:
       return nb::borrow(object_in(value));
   }
@@ -174,6 +210,7 @@ Value from_python(nb::handle object) {
   if (PyUnicode_CheckExact(object.ptr())) return text_of(object);
   if (PyFloat_CheckExact(object.ptr())) return nb::cast<double>(object);
   if (std::int64_t number = 0; PyLong_CheckExact(object.ptr()) && nb::try_cast(object, number)) return number;
+  if (PyLong_CheckExact(object.ptr())) return json_from(object);
   return kept_object(object);
 }
 
@@ -212,8 +249,8 @@ Value storable_from(nb::handle object) {
     return bytes_from(object);
   if (has_axes(object)) {
     if (std::optional<Array> array = copy_of_array(object, {})) return std::move(*array);
-    throw UsageError(
-        "only arrays of numbers or booleans on the CPU can be stored; convert it, or pass bytes");
+    if (nb::isinstance(object, numpy().attr("ndarray"))) return numpy_from(object);
+    throw UsageError("only plain tensors on the CPU can be stored; call detach() and cpu(), or pass bytes");
   }
   const auto any_has_axes = [](nb::handle elements) {
     return std::any_of(elements.begin(), elements.end(), has_axes);
@@ -229,7 +266,7 @@ Value storable_from(nb::handle object) {
     for (const nb::handle element : object) elements.push_back(storable_from(element));
     return elements;
   }
-  json value = json_from(object);
+  JsonTree value = json_from(object);
   if (value.is_string()) return value.get<std::string>();
   if (value.is_number_float()) return value.get<double>();
   if (value.is_number_integer() && !value.is_number_unsigned()) return value.get<std::int64_t>();

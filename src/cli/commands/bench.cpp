@@ -58,11 +58,12 @@ int bench(BenchFlags flags) {
   const std::vector<std::string> usual_fields = of_clips
                                                     ? std::vector<std::string>{"mp4;mov;mkv;webm;avi"}
                                                     : std::vector<std::string>{"jpg;jpeg;png;webp", "cls"};
-  JpegSurvey survey;
+  PhotoSurvey survey;
+  const auto watched = [&](const Decoder& decoder) { return of_clips ? decoder : survey.watching(decoder); };
   const Pipeline<Sample> samples =
       flags.job == "raw"
           ? pipeline.samples()
-          : pipeline.samples(usual_fields).decode(survey.watching(job_decoder(flags.job, image_field)));
+          : pipeline.samples(usual_fields).decode(watched(job_decoder(flags.job, image_field)));
   Pipeline<Batch> batches = pipeline.bounded(samples).batched(flags.batch);
   if (flags.job == "recipe" && (pipeline.fields.empty() || std::ranges::count(pipeline.fields, "cls") > 0))
     batches = batches.mixup(image_field.substr(0, image_field.find(';')), "cls", flags.classes,
@@ -86,7 +87,8 @@ int bench(BenchFlags flags) {
 
   const LoaderStats stats = loader.stats();
   const Verdict limit = find_limit(stats, seconds);
-  const std::string preparation = survey.advice(flags.job);
+  const std::string preparation =
+      survey.advice(flags.job, pipeline.fields.empty() ? usual_fields[0] : image_field);
   const double serial_share =
       stats.serial_cpu_seconds / std::max(stats.serial_cpu_seconds + stats.pool_cpu_seconds, 1e-9);
   const std::uint64_t peak_memory = own_memory("VmHWM:");

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/flags.hpp"
+#include "core/text.hpp"
 #include "wds/core/error.hpp"
 
 #ifdef WDS_HAS_IMAGE
@@ -63,7 +64,7 @@ Decoder job_decoder(const std::string& job, [[maybe_unused]] const std::string& 
 #endif
 }
 
-Decoder JpegSurvey::watching(Decoder decoder) {
+Decoder PhotoSurvey::watching(Decoder decoder) {
   decoder.decode = [this, decode = std::move(decoder.decode)](const Bytes& file, DecodeContext& context) {
     Value decoded = decode(file, context);
     constexpr int enough = 100;
@@ -73,25 +74,38 @@ Decoder JpegSurvey::watching(Decoder decoder) {
   return decoder;
 }
 
-void JpegSurvey::look_at([[maybe_unused]] const Bytes& file) {
+void PhotoSurvey::look_at([[maybe_unused]] const Bytes& file) {
 #ifdef WDS_HAS_IMAGE
-  if (!image::is_jpeg(file.view())) return;
-  const image::Jpeg jpeg(file.view(), {.pixels = UINT64_MAX});
-  const auto scan = jpeg.baseline_scan();
+  const image::Size size = image::dimensions(file);
+  if (std::max(size.width, size.height) > 1024) ++large_;
+  if (!image::is_jpeg(file.view())) {
+    ++others_;
+    return;
+  }
+  const auto frame = image::Jpeg(file.view(), {.pixels = UINT64_MAX}).frame();
   ++jpegs_;
-  if (std::max(jpeg.width(), jpeg.height()) > 1024) ++large_;
-  if (!scan) ++unusual_;
-  if (!scan || !scan->has_dense_markers()) ++unmarked_;
+  if (!frame || frame->is_progressive) ++slow_;
+  if (!frame || !frame->has_dense_markers()) ++unmarked_;
 #endif
 }
 
-std::string JpegSurvey::advice(const std::string& job) const {
-  // A large or progressive file takes several times as long as a usual one, so a few of them matter.
-  if (10 * large_ > jpegs_)
+std::string PhotoSurvey::advice(const std::string& job, const std::string& field) const {
+  // A large or progressive file, or one in another format, takes several times as long as a usual JPEG. So a
+  // few of them matter.
+  const int photos = jpegs_ + others_;
+  const bool are_large = 10 * large_ > photos;
+  if (10 * others_ > photos) {
+    return cat(
+        "many photos are not JPEGs, which are several times quicker to crop; if they may lose a little "
+        "detail and any "
+        "transparency, convert them once with wds reshard --to-jpeg ",
+        shell_word(field), are_large ? " --max-side 512" : "");
+  }
+  if (are_large)
     return "many photos are over 1024 pixels long; shrink them once with wds reshard --max-side 512 "
            "--restart-markers";
   // The views of multicrop cover most of a picture, so there is little to jump over.
-  if (10 * unusual_ > jpegs_ || (job != "multicrop" && 2 * unmarked_ > jpegs_))
+  if (10 * slow_ > jpegs_ || (job != "multicrop" && 2 * unmarked_ > jpegs_))
     return "wds reshard --restart-markers would make these JPEGs quicker to crop, and changes no pixel";
   return {};
 }

@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/commands/chosen.hpp"
 #include "core/elements.hpp"
+#include "core/json_tree.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 #include "wds/core/warning.hpp"
@@ -28,6 +29,7 @@ enum class Channels { none, last, first };
 /// An image has a mean for each channel, and so have the frames of a video, which have one more dimension.
 Description describe_array(const Array& array, Channels channels, std::size_t leading = 0) {
   const Shape& shape = array.shape();
+  if (is_complex(array.dtype())) return {{"dtype", name_of(array.dtype())}, {"shape", shape}};
   const bool has_channels = channels != Channels::none && shape.size() == leading + 3;
   const auto count =
       static_cast<std::size_t>(has_channels ? shape[leading + (channels == Channels::first ? 0 : 2)] : 1);
@@ -57,9 +59,11 @@ Description describe_value(const Value& value, Channels channels = Channels::non
     case Value::Kind::real:
       return {{"value", value.real()}};
     case Value::Kind::json:
-      return {{"value", Description(value.json())}};
+      return {{"value", with_digits_as_text(value.ordered_json())}};
     case Value::Kind::array:
       return describe_array(value.array(), channels);
+    case Value::Kind::numpy:
+      return {{"dtype", printable(value.numpy().descr)}, {"shape", value.numpy().shape}};
     case Value::Kind::list:
       for (const Value& part : value.list()) parts.push_back(nested(part));
       return {{"value", parts}};

@@ -6,7 +6,7 @@
 #include "io/url.hpp"
 
 #ifdef WDS_HAS_IMAGE
-#include "image/codecs/headers.hpp"
+#include "image/codecs/codec.hpp"
 #endif
 
 namespace wds::cli {
@@ -29,7 +29,8 @@ void note_key(const Sample& sample, FieldsByKey& seen, Survey& survey) {
 
 bool is_rotated([[maybe_unused]] const Field& field) try {
 #ifdef WDS_HAS_IMAGE
-  return is_image_field(field.name) && image::orientation_of(field.value.bytes().view()) > 1;
+  const std::string_view file = field.value.bytes().view();
+  return is_image_field(field.name) && image::codec_of(file).orientation(file) > 1;
 #else
   return false;
 #endif

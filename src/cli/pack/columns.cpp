@@ -52,7 +52,7 @@ std::string Columns::text_in(std::uint64_t line, const Row& row, const std::stri
   if (value->is_structured())
     fail_in_table(flags_, line,
                   cat(quote(column), " is a list or an object; choose a column with one value in each row"));
-  return value->is_string() ? value->get<std::string>() : encode_json(nlohmann::json(*value));
+  return value->is_string() ? value->get<std::string>() : encode_json(*value);
 }
 
 std::string Columns::label_in(std::uint64_t line, const Row& row, const std::string& column) const {
@@ -162,9 +162,10 @@ void Columns::settle(TableKind kind, const std::string& classes_file) {
   if (!flags_.text_column.empty()) text_ = named(flags_.text_column, "--text-column").name;
   if (!flags_.class_column.empty()) class_ = named(flags_.class_column, "--class-column").name;
   choose_paths();
-  for (const Column& column : columns_) {
+  for (Column& column : columns_) {
     const bool is_path = std::ranges::count(paths_, column.name, &PathColumn::name) > 0;
-    if (!is_path && column.name != text_ && column.name != class_) others_.push_back(column.name);
+    column.goes_to_json = !is_path && column.name != text_ && column.name != class_;
+    if (column.goes_to_json) others_.push_back(column.name);
   }
   settle_types(kind);
   settle_classes(classes_file);
@@ -206,12 +207,10 @@ void Columns::settle_classes(const std::string& classes_file) {
 
 std::string Columns::json_of(const Row& row) const {
   std::vector<std::string> members;
-  for (const std::string& name : others_) {
-    const auto cell = row.find(name);
-    if (cell == row.end()) continue;
-    const CellTypes& types = columns_[by_name_.at(name)].types;
-    const nlohmann::json value =
-        cell->is_string() ? types.value_of(cell->get<std::string>()) : nlohmann::json(*cell);
+  for (const auto& [name, cell] : row.items()) {
+    const Column& column = columns_[by_name_.at(name)];
+    if (!column.goes_to_json) continue;
+    const Value value = cell.is_string() ? Value(column.types.value_of(cell.get<std::string>())) : cell;
     members.push_back(cat(encode_json(name), ":", encode_json(value)));
   }
   return cat("{", join(members, ","), "}");

@@ -44,6 +44,7 @@ class Columns {
   struct Column {
     std::string name;
     bool has_values = false;
+    bool goes_to_json = false;
     bool looks_like_files = false;
     CellTypes types{};
   };

@@ -148,7 +148,7 @@ Output::Description add_manifest(const PackFlags& flags, Output& output, SampleS
       flags.manifest, [&](const std::vector<std::string>& names) { return columns.is_header(names); },
       [&](std::uint64_t line, const Row& row) {
         columns.learn(line, row);
-        rows.add(Sorter::key_of(line), Record().add(line).add(encode_json(nlohmann::json(row))));
+        rows.add(Sorter::key_of(line), Record().add(line).add(encode_json(row)));
       });
   columns.settle(kind, flags.classes);
 
@@ -158,7 +158,7 @@ Output::Description add_manifest(const PackFlags& flags, Output& output, SampleS
     const std::uint64_t line = row.take_number();
     Record sample;
     sample.add(line);
-    const Row cells = decode_json(Bytes::copy_of(row.take_text()), {}).json();
+    const Row cells = decode_json(Bytes::copy_of(row.take_text()), {}).ordered_json();
     if (auto key = packer.add_fields(line, cells, sample)) by_key.add(std::move(*key), sample);
   });
   if (packer.missing > 0) {

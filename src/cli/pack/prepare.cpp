@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/errors.hpp"
+#include "core/field_names.hpp"
 #include "core/parallel.hpp"
 #include "core/text.hpp"
 #include "wds/core/warning.hpp"
@@ -15,16 +16,31 @@ namespace {
 
 constexpr const char* original_size_field = "original_size.json";
 
+bool is_converted(const std::string& field, const PrepareFlags& flags) {
+  return !flags.to_jpeg.empty() &&
+         names_field(with_other_spellings(field_alternatives(flags.to_jpeg)), field);
+}
+
 /// A field such as "mask.jpg" may hold data rather than a photo, so it loses nothing unless it is named.
 bool is_photo(const std::string& field, const PrepareFlags& flags) {
+  if (is_converted(field, flags)) return true;
   if (!flags.photos.empty()) return std::ranges::count(flags.photos, field) > 0;
   return field == "jpg" || field == "jpeg" || field == "jpe" || field == "jfif";
 }
 
+/// "png" becomes "jpg", "left.png" becomes "left.jpg", and "photo" becomes "photo.jpg".
+std::string new_name(const std::string& field, const PrepareFlags& flags) {
+  if (!is_converted(field, flags)) return field;
+  return (is_image_field(field) ? field.substr(0, field.rfind('.') + 1) : field + ".") + "jpg";
+}
+
 Bytes rewritten([[maybe_unused]] const Field& field, [[maybe_unused]] const PrepareFlags& flags) {
 #ifdef WDS_HAS_IMAGE
-  if (is_photo(field.name, flags)) return image::prepare_jpeg(field.value.bytes(), flags.options);
-  if (!flags.options.restart_markers || !is_image_field(field.name)) return field.value.bytes();
+  image::PrepareOptions options = flags.options;
+  options.convert = is_converted(field.name, flags);
+  options.restart_markers = options.restart_markers || options.convert;
+  if (is_photo(field.name, flags)) return image::prepare_jpeg(field.value.bytes(), options);
+  if (!options.restart_markers || !is_image_field(field.name)) return field.value.bytes();
   return image::prepare_jpeg(field.value.bytes(), {.restart_markers = true});
 #else
   refuse_images();
@@ -36,6 +52,13 @@ void require_photos(const SampleStore& store, const PrepareFlags& flags) {
   std::vector<std::string> names;
   names.reserve(holders.size());
   for (const auto& [name, count] : holders) names.push_back(name);
+  for (const std::string& entry : flags.to_jpeg) {
+    if (std::ranges::none_of(names, [&](const std::string& name) {
+          return is_converted(name, {.options = {}, .photos = {}, .to_jpeg = {entry}});
+        }))
+      throw UsageError(
+          cat("no sample has the field ", quote(entry), "; give --to-jpeg one of: ", printable(join(names))));
+  }
   const bool has_photos =
       std::ranges::any_of(names, [&](const std::string& name) { return is_photo(name, flags); });
   const bool has_all =
@@ -57,11 +80,12 @@ std::string original_sizes(const Sample& sample, [[maybe_unused]] const PrepareF
   }
 #ifdef WDS_HAS_IMAGE
   for (const Field& field : sample.fields) {
-    if (!is_photo(field.name, flags) || sizes.contains(field.name)) continue;
+    const std::string name = new_name(field.name, flags);
+    if (!is_photo(field.name, flags) || sizes.contains(name)) continue;
     try {
       const image::Size size = image::dimensions(field.value.bytes());
-      sizes[field.name] = {{"width", size.width}, {"height", size.height}};
-    } catch (const Error&) {  // It is no JPEG, so it stays as it is.
+      sizes[name] = {{"width", size.width}, {"height", size.height}};
+    } catch (const Error&) {  // It is no picture, so it stays as it is.
     }
   }
 #endif
@@ -72,8 +96,14 @@ std::vector<StoredField> prepared_fields(const Sample& sample, const PrepareFlag
   std::vector<StoredField> fields;
   for (const Field& field : sample.fields) {
     if (flags.options.max_side && field.name == original_size_field) continue;
+    const std::string name = new_name(field.name, flags);
+    if ((name != field.name && sample.fields.contains(name)) ||
+        std::ranges::count(fields, name, &StoredField::name) > 0)
+      throw UsageError(
+          cat("key ", quote(sample.key), ": --to-jpeg would store ", quote(field.name), " as ", quote(name),
+              ", which another of its fields takes; rename one of them, or name only the photos"));
     try {
-      fields.push_back({field.name, std::string(rewritten(field, flags).view())});
+      fields.push_back({name, std::string(rewritten(field, flags).view())});
     } catch (const std::exception&) {
       rethrow_at(cat("key ", quote(sample.key), ", field ", quote(field.name)));
     }
@@ -85,7 +115,8 @@ std::vector<StoredField> prepared_fields(const Sample& sample, const PrepareFlag
 }  // namespace
 
 void check_flags(const PrepareFlags& flags) {
-  if (flags.is_asked_for()) rewritten({flags.photos.empty() ? "jpg" : flags.photos[0], Bytes()}, flags);
+  if (flags.is_asked_for())
+    rewritten({"jpg", Bytes()}, {.options = flags.options, .photos = {}, .to_jpeg = {}});
   if (!flags.photos.empty() && !flags.options.max_side && !flags.options.quality)
     throw UsageError("--photo names a field to shrink; add --max-side or --quality");
 }

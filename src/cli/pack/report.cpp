@@ -14,10 +14,6 @@ std::string literal(const std::string& text) {
   return printable(nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
-std::string shell_word(const std::string& text) {
-  return cat("'", join(split(printable(text), '\''), "'\\''"), "'");
-}
-
 /// The arguments of `fields` that every sample satisfies, such as "jpg;png" and "cls".
 std::vector<std::string> fields_of_all(const SampleStore::Totals& totals) {
   std::vector<std::string> fields;

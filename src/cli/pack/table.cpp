@@ -89,7 +89,7 @@ void read_json_lines(const ManifestFlags& flags, Lines& lines, const UseRow& use
     if (is_comment_or_blank(lines.text)) continue;
     Row row;
     try {
-      row = decode_json_exactly(Bytes::copy_of(lines.text), {}).json();
+      row = decode_json(Bytes::copy_of(lines.text), {}).ordered_json();
     } catch (const DataError& error) {
       fail_in_table(flags, lines.number, cat(error.what(), "; each line must be one whole JSON object"));
     }

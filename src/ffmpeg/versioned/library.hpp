@@ -5,6 +5,7 @@ extern "C" {
 #include <libavformat/avformat.h>
 #include <libavutil/channel_layout.h>
 #include <libavutil/opt.h>
+#include <libavutil/pixdesc.h>
 #include <libswresample/swresample.h>
 #include <libswscale/swscale.h>
 }
@@ -39,12 +40,15 @@ struct Library {
   WDS_FUNCTION(util, av_dict_set);
   WDS_FUNCTION(util, av_dict_free);
   WDS_FUNCTION(util, av_opt_set_int);
+  WDS_FUNCTION(util, av_pix_fmt_desc_get);
   WDS_FUNCTION(util, av_frame_alloc);
   WDS_FUNCTION(util, av_frame_free);
   WDS_FUNCTION(util, av_log_set_callback);
   WDS_FUNCTION(util, av_log_default_callback);
 #if LIBAVCODEC_VERSION_MAJOR >= 60
   WDS_FUNCTION(util, av_channel_layout_default);
+  WDS_FUNCTION(util, av_channel_layout_from_mask);
+  WDS_FUNCTION(util, av_channel_layout_channel_from_index);
   WDS_FUNCTION(resample, swr_alloc_set_opts2);
 #else
   WDS_FUNCTION(util, av_get_default_channel_layout);

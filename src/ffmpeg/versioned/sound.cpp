@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -9,6 +10,7 @@ namespace wds::ffmpeg::WDS_FFMPEG_NAMESPACE {
 namespace {
 
 using audio::Sound;
+using audio::Speaker;
 
 #if LIBAVCODEC_VERSION_MAJOR >= 60
 using Layout = AVChannelLayout;
@@ -19,6 +21,22 @@ Layout usual_layout(int channels) {
   Layout layout{};
   library().av_channel_layout_default(&layout, channels);
   return layout;
+}
+
+Layout layout_of_mask(std::uint64_t mask) {
+  Layout layout{};
+  library().av_channel_layout_from_mask(&layout, mask);
+  return layout;
+}
+
+std::vector<Speaker> speakers_of(const Layout& layout) {
+  std::vector<Speaker> speakers;
+  for (int channel = 0; channel < layout.nb_channels; ++channel) {
+    const int number = library().av_channel_layout_channel_from_index(&layout, channel);
+    if (number < 0 || number > 63 || std::ranges::count(speakers, Speaker{number}) > 0) return {};
+    speakers.push_back(Speaker{number});
+  }
+  return speakers;
 }
 
 SwrContext* new_converter(Layout from, AVSampleFormat format, Layout to, int rate) {
@@ -39,6 +57,12 @@ Layout layout_of(const AVFrame& frame) {
 }
 
 Layout usual_layout(int channels) { return {channels, library().av_get_default_channel_layout(channels)}; }
+
+Layout layout_of_mask(std::uint64_t mask) { return {std::popcount(mask), static_cast<std::int64_t>(mask)}; }
+
+std::vector<Speaker> speakers_of(const Layout& layout) {
+  return audio::speakers_of_mask(layout.mask, layout.nb_channels);
+}
 
 SwrContext* new_converter(Layout from, AVSampleFormat format, Layout to, int rate) {
   SwrContext* made = library().swr_alloc_set_opts(nullptr, to.mask, AV_SAMPLE_FMT_FLT, rate, from.mask,
@@ -80,8 +104,10 @@ std::optional<Sound> read_sound_track(std::string_view file, const DecodeContext
       format = frame.format;
       sound = {.channels = layout.nb_channels,
                .rate = frame.sample_rate,
-               .start = frame.pts == AV_NOPTS_VALUE ? 0 : track.seconds(frame.pts)};
-      converter = open_converter(layout, static_cast<AVSampleFormat>(format), layout, sound.rate);
+               .start = frame.pts == AV_NOPTS_VALUE ? 0 : track.seconds(frame.pts),
+               .speakers = layout.nb_channels > 2 ? speakers_of(layout) : std::vector<Speaker>()};
+      const Layout unchanged = usual_layout(sound.channels);
+      converter = open_converter(unchanged, static_cast<AVSampleFormat>(format), unchanged, sound.rate);
     }
     if (frame.format != format || frame.sample_rate != sound.rate || layout.nb_channels != sound.channels)
       track.refuse("its rate or channels change");
@@ -104,8 +130,10 @@ std::optional<Sound> read_sound_track(std::string_view file, const DecodeContext
 
 Sound remix_sound(const Sound& sound, int channels, const Limits& limits) {
   const LogCapture quiet;
-  const auto converter =
-      open_converter(usual_layout(sound.channels), AV_SAMPLE_FMT_FLT, usual_layout(channels), sound.rate);
+  std::uint64_t mask = sound.speakers.empty() ? audio::usual_speaker_mask(sound.channels) : 0;
+  for (const Speaker speaker : sound.speakers) mask |= std::uint64_t{1} << static_cast<unsigned>(speaker);
+  const auto converter = open_converter(mask != 0 ? layout_of_mask(mask) : usual_layout(sound.channels),
+                                        AV_SAMPLE_FMT_FLT, usual_layout(channels), sound.rate);
   Sound mixed{.channels = channels, .rate = sound.rate, .start = sound.start};
   constexpr std::int64_t block = 1 << 16;
   for (std::int64_t first = 0; first < sound.frames(); first += block) {

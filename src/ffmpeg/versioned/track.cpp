@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/cancel.hpp"
+#include "core/stored_numbers.hpp"
 #include "core/text.hpp"
 #include "ffmpeg/backend.hpp"
 #include "wds/core/error.hpp"
@@ -25,10 +26,13 @@ bool refers_to_others(const AVInputFormat& format) {
   return (format.flags & AVFMT_NOFILE) != 0 || std::ranges::count(names, format.name) > 0;
 }
 
-/// FFmpeg plays a cut AVI as far as it goes. A program that wrote to a pipe could give no true size.
-bool is_cut_riff(std::string_view file) {
-  std::uint32_t size = 0;
-  if (file.size() >= 8 && file.starts_with("RIFF")) std::memcpy(&size, file.data() + 4, sizeof size);
+/// FFmpeg plays a cut AVI, WAV, AIFF or AU as far as it goes. A program that wrote to a pipe could give no
+/// true size.
+bool is_shorter_than_announced(std::string_view file) {
+  const std::uint64_t size = file.starts_with("RIFF")   ? little_endian_at(file, 4, 4)
+                             : file.starts_with("FORM") ? big_endian_at(file, 4, 4)
+                             : file.starts_with(".snd") ? big_endian_at(file, 8, 4)
+                                                        : 0;
   return size < 0x7fff0000 && size > file.size();
 }
 
@@ -36,7 +40,7 @@ bool is_cut_riff(std::string_view file) {
 
 Track::Track(std::string_view file, AVMediaType type, const DecodeContext& context)
     : file_(file), type_(type), context_(context) {
-  if (is_cut_riff(file)) refuse("it is shorter than its header says");
+  if (is_shorter_than_announced(file)) refuse("it is shorter than its header says");
   open_demuxer();
   choose_stream();
   if (!exists()) return;
@@ -177,7 +181,9 @@ void Track::decode(const AVPacket* packet, const std::function<void(const AVFram
       refuse("a frame has errors");
     use(*frame_);
   }
-  if (packet == nullptr) calls_.avcodec_flush_buffers(decoder_.get());
+  // H.264 says this whenever it starts in an open group of pictures.
+  if (first_complaint_.empty() && !log_.first_error.starts_with("mmco:")) first_complaint_ = log_.first_error;
+  if (packet == nullptr) restart();
 }
 
 }  // namespace wds::ffmpeg::WDS_FFMPEG_NAMESPACE

@@ -38,6 +38,12 @@ class Track {
   /// can then go on at any keyframe.
   void decode(const AVPacket* packet, const std::function<void(const AVFrame&)>& use);
 
+  /// Forgets the frames that the decoder holds back.
+  void restart() { calls_.avcodec_flush_buffers(decoder_.get()); }
+
+  /// The first error that the decoder has logged without failing, since this was last called.
+  std::string take_complaint() { return std::exchange(first_complaint_, {}); }
+
   /// The message for a file that is damaged in that way, which `refuse` throws.
   std::string damage(const std::string& cause) const;
   [[noreturn]] void refuse(const std::string& cause) const;
@@ -51,6 +57,7 @@ class Track {
 
   const Library& calls_ = library();
   LogCapture log_;
+  std::string first_complaint_;
   std::string_view file_;
   std::size_t at_ = 0;
   AVMediaType type_;

@@ -8,6 +8,23 @@ namespace {
 
 static_assert(no_timestamp == AV_NOPTS_VALUE);
 
+/// In VP8 and VP9, a packet may hold a frame that is never shown.
+bool is_never_shown(AVCodecID codec, const AVPacket& packet) {
+  const unsigned header = packet.data[0];
+  if (codec == AV_CODEC_ID_VP8) return (header & 0x10U) == 0;
+  const bool has_several_frames = (packet.data[packet.size - 1] & 0xe0U) == 0xc0;
+  if (codec != AV_CODEC_ID_VP9 || has_several_frames) return false;
+  // The marker and the profile are followed by a bit to show an earlier frame, the type, and a bit to show
+  // this.
+  const bool has_reserved_bit = (header & 0x30U) == 0x30;
+  return (header << (has_reserved_bit ? 1U : 0U) & 0x0aU) == 0;
+}
+
+Frame described(const AVFrame& frame) {
+  const AVPixFmtDescriptor* format = library().av_pix_fmt_desc_get(static_cast<AVPixelFormat>(frame.format));
+  return {frame.pts, frame.width, frame.height, format != nullptr && format->comp[0].depth > 8};
+}
+
 class OpenVideoTrack final : public VideoTrack {
  public:
   OpenVideoTrack(std::string_view file, const DecodeContext& context)
@@ -18,7 +35,8 @@ class OpenVideoTrack final : public VideoTrack {
                           .dts = packet->dts,
                           .duration = packet->duration,
                           .is_keyframe = (packet->flags & AV_PKT_FLAG_KEY) != 0,
-                          .is_hidden = (packet->flags & AV_PKT_FLAG_DISCARD) != 0});
+                          .is_hidden = (packet->flags & AV_PKT_FLAG_DISCARD) != 0 ||
+                                       is_never_shown(track_.stream().codecpar->codec_id, *packet)});
     }
   }
 
@@ -56,6 +74,20 @@ class OpenVideoTrack final : public VideoTrack {
 
   void drain(const UseFrame& use) override { send(nullptr, use); }
 
+  std::optional<Frame> first_frame() override {
+    std::optional<Frame> first;
+    const UseFrame keep = [&](const Frame& frame) { first = first.value_or(frame); };
+    for (auto packet = track_.packets().begin(); !first && packet != track_.packets().end(); ++packet) {
+      const int flags = std::exchange((*packet)->flags, (*packet)->flags & ~AV_PKT_FLAG_DISCARD);
+      send(packet->get(), keep);
+      (*packet)->flags = flags;
+    }
+    first ? track_.restart() : drain(keep);
+    return first;
+  }
+
+  std::string take_complaint() override { return track_.take_complaint(); }
+
   void convert_frame(const Rows& target) override {
     const AVFrame& frame = *frame_;
     const std::array<int, 5> kind{frame.width, frame.height, frame.format, frame.colorspace,
@@ -73,7 +105,7 @@ class OpenVideoTrack final : public VideoTrack {
   void send(const AVPacket* packet, const UseFrame& use) {
     track_.decode(packet, [&](const AVFrame& frame) {
       frame_ = &frame;
-      use({frame.pts, frame.width, frame.height});
+      use(described(frame));
     });
   }
 
@@ -89,9 +121,9 @@ class OpenVideoTrack final : public VideoTrack {
     set("src_format", frame.format);
     set("dstw", target.width);
     set("dsth", target.height);
-    set("dst_format", target.channels == 1   ? AV_PIX_FMT_GRAY8
-                      : target.channels == 3 ? AV_PIX_FMT_RGB24
-                                             : AV_PIX_FMT_RGBA);
+    set("dst_format", target.channels == 1   ? (target.is_deep ? AV_PIX_FMT_GRAY16 : AV_PIX_FMT_GRAY8)
+                      : target.channels == 3 ? (target.is_deep ? AV_PIX_FMT_RGB48 : AV_PIX_FMT_RGB24)
+                                             : (target.is_deep ? AV_PIX_FMT_RGBA64 : AV_PIX_FMT_RGBA));
     set("sws_flags", SWS_BILINEAR);
     // Most codecs measure colour at the left one of two pixels, and not between them.
     if (frame.chroma_location == AVCHROMA_LOC_LEFT || frame.chroma_location == AVCHROMA_LOC_TOPLEFT)

@@ -168,7 +168,7 @@ Array apply(const Array& picture, const std::vector<Augmentation>& augmentations
   const bool is_picture = shape.size() == 2 || (shape.size() == 3 && shape[2] == 3);
   if (picture.dtype() != DType::uint8 || !is_picture || picture.size() == 0)
     throw UsageError(cat("cannot augment ", picture.describe(), "; give uint8 of the shape HW or HW3"));
-  image::check_size(shape[1], shape[0], {});
+  image::checked_pixels(shape[1], shape[0], {});
   const image::Pixels pixels = image::pixels_in(picture);
   image::Planes planes(pixels.width, pixels.height, pixels.channels);
   const image::RowWriter writer(planes);

@@ -1,13 +1,18 @@
 #include "core/shared_library.hpp"
-#include "image/codecs/readers.hpp"
-#include "image/pixels.hpp"
+#include "image/codecs/codec.hpp"
 
-bool wds::image::is_avif(std::string_view file) {
+namespace wds::image {
+namespace {
+
+bool is_avif(std::string_view file) {
   constexpr std::size_t longest_list_of_brands = 56;
   const std::string_view brands =
       file.size() > 12 && file.substr(4, 4) == "ftyp" ? file.substr(8, longest_list_of_brands) : "";
   return brands.find("avif") != std::string_view::npos || brands.starts_with("avis");
 }
+
+}  // namespace
+}  // namespace wds::image
 
 #ifdef WDS_SONAME_avif
 #include <avif/avif.h>
@@ -88,26 +93,24 @@ int orientation_of(const avifImage& image) {
                                                                                       : 0);
 }
 
-}  // namespace
-
-Size avif_dimensions(std::string_view file, int& orientation) {
+Size avif_size(std::string_view file) {
   const auto decoder = parse_avif(file);
-  orientation = orientation_of(*decoder->image);
-  return {static_cast<int>(decoder->image->width), static_cast<int>(decoder->image->height)};
+  return checked_pixels(decoder->image->width, decoder->image->height);
 }
 
-Array decode_avif(std::string_view file, Keep keep, const Limits& limits, int& orientation) {
+int avif_orientation(std::string_view file) { return orientation_of(*parse_avif(file)->image); }
+
+Array decode_avif(std::string_view file, const Format& format, const Limits& limits) {
   const LibAvif& calls = libavif();
   const auto decoder = parse_avif(file);
-  check_size(decoder->image->width, decoder->image->height, limits);
+  checked_pixels(decoder->image->width, decoder->image->height, limits);
   require_avif(calls.avifDecoderNextImage(decoder.get()));
   const avifImage& image = *decoder->image;
-  check_size(image.width, image.height, limits);
-  orientation = orientation_of(image);
+  checked_pixels(image.width, image.height, limits);
 
   avifRGBImage colours{};
   calls.avifRGBImageSetDefaults(&colours, &image);
-  colours.depth = keep == Keep::colours || image.depth == 8 ? 8 : keep == Keep::all ? image.depth : 16;
+  colours.depth = format.as_stored ? image.depth : format.floating && image.depth > 8 ? 16 : 8;
   colours.format = image.alphaPlane != nullptr ? AVIF_RGB_FORMAT_RGBA : AVIF_RGB_FORMAT_RGB;
   const int bytes = colours.depth > 8 ? 2 : 1;
   const Pixels pixels(static_cast<int>(image.width), static_cast<int>(image.height),
@@ -117,6 +120,10 @@ Array decode_avif(std::string_view file, Keep keep, const Limits& limits, int& o
   require_avif(calls.avifImageYUVToRGB(&image, &colours));
   return array_of(pixels, bytes == 2 ? DType::uint16 : DType::uint8);
 }
+
+}  // namespace
+
+const Codec avif_codec{is_avif, avif_size, avif_orientation, decode_avif};
 
 Reader avif_reader() {
   const std::string name = cat("libavif ", libavif().avifVersion());
@@ -128,16 +135,19 @@ Reader avif_reader() {
 
 }  // namespace wds::image
 #else
-wds::Reader wds::image::avif_reader() {
+namespace wds::image {
+namespace {
+
+template <class Result, class... Arguments>
+Result refuse_avif(Arguments... /*unused*/) {
   refuse_format_left_out("AVIF images", "libavif (libavif-dev on Debian)");
 }
 
-wds::image::Size wds::image::avif_dimensions(std::string_view /*file*/, int& /*orientation*/) {
-  refuse_format_left_out("AVIF images", "libavif (libavif-dev on Debian)");
-}
+}  // namespace
 
-wds::Array wds::image::decode_avif(std::string_view /*file*/, Keep /*keep*/, const Limits& /*limits*/,
-                                   int& /*orientation*/) {
-  refuse_format_left_out("AVIF images", "libavif (libavif-dev on Debian)");
-}
+const Codec avif_codec{is_avif, refuse_avif, refuse_avif, refuse_avif};
+
+Reader avif_reader() { return refuse_avif<Reader>(); }
+
+}  // namespace wds::image
 #endif

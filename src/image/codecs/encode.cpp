@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
-#include "image/pixels.hpp"
+#include "image/codecs/codec.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::image {
@@ -62,7 +62,8 @@ Bytes encode_image(const Array& array, const std::string& format, int jpeg_quali
   Bytes file = format == "jpg"                                     ? encode_jpeg(*pixels, jpeg_quality)
                : format == "png" && array.dtype() == DType::uint16 ? encode_16_bit_png(array)
                : format == "png"                                   ? encode_png(*pixels)
-                                                                   : encode_other_format(*pixels, format);
+               : format == "webp"                                  ? encode_webp(*pixels)
+                                                                   : encode_with_opencv(*pixels, format);
   if (file.empty())
     throw UsageError(cat("an array of ", array.describe(), " could not be encoded as ", format, "; use png"));
   return file;

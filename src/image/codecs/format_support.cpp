@@ -2,9 +2,8 @@
 #include <png.h>
 
 #include "core/text.hpp"
+#include "image/codecs/codec.hpp"
 #include "image/codecs/libjpeg.hpp"
-#include "image/codecs/readers.hpp"
-#include "image/pixels.hpp"
 
 namespace wds::image {
 
@@ -19,11 +18,11 @@ std::vector<FormatSupport> format_support() {
   list.add("images", {"gif"},
            [] { return Reader{cat("giflib ", GIFLIB_MAJOR, ".", GIFLIB_MINOR, ".", GIFLIB_RELEASE)}; });
   list.add("images", {"avif"}, avif_reader);
-  // With OpenCV, libtiff is loaded only for a TIFF's own numbers.
-  list.add("images", {has_opencv() ? "tiff as stored" : "tiff"}, tiff_reader);
-  if (has_opencv()) list.add("images", {"tiff"}, [] { return other_reader("tiff"); });
-  for (const char* extension : {"webp", "bmp", "pnm", "jp2"})
-    list.add("images", {extension}, [&] { return other_reader(extension); });
+  list.add("images", {"tiff"}, tiff_reader);
+  list.add("images", {"webp"}, webp_reader);
+  list.add("images", {"bmp"}, [] { return Reader{"libwds"}; });
+  for (const char* extension : {"pnm", "jp2"})
+    list.add("images", {extension}, [&] { return opencv_reader(extension); });
   return list.entries();
 }
 

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "image/codecs/headers.hpp"
+#include "image/codecs/codec.hpp"
+#include "image/codecs/exif.hpp"
 #include "image/codecs/libjpeg.hpp"
 
 namespace wds::image {
@@ -19,14 +20,39 @@ Pixels inks_to_rgb(const Pixels& inks) {
   return colours;
 }
 
-baseline::HuffmanCode code_of(const JHUFF_TBL& table) {
-  baseline::HuffmanCode code;
+jpeg::HuffmanCode code_of(const JHUFF_TBL& table) {
+  jpeg::HuffmanCode code;
   std::ranges::copy(table.bits, code.counts.begin());
   std::ranges::copy(table.huffval, code.symbols.begin());
   return code;
 }
 
+Array decode_jpeg(std::string_view file, const Format& format, const Limits& limits) {
+  Jpeg jpeg(file, limits);
+  Rect all{0, 0, jpeg.width(), jpeg.height()};
+  return array_of(jpeg.decode(all, 1, !format.as_stored ? format.channels : jpeg.is_grey() ? 1 : 3));
+}
+
+Size jpeg_size(std::string_view file) {
+  const JpegReader reader(file, false);
+  return checked_pixels(reader.info.image_width, reader.info.image_height);
+}
+
+int jpeg_orientation(std::string_view file) {
+  const JpegReader reader(file, false);
+  std::string_view exif;
+  std::string_view xmp;
+  for (const auto* marker = reader.info.marker_list; marker != nullptr; marker = marker->next) {
+    const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
+    if (exif.empty() && data.starts_with("Exif")) exif = data;
+    if (data.starts_with("http://ns.adobe.com/xap/1.0/")) xmp = data;
+  }
+  return orientation_in(exif, xmp);
+}
+
 }  // namespace
+
+const Codec jpeg_codec{is_jpeg, jpeg_size, jpeg_orientation, decode_jpeg};
 
 // Delegating makes the destructor run if the header is bad.
 JpegReader::JpegReader(std::string_view whole_file, bool keeps_all_markers) : JpegReader() {
@@ -64,7 +90,7 @@ void JpegReader::require_all_scans() const {
 bool is_jpeg(std::string_view file) { return file.starts_with("\xff\xd8\xff"); }
 
 Jpeg::Jpeg(std::string_view file, const Limits& limits) : reader_(std::make_unique<JpegReader>(file, false)) {
-  check_size(reader_->info.image_width, reader_->info.image_height, limits);
+  checked_pixels(reader_->info.image_width, reader_->info.image_height, limits);
 }
 
 Jpeg::~Jpeg() = default;
@@ -75,45 +101,53 @@ int Jpeg::height() const { return static_cast<int>(reader_->info.image_height); 
 
 bool Jpeg::is_grey() const { return reader_->info.num_components == 1; }
 
-int Jpeg::orientation() const {
-  for (const auto* marker = reader_->info.marker_list; marker != nullptr; marker = marker->next) {
-    const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
-    if (data.size() > 6 && data.starts_with("Exif")) return exif_orientation(data.substr(6));
-  }
-  return 1;
-}
-
-std::optional<baseline::Scan> Jpeg::baseline_scan() const {
+bool Jpeg::has_usual_sampling() const {
   const jpeg_decompress_struct& info = reader_->info;
-  constexpr int narrowest = 5;  // libjpeg does not blend the colour samples of narrower pictures.
-  if (info.progressive_mode != FALSE || info.arith_code != FALSE || info.data_precision != 8 ||
-      reader_->errors.ran_out ||
-      (info.jpeg_color_space != JCS_YCbCr && info.jpeg_color_space != JCS_GRAYSCALE) ||
-      info.comps_in_scan != info.num_components || width() < narrowest) {
-    return std::nullopt;
-  }
-  baseline::Scan scan{{width(), height()},
-                      {},
-                      static_cast<int>(info.restart_interval),
-                      {reinterpret_cast<const char*>(info.src->next_input_byte), info.src->bytes_in_buffer}};
-  scan.components.reserve(info.num_components);
   for (int number = 0; number < info.num_components; ++number) {
     const jpeg_component_info& own = info.comp_info[number];
-    if (info.cur_comp_info[number] != &own ||
-        std::max(own.h_samp_factor, own.v_samp_factor) > (number == 0 ? 2 : 1) ||
-        std::max({own.quant_tbl_no, own.dc_tbl_no, own.ac_tbl_no}) >= NUM_HUFF_TBLS) {
-      return std::nullopt;
-    }
-    const JQUANT_TBL* steps = info.quant_tbl_ptrs[own.quant_tbl_no];
-    const JHUFF_TBL* dc = info.dc_huff_tbl_ptrs[own.dc_tbl_no];
-    const JHUFF_TBL* ac = info.ac_huff_tbl_ptrs[own.ac_tbl_no];
-    if (steps == nullptr || dc == nullptr || ac == nullptr || std::ranges::max(steps->quantval) > 255)
-      return std::nullopt;
-    // The sampling factors of a single component mean nothing.
-    scan.components.push_back({is_grey() ? 1 : own.h_samp_factor, is_grey() ? 1 : own.v_samp_factor,
-                               std::to_array(steps->quantval), code_of(*dc), code_of(*ac)});
+    if (std::max(own.h_samp_factor, own.v_samp_factor) > (number == 0 ? 2 : 1)) return false;
   }
-  return scan;
+  return true;
+}
+
+std::optional<jpeg::Frame> Jpeg::frame() const {
+  const jpeg_decompress_struct& info = reader_->info;
+  constexpr int narrowest = 5;  // libjpeg does not blend the colour samples of narrower pictures.
+  const bool is_progressive = info.progressive_mode != FALSE;
+  if (info.arith_code != FALSE || info.data_precision != 8 || reader_->errors.ran_out ||
+      (info.jpeg_color_space != JCS_YCbCr && info.jpeg_color_space != JCS_GRAYSCALE) ||
+      (!is_progressive && info.comps_in_scan != info.num_components) || width() < narrowest ||
+      !has_usual_sampling()) {
+    return std::nullopt;
+  }
+  jpeg::Frame frame{{width(), height()}, {}, is_progressive, 0, reader_->file};
+  if (!is_progressive) {
+    frame.restart_interval = static_cast<int>(info.restart_interval);
+    frame.data = {reinterpret_cast<const char*>(info.src->next_input_byte), info.src->bytes_in_buffer};
+  }
+  frame.components.reserve(info.num_components);
+  for (int number = 0; number < info.num_components; ++number) {
+    const jpeg_component_info& own = info.comp_info[number];
+    const JQUANT_TBL* steps =
+        own.quant_tbl_no < NUM_QUANT_TBLS ? info.quant_tbl_ptrs[own.quant_tbl_no] : nullptr;
+    if (steps == nullptr || std::ranges::max(steps->quantval) > 255) return std::nullopt;
+    // The sampling factors of a single component mean nothing.
+    jpeg::Component component{is_grey() ? 1 : own.h_samp_factor, is_grey() ? 1 : own.v_samp_factor,
+                              std::to_array(steps->quantval), static_cast<unsigned>(own.component_id)};
+    if (is_progressive) {
+      if (std::ranges::count(frame.components, component.id, &jpeg::Component::id) > 0) return std::nullopt;
+    } else {
+      if (info.cur_comp_info[number] != &own || std::max(own.dc_tbl_no, own.ac_tbl_no) >= NUM_HUFF_TBLS)
+        return std::nullopt;
+      const JHUFF_TBL* dc = info.dc_huff_tbl_ptrs[own.dc_tbl_no];
+      const JHUFF_TBL* ac = info.ac_huff_tbl_ptrs[own.ac_tbl_no];
+      if (dc == nullptr || ac == nullptr) return std::nullopt;
+      component.dc = code_of(*dc);
+      component.ac = code_of(*ac);
+    }
+    frame.components.push_back(component);
+  }
+  return frame;
 }
 
 Pixels Jpeg::decode(Rect& region, int reduction, int channels, const Bytes& memory, bool checks_all) {
@@ -128,6 +162,9 @@ Pixels Jpeg::decode(Rect& region, int reduction, int channels, const Bytes& memo
   info->scale_denom = static_cast<unsigned>(reduction);
   reader_->errors.run([&] {
     jpeg_start_decompress(info);
+    // With other samplings, libjpeg-turbo gives wrong pixels after it has skipped rows or columns.
+    if (!has_usual_sampling())
+      region = {0, 0, static_cast<int>(info->output_width), static_cast<int>(info->output_height)};
     // Colour at the edge of what is decoded is not blended with its neighbour's, hence the margin.
     constexpr int margin = 2;
     auto x = static_cast<JDIMENSION>(std::max(0, region.x - margin));

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string_view>
 
-#include "image/baseline/scan.hpp"
+#include "image/jpeg/frame.hpp"
 #include "image/pixels.hpp"
 
 namespace wds::image {
@@ -20,11 +20,14 @@ class Jpeg {
 
   int width() const;
   int height() const;
-  int orientation() const;
   bool is_grey() const;
 
+  /// Whether colour has one sample for one, two or four pixels, as in nearly every file. Only then is a
+  /// reduced or partial decode faithful.
+  bool has_usual_sampling() const;
+
   /// What our own decoder needs, if this is a file of the kind that it takes.
-  std::optional<baseline::Scan> baseline_scan() const;
+  std::optional<jpeg::Frame> frame() const;
 
   /// Decodes at 1 / `reduction` of the size. `region`, in those reduced pixels, says what is needed, and is
   /// widened to what was decoded. The result uses `memory` if that is large enough. `checks_all` is

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
+#include "image/codecs/codec.hpp"
 #include "image/codecs/jpeg.hpp"
 #include "image/codecs/libjpeg.hpp"
 
@@ -75,20 +77,61 @@ Bytes with_restart_markers(JpegReader& reader, const Bytes& file) {
   return writer.bytes();
 }
 
-Bytes encoded_anew(JpegReader& reader, const Array& picture, const PrepareOptions& options) {
-  const Pixels pixels = pixels_in(picture);
+/// EXIF data that holds nothing else.
+void write_orientation(jpeg_compress_struct& to, int orientation) {
+  // After the header comes a directory with one entry: its tag, its type, its count and its value.
+  const std::array<JOCTET, 32> exif{
+      'E', 'x', 'i', 'f', 0,    0, 'M', 'M', 0, 42, 0, 0, 0,
+      8,   0,   1,   1,   0x12, 0, 3,   0,   0, 0,  1, 0, static_cast<JOCTET>(orientation)};
+  if (orientation != 1) jpeg_write_marker(&to, JPEG_APP0 + 1, exif.data(), exif.size());
+}
+
+using WriteMarkers = std::function<void(jpeg_compress_struct&)>;
+
+Bytes encoded_anew(const Pixels& pixels, const PrepareOptions& options, const WriteMarkers& write_markers) {
+  JpegErrors errors;
   JpegWriter writer;
-  reader.errors.run([&] {
-    writer.create(reader.errors);
+  errors.run([&] {
+    writer.create(errors);
     describe_pixels(writer.info, pixels, options.quality.value_or(90));
     writer.info.restart_interval = options.restart_markers ? restart_interval : 0;
     writer.info.optimize_coding = TRUE;
     jpeg_start_compress(&writer.info, TRUE);
-    copy_markers(reader.info, writer.info);
+    write_markers(writer.info);
     write_pixels(writer.info, pixels);
     jpeg_finish_compress(&writer.info);
   });
   return writer.bytes();
+}
+
+/// The picture, with no side longer than `max_side`.
+Pixels shrunk_to(std::optional<int> max_side, const Bytes& file, Format format, const Limits& limits) {
+  const auto [width, height] = dimensions(file);
+  const int longest = std::max(width, height);
+  const int wanted = std::min(longest, max_side.value_or(longest));
+  if (wanted == longest) return pixels_in(decode(file, format, limits));
+  const auto shrunk = [&](int side) {
+    return std::max(1, static_cast<int>(std::lround(1.0 * side * wanted / longest)));
+  };
+  const ResizeOptions exact{.format = format, .interpolation = Interpolation::bicubic, .dct_scaling = false};
+  return pixels_in(decode_resized(file, {0, 0, width, height}, shrunk(width), shrunk(height), exact, limits));
+}
+
+bool is_grey(const Pixels& colours) {
+  for (const std::uint8_t* pixel = colours.row(0); pixel != colours.row(colours.height); pixel += 3) {
+    if (pixel[0] != pixel[1] || pixel[0] != pixel[2]) return false;
+  }
+  return true;
+}
+
+Bytes converted_to_jpeg(const Bytes& file, const PrepareOptions& options, const Limits& limits) {
+  const Pixels colours = shrunk_to(options.max_side, file, rgb8, limits);
+  if (std::max(colours.width, colours.height) > JPEG_MAX_DIMENSION)
+    throw DataError(
+        cat("no side of a JPEG can have over ", JPEG_MAX_DIMENSION, " pixels; shrink the picture too"));
+  const int orientation = codec_of(file.view()).orientation(file.view());
+  return encoded_anew(with_channels(colours, is_grey(colours) ? 1 : 3), options,
+                      [&](jpeg_compress_struct& to) { write_orientation(to, orientation); });
 }
 
 }  // namespace
@@ -111,26 +154,15 @@ Bytes prepare_jpeg(const Bytes& file, const PrepareOptions& options, const Limit
   if (options.max_side.value_or(1) < 1 || options.quality.value_or(1) < 1 ||
       options.quality.value_or(1) > 100)
     throw UsageError("a JPEG needs a longest side of 1 or more, and a quality from 1 to 100");
-  if (!is_jpeg(file.view())) return file;
+  if (!is_jpeg(file.view())) return options.convert ? converted_to_jpeg(file, options, limits) : file;
   JpegReader reader(file.view(), true);
-  check_size(reader.info.image_width, reader.info.image_height, limits);
-  const Rect whole{0, 0, static_cast<int>(reader.info.image_width),
-                   static_cast<int>(reader.info.image_height)};
-  const Format format = reader.info.num_components == 1 ? l8 : rgb8;
-  const int longest = std::max(whole.width, whole.height);
-  if (longest > options.max_side.value_or(longest)) {
-    const auto shrunk = [&](int side) {
-      return std::max(1, static_cast<int>(std::lround(1.0 * side * *options.max_side / longest)));
-    };
-    const ResizeOptions exact{
-        .format = format, .interpolation = Interpolation::bicubic, .dct_scaling = false};
-    return encoded_anew(reader,
-                        decode_resized(file, whole, shrunk(whole.width), shrunk(whole.height), exact, limits),
-                        options);
-  }
-  if (options.quality) {
-    Bytes smaller = encoded_anew(reader, decode(file, format, limits), options);
-    if (smaller.size() < file.size()) return smaller;
+  const Size size = checked_pixels(reader.info.image_width, reader.info.image_height, limits);
+  const bool is_too_large = std::max(size.width, size.height) > options.max_side.value_or(INT32_MAX);
+  if (is_too_large || options.quality) {
+    Bytes anew =
+        encoded_anew(shrunk_to(options.max_side, file, reader.info.num_components == 1 ? l8 : rgb8, limits),
+                     options, [&](jpeg_compress_struct& to) { copy_markers(reader.info, to); });
+    if (is_too_large || anew.size() < file.size()) return anew;
   }
   return options.restart_markers ? with_restart_markers(reader, file) : file;
 }

@@ -1,13 +1,17 @@
 // Through libpng itself, since OpenCV lets it print warnings and errors.
 
+#include "image/codecs/png.hpp"
+
 #include <png.h>
 
 #include <array>
 #include <vector>
 
+#include "core/stored_numbers.hpp"
 #include "core/text.hpp"
-#include "image/codecs/headers.hpp"
-#include "image/pixels.hpp"
+#include "image/codecs/codec.hpp"
+#include "image/codecs/png_metadata.hpp"
+#include "image/png/plain_png.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::image {
@@ -50,25 +54,34 @@ class PngReader {
   std::array<char, 200> message_{};
 };
 
+Size png_size(std::string_view file, const Limits& limits) {
+  constexpr std::size_t size_at = 16;
+  if (file.size() < size_at + 8) throw DataError("the PNG is truncated; replace it");
+  return checked_pixels(big_endian_at(file, size_at, 4), big_endian_at(file, size_at + 4, 4), limits);
+}
+
+Array decode_png(std::string_view file, const Format& format, const Limits& limits) {
+  const Size size = png_size(file, limits);
+  const std::optional<PlainPng> plain = PlainPng::of(file);
+  const std::optional<Pixels> pixels = plain ? plain->decode({0, 0, size.width, size.height}) : std::nullopt;
+  return pixels ? array_of(*pixels) : decode_with_libpng(file, format, limits);
+}
+
 }  // namespace
 
-Array decode_png(std::string_view file, Keep keep, const Limits& limits, int& orientation) {
+const Codec png_codec{[](std::string_view file) { return file.starts_with("\x89PNG"); },
+                      [](std::string_view file) { return png_size(file, {.pixels = UINT64_MAX}); },
+                      png_orientation, decode_png};
+
+Array decode_with_libpng(std::string_view file, const Format& format, const Limits& limits) {
   PngReader reader(file);
   png_structp png = reader.png;
   png_infop info = reader.info;
-  constexpr std::size_t size_at = 16;
-  if (file.size() >= size_at + 8) {
-    const auto* size = reinterpret_cast<png_const_bytep>(file.data()) + size_at;
-    check_size(png_get_uint_32(size), png_get_uint_32(size + 4), limits);
-  }
   reader.run([&] { png_read_info(png, info); });
-  check_size(png_get_image_width(png, info), png_get_image_height(png, info), limits);
+  checked_pixels(png_get_image_width(png, info), png_get_image_height(png, info), limits);
   reader.run([&] {
-    const bool has_alpha = (png_get_color_type(png, info) & PNG_COLOR_MASK_ALPHA) != 0 ||
-                           png_get_valid(png, info, PNG_INFO_tRNS) != 0;
-    keep == Keep::all ? png_set_packing(png) : png_set_expand(png);
-    keep == Keep::colours ? png_set_scale_16(png) : png_set_swap(png);
-    if (has_alpha && keep != Keep::all) png_set_gray_to_rgb(png);
+    format.as_stored ? png_set_packing(png) : png_set_expand(png);
+    png_set_swap(png);
     png_set_interlace_handling(png);
     png_read_update_info(png, info);
   });
@@ -80,11 +93,6 @@ Array decode_png(std::string_view file, Keep keep, const Limits& limits, int& or
   std::vector<png_bytep> rows(static_cast<std::size_t>(pixels.height));
   for (int y = 0; y < pixels.height; ++y) rows[y] = pixels.row(y);
   reader.run([&] { png_read_image(png, rows.data()); });
-
-  png_uint_32 exif_size = 0;
-  png_bytep exif = nullptr;
-  if (png_get_eXIf_1(png, info, &exif_size, &exif) != 0)
-    orientation = exif_orientation({reinterpret_cast<const char*>(exif), exif_size});
   return array_of(pixels, dtype);
 }
 

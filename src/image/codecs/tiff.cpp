@@ -1,13 +1,33 @@
-// A TIFF's own numbers, through libtiff. OpenCV reads at most four bands, and looks palettes up.
+#include <algorithm>
 
 #include "core/shared_library.hpp"
-#include "image/codecs/readers.hpp"
-#include "image/pixels.hpp"
+#include "image/codecs/codec.hpp"
+#include "image/codecs/exif.hpp"
+#include "wds/core/error.hpp"
+
+namespace wds::image {
+namespace {
+
+bool is_tiff(std::string_view file) {
+  using namespace std::string_view_literals;
+  const std::string_view start = file.substr(0, 4);
+  return start == "II*\0"sv || start == "MM\0*"sv || start == "II+\0"sv || start == "MM\0+"sv;
+}
+
+Size tiff_size(std::string_view file) {
+  constexpr std::uint64_t width_tag = 256;
+  const std::optional<TiffEntry> width = TiffEntry::find(file, width_tag);
+  const std::optional<TiffEntry> height = TiffEntry::find(file, width_tag + 1);
+  if (!width || !height) throw DataError("the TIFF image is damaged or truncated; replace it");
+  return checked_pixels(width->value, height->value);
+}
+
+}  // namespace
+}  // namespace wds::image
 
 #ifdef WDS_SONAME_tiff
 #include <tiffio.h>
 
-#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <map>
@@ -15,7 +35,7 @@
 
 #include "codec/formats.hpp"
 #include "core/text.hpp"
-#include "wds/core/error.hpp"
+#include "image/codecs/tiff_colours.hpp"
 
 namespace wds::image {
 namespace {
@@ -48,6 +68,7 @@ struct LibTiff {
   WDS_FUNCTION(library, TIFFReadDirectory);
   WDS_FUNCTION(library, TIFFReadEncodedStrip);
   WDS_FUNCTION(library, TIFFReadEncodedTile);
+  WDS_FUNCTION(library, TIFFReadRGBAImageOriented);
 };
 
 const LibTiff& libtiff() {
@@ -77,15 +98,15 @@ class TiffFile {
     if (!tiff_) refuse();
   }
 
-  Array decode(const Limits& limits) {
+  Array stored_numbers(const Limits& limits) {
     const auto width = field<std::uint32_t>(TIFFTAG_IMAGEWIDTH);
     const auto height = field<std::uint32_t>(TIFFTAG_IMAGELENGTH);
     const auto bands = field<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL);
-    check_size(width, height, limits);
-    if (field<std::uint16_t>(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_YCBCR) {
-      if (field<std::uint16_t>(TIFFTAG_COMPRESSION) != COMPRESSION_JPEG)
-        throw DataError("a TIFF of raw YCbCr has no stored form; decode it as rgb8");
+    checked_pixels(width, height, limits);
+    if (is_jpeg_in_ycbcr()) {
       calls_.TIFFSetField(tiff_.get(), TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
+    } else if (field<std::uint16_t>(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_YCBCR && bands > 1) {
+      throw DataError("a TIFF of raw YCbCr has no stored form; decode it as rgb8");
     }
     const DType dtype = element_type();
     checked_size(dtype, {height, width, bands}, limits);
@@ -100,9 +121,10 @@ class TiffFile {
                              : std::min(height, field<std::uint32_t>(TIFFTAG_ROWSPERSTRIP)),
                     field<std::uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE ? 1U : bands,
                     field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE)};
-    check_size(tile.width, tile.height, limits);
+    checked_pixels(tile.width, tile.height, limits);
     std::vector<std::uint8_t> data(
-        checked_size(DType::uint8, {tile.height, static_cast<std::int64_t>(tile.stride())}, limits));
+        checked_size(DType::uint8, {tile.height, static_cast<std::int64_t>(tile.stride())}, limits) +
+        2);  // `copy_tile` reads three bytes at a time.
     std::uint32_t number = 0;
     for (std::size_t band = 0; band < bands; band += tile.bands) {
       for (std::size_t y = 0; y < height; y += tile.height) {
@@ -128,16 +150,22 @@ class TiffFile {
     return false;
   }
 
-  /// Whether its numbers are grey levels or RGB as they are, perhaps with alpha.
-  bool is_plain_picture() const {
+  /// The first page, as `Codec::decode` gives a picture.
+  Array picture(const Limits& limits) {
+    using Model = TiffColours::Model;
+    static const std::map<int, Model> models{
+        {PHOTOMETRIC_MINISWHITE, Model::white_is_zero}, {PHOTOMETRIC_MINISBLACK, Model::grey},
+        {PHOTOMETRIC_PALETTE, Model::palette},          {PHOTOMETRIC_RGB, Model::true_colour},
+        {PHOTOMETRIC_SEPARATED, Model::inks},           {PHOTOMETRIC_CIELAB, Model::lab}};
     const auto kind = field<std::uint16_t>(TIFFTAG_PHOTOMETRIC);
-    const auto bands = field<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL);
-    const bool fits =
-        kind == PHOTOMETRIC_MINISBLACK
-            ? bands == 1
-            : (kind == PHOTOMETRIC_RGB || kind == PHOTOMETRIC_YCBCR) && (bands == 3 || bands == 4);
-    return fits && field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE) >= 8 &&
-           (element_type() == DType::uint8 || element_type() == DType::uint16);
+    const bool is_luma = kind == PHOTOMETRIC_YCBCR && field<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL) == 1;
+    const auto model = models.find(is_luma              ? PHOTOMETRIC_MINISBLACK
+                                   : is_jpeg_in_ycbcr() ? PHOTOMETRIC_RGB
+                                                        : kind);
+    if (model == models.end() || field<std::uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_OJPEG)
+      return converted_by_libtiff(limits);
+    const TiffColours colours{model->second, alpha(), field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE), palette()};
+    return colours.picture_of(stored_numbers(limits));
   }
 
  private:
@@ -176,6 +204,53 @@ class TiffFile {
     return number;
   }
 
+  bool is_jpeg_in_ycbcr() const {
+    return field<std::uint16_t>(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_YCBCR &&
+           field<std::uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_JPEG &&
+           field<std::uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_CONTIG;
+  }
+
+  TiffColours::Alpha alpha() const {
+    using Alpha = TiffColours::Alpha;
+    std::uint16_t count = 0;
+    const std::uint16_t* kinds = nullptr;
+    calls_.TIFFGetFieldDefaulted(tiff_.get(), TIFFTAG_EXTRASAMPLES, &count, &kinds);
+    if (count == 0) return Alpha::none;
+    // Old programs do not say that a fourth band is alpha.
+    const bool is_unmarked = !TiffEntry::find(file_, TIFFTAG_EXTRASAMPLES) && count == 1;
+    if (is_unmarked || kinds[0] == EXTRASAMPLE_UNASSALPHA) return Alpha::plain;
+    return kinds[0] == EXTRASAMPLE_ASSOCALPHA ? Alpha::premultiplied : Alpha::none;
+  }
+
+  Palette palette() const {
+    Palette colours{};
+    std::array<const std::uint16_t*, 3> levels{};
+    const auto bits = field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE);
+    if (bits > 8 || calls_.TIFFGetFieldDefaulted(tiff_.get(), TIFFTAG_COLORMAP, levels.data(), &levels[1],
+                                                 &levels[2]) == 0)
+      return colours;
+    for (std::size_t i = 0; i < 1U << bits; ++i) {
+      for (std::size_t c = 0; c < 3; ++c) colours[i][c] = levels[c][i] / 256;
+    }
+    return colours;
+  }
+
+  /// For subsampled YCbCr and other rare models. Asked for the file's own orientation, libtiff turns nothing.
+  Array converted_by_libtiff(const Limits& limits) {
+    const auto width = field<std::uint32_t>(TIFFTAG_IMAGEWIDTH);
+    const auto height = field<std::uint32_t>(TIFFTAG_IMAGELENGTH);
+    const Size size = checked_pixels(width, height, limits);
+    if (calls_.TIFFIsTiled(tiff_.get()) != 0)
+      checked_pixels(field<std::uint32_t>(TIFFTAG_TILEWIDTH), field<std::uint32_t>(TIFFTAG_TILELENGTH),
+                     limits);
+    const Pixels pixels(size.width, size.height, 4);
+    if (calls_.TIFFReadRGBAImageOriented(tiff_.get(), width, height,
+                                         reinterpret_cast<std::uint32_t*>(pixels.row(0)),
+                                         field<std::uint16_t>(TIFFTAG_ORIENTATION), 1) == 0)
+      refuse();
+    return array_of(pixels);
+  }
+
   DType element_type() const {
     static const std::map<int, char> letters{{SAMPLEFORMAT_UINT, 'u'},
                                              {SAMPLEFORMAT_VOID, 'u'},
@@ -183,7 +258,7 @@ class TiffFile {
                                              {SAMPLEFORMAT_IEEEFP, 'f'}};
     const auto bits = field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE);
     const auto letter = letters.find(field<std::uint16_t>(TIFFTAG_SAMPLEFORMAT));
-    if (bits == 1 || bits == 2 || bits == 4) return DType::uint8;
+    if (bits < 16 && bits != 8) return bits < 8 ? DType::uint8 : DType::uint16;
     if (bits % 8 != 0 || letter == letters.end())
       throw DataError(
           cat("a TIFF with complex numbers or ", bits, " bits for each is not supported; convert it"));
@@ -194,14 +269,18 @@ class TiffFile {
                         std::size_t top, std::size_t band) {
     const std::size_t bytes = (tile.bits + 7) / 8;
     const std::size_t columns = std::min<std::size_t>(tile.width, pixels.width - left);
+    const bool has_whole_pixels = tile.bits % 8 == 0 && std::cmp_equal(tile.bands * bytes, pixels.channels);
     for (std::size_t y = top; y < std::min<std::size_t>(top + tile.height, pixels.height);
          ++y, data += tile.stride()) {
       std::uint8_t* out = pixels.row(static_cast<int>(y)) + left * pixels.channels + band * bytes;
-      for (std::size_t x = 0; x < columns; ++x, out += pixels.channels) {
-        if (tile.bits >= 8) std::copy_n(data + x * tile.bands * bytes, tile.bands * bytes, out);
-        for (std::size_t own = 0; tile.bits < 8 && own < tile.bands; ++own) {
+      if (has_whole_pixels) std::copy_n(data, columns * pixels.channels, out);
+      for (std::size_t x = 0; !has_whole_pixels && x < columns; ++x, out += pixels.channels) {
+        if (tile.bits % 8 == 0) std::copy_n(data + x * tile.bands * bytes, tile.bands * bytes, out);
+        for (std::size_t own = 0; tile.bits % 8 != 0 && own < tile.bands; ++own) {
           const std::size_t bit = (x * tile.bands + own) * tile.bits;
-          out[own] = data[bit / 8] >> (8 - tile.bits - bit % 8) & ((1U << tile.bits) - 1);
+          const std::uint32_t window = data[bit / 8] << 16U | data[bit / 8 + 1] << 8U | data[bit / 8 + 2];
+          const std::uint32_t number = window >> (24 - tile.bits - bit % 8) & ((1U << tile.bits) - 1);
+          for (std::size_t byte = 0; byte < bytes; ++byte) out[own * bytes + byte] = number >> (8 * byte);
         }
       }
     }
@@ -214,22 +293,24 @@ class TiffFile {
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_;
 };
 
-}  // namespace
-
-Array decode_tiff(std::string_view file, Keep keep, const Limits& limits) {
+Array decode_tiff(std::string_view file, const Format& format, const Limits& limits) {
   TiffFile tiff(libtiff(), file);
-  if (keep != Keep::all && !tiff.is_plain_picture())
-    throw DataError("the TIFF is no grey or RGB picture of 8 or 16 bits; decode it as stored");
-  Array picture = tiff.decode(limits);
-  if (keep == Keep::all && tiff.has_more_pages())
+  if (!format.as_stored) return tiff.picture(limits);
+  Array numbers = tiff.stored_numbers(limits);
+  if (tiff.has_more_pages())
     throw DataError(
         "the TIFF has several pages; save its bands in one, as tifffile does if it is given a planarconfig");
-  if (keep != Keep::colours || picture.dtype() == DType::uint8) return picture;
-  Array narrow(DType::uint8, picture.shape());
-  std::ranges::transform(picture.values<std::uint16_t>(), narrow.values<std::uint8_t>().begin(),
-                         [](std::uint16_t level) { return static_cast<std::uint8_t>((level + 128) / 257); });
-  return narrow;
+  return numbers;
 }
+
+int tiff_orientation(std::string_view file) {
+  const std::optional<TiffEntry> xmp = TiffEntry::find(file, TIFFTAG_XMLPACKET);
+  return orientation_in(file, xmp && xmp->value < file.size() ? file.substr(xmp->value, xmp->count) : "");
+}
+
+}  // namespace
+
+const Codec tiff_codec{is_tiff, tiff_size, tiff_orientation, decode_tiff};
 
 Reader tiff_reader() {
   const std::string_view line = split(libtiff().TIFFGetVersion(), '\n').at(0);  // "LIBTIFF, Version 4.5.0"
@@ -238,11 +319,24 @@ Reader tiff_reader() {
 
 }  // namespace wds::image
 #else
-wds::Reader wds::image::tiff_reader() {
+namespace wds::image {
+namespace {
+
+/// OpenCV reads the usual kinds, and turns them upright by itself.
+Array decode_tiff(std::string_view file, const Format& format, const Limits& limits) {
+  const Size size = tiff_size(file);
+  checked_pixels(size.width, size.height, limits);
+  if (format.as_stored) tiff_reader();
+  return decode_with_opencv(file, "TIFF");
+}
+
+}  // namespace
+
+const Codec tiff_codec{is_tiff, tiff_size, always_upright, decode_tiff};
+
+Reader tiff_reader() {
   refuse_format_left_out("a TIFF image", "libtiff 4.5 or later (libtiff-dev on Debian)");
 }
 
-wds::Array wds::image::decode_tiff(std::string_view /*file*/, Keep /*keep*/, const Limits& /*limits*/) {
-  refuse_format_left_out("a TIFF image", "libtiff 4.5 or later (libtiff-dev on Debian)");
-}
+}  // namespace wds::image
 #endif

@@ -34,8 +34,13 @@ struct Span {
 /// Taps as Pillow places them, for a source that was decoded at 1 / `reduction` of its size.
 Taps make_taps(const Span& span, int outputs, Interpolation interpolation, int reduction);
 
-/// Resizes `source`, whose first pixel is number (`left`, `top`) to the taps.
+/// Resizes `source`, whose first pixel is number (`left`, `top`) to the taps. Colours count by their
+/// alpha.
 void resize(const Pixels& source, int left, int top, const Taps& across, const Taps& down,
             const RowWriter& out);
+
+/// The same, but slower, for float32 from 0 to 1 or for RGBA in uint8.
+void resize_in_floats(const Pixels& source, DType dtype, int left, int top, const Taps& across,
+                      const Taps& down, const RowWriter& out);
 
 }  // namespace wds::image

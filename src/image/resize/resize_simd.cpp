@@ -9,36 +9,39 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "image/resize/resize_simd.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
+
+#include "image/vectors.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace wds::image::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 // Pixels are scaled by 2^7 and weights by 2^14, and each product drops 15 bits: a blended row is in
 // 64ths of a level, and an output in 32nds.
 
-/// Blends `count` rows, `stride` apart, into `size` values.
+/// Blends `count` rows, `stride` apart, into `size` values. `out` must have room for a whole vector.
 void blend_rows(const std::uint8_t* rows, std::size_t stride, const std::int16_t* weights, int count,
                 std::size_t size, std::int16_t* out) {
   const hn::ScalableTag<std::int16_t> words;
   const hn::Rebind<std::uint8_t, decltype(words)> bytes;
   const std::size_t lanes = hn::Lanes(words);
-  for (std::size_t x = 0; size < lanes && x < size; ++x) {
-    int sum = 0;
-    for (int k = 0; k < count; ++k) sum += (rows[k * stride + x] * 128 * weights[k] + 16384) >> 15;
-    out[x] = static_cast<std::int16_t>(sum);
+  const auto blend = [&](std::size_t x, const auto& load) HWY_ATTR {
+    const auto level = [&](std::size_t k) HWY_ATTR {
+      return hn::ShiftLeft<7>(hn::PromoteTo(words, load(rows + k * stride + x)));
+    };
+    const auto weight = [&](std::size_t k) HWY_ATTR { return hn::Set(words, weights[k]); };
+    hn::StoreU(weighted_sum(words, count, level, weight), words, out + x);
+  };
+  if (size < lanes) {
+    return blend(0, [&](const std::uint8_t* row) HWY_ATTR {
+      std::array<std::uint8_t, Planes::spare> copy{};
+      std::memcpy(copy.data(), row, size);
+      return hn::LoadU(bytes, copy.data());
+    });
   }
-  for (std::size_t next = 0; size >= lanes && next < size; next += lanes) {
-    const std::size_t x = std::min(next, size - lanes);  // the last vector overlaps rather than overruns
-    auto sum = hn::Zero(words);
-    for (int k = 0; k < count; ++k) {
-      const auto pixels = hn::ShiftLeft<7>(hn::PromoteTo(words, hn::LoadU(bytes, rows + k * stride + x)));
-      sum = hn::Add(sum, hn::MulFixedPoint15(pixels, hn::Set(words, weights[k])));
-    }
-    hn::StoreU(sum, words, out + x);
-  }
+  // The last vector overlaps rather than overruns.
+  for (std::size_t next = 0; next < size; next += lanes)
+    blend(std::min(next, size - lanes),
+          [&](const std::uint8_t* row) HWY_ATTR { return hn::LoadU(bytes, row); });
 }
 
 /// Blends along a row, two output pixels to a vector, four lanes each. Lanes beyond the channels hold
@@ -52,21 +55,21 @@ void blend_columns(const std::int16_t* row, const int* starts, const std::int16_
     std::array<std::uint8_t, 8> levels;
 #if HWY_TARGET == HWY_SCALAR
     for (int lane = 0; lane < 8; ++lane) {
-      int sum = 16;
+      int sum = 0;
       for (int k = 0; k < taps; ++k)
-        sum += (row[starts[lane / 4] + k * channels + lane % 4] * weights[8 * k + lane] + 16384) >> 15;
-      levels[lane] = static_cast<std::uint8_t>(std::clamp(sum >> 5, 0, 255));
+        sum += row[starts[lane / 4] + k * channels + lane % 4] * weights[8 * k + lane];
+      levels[lane] = static_cast<std::uint8_t>(std::clamp((sum + (1 << 19)) >> 20, 0, 255));
     }
 #else
     const hn::FixedTag<std::int16_t, 8> both;
     const hn::Half<decltype(both)> one;
     const hn::Rebind<std::uint8_t, decltype(both)> bytes;
-    auto sum = hn::Set(both, 16);
-    for (std::ptrdiff_t k = 0; k < taps; ++k) {
-      const auto pixels = hn::Combine(both, hn::LoadU(one, row + starts[1] + k * channels),
-                                      hn::LoadU(one, row + starts[0] + k * channels));
-      sum = hn::Add(sum, hn::MulFixedPoint15(pixels, hn::LoadU(both, weights + 8 * k)));
-    }
+    const auto level = [&](std::size_t k) HWY_ATTR {
+      return hn::Combine(both, hn::LoadU(one, row + starts[1] + k * channels),
+                         hn::LoadU(one, row + starts[0] + k * channels));
+    };
+    const auto weight = [&](std::size_t k) HWY_ATTR { return hn::LoadU(both, weights + 8 * k); };
+    const auto sum = weighted_sum(both, taps, level, weight) + hn::Set(both, 16);
     hn::StoreU(hn::DemoteTo(bytes, hn::ShiftRight<5>(sum)), bytes, levels.data());
 #endif
     std::memcpy(out, levels.data(), 4);
@@ -93,7 +96,7 @@ void resize_rows(const Pixels& source, int left, int top, const Taps& across, co
                      : count == 4 ? blend_columns<4>
                                   : blend_columns<0>;
   const std::size_t size = static_cast<std::size_t>(across.end - across.begin) * channels;
-  std::vector<std::int16_t> blended(size + 4);
+  std::vector<std::int16_t> blended(size + Planes::spare);
   std::vector<std::uint8_t> row(2 * pairs * channels + 4);
   for (std::size_t y = 0; y < down.first.size(); ++y) {
     const std::uint8_t* rows =
@@ -114,8 +117,24 @@ namespace wds::image {
 
 HWY_EXPORT(resize_rows);
 
+namespace {
+
+bool is_opaque(const Pixels& source, const Rect& part) {
+  std::uint8_t alpha = 255;
+  for (int y = part.y; source.channels == 4 && alpha == 255 && y < part.y + part.height; ++y) {
+    const std::uint8_t* row = source.row(y);
+    for (std::ptrdiff_t x = part.x; x < part.x + part.width; ++x) alpha &= row[4 * x + 3];
+  }
+  return alpha == 255;
+}
+
+}  // namespace
+
 void resize(const Pixels& source, int left, int top, const Taps& across, const Taps& down,
             const RowWriter& out) {
+  if (!is_opaque(source,
+                 {across.begin - left, down.begin - top, across.end - across.begin, down.end - down.begin}))
+    return resize_in_floats(source, DType::uint8, left, top, across, down, out);
   HWY_DYNAMIC_DISPATCH(resize_rows)(source, left, top, across, down, out);
 }
 

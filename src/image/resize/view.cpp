@@ -8,33 +8,6 @@
 namespace wds::image {
 namespace {
 
-/// For pictures of more than 8 bits, which are too rare to be worth vector code of their own.
-void resize_floats(const Array& picture, const Taps& across, const Taps& down, const RowWriter& out) {
-  constexpr float unit = 0x1p-14F;
-  const std::size_t channels = picture.shape().size() > 2 ? picture.shape()[2] : 1;
-  const std::size_t stride = picture.shape()[1] * channels;
-  const float* source = picture.values<float>().data();
-  std::vector<float> blended(stride);
-  std::vector<float> row(across.first.size() * channels);
-  for (std::size_t y = 0; y < down.first.size(); ++y) {
-    std::ranges::fill(blended, 0);
-    for (int k = 0; k < down.count; ++k) {
-      const float weight = unit * static_cast<float>(down.weights[y * down.count + k]);
-      const float* from = source + (down.first[y] + k) * stride;
-      for (std::size_t i = across.begin * channels; i < across.end * channels; ++i)
-        blended[i] += weight * from[i];
-    }
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      const std::size_t x = i / channels;
-      row[i] = 0;
-      for (int k = 0; k < across.count; ++k)
-        row[i] += unit * static_cast<float>(across.weights[x * across.count + k]) *
-                  blended[(across.first[x] + k) * channels + i % channels];
-    }
-    out.write(static_cast<int>(y), row.data(), static_cast<int>(across.first.size()));
-  }
-}
-
 /// The source pixel under the centre of an output pixel.
 int nearest_in(const Span& span, int output, int outputs) {
   return std::clamp(static_cast<int>(span.start + (output + 0.5) * span.length / outputs), span.low,
@@ -88,8 +61,9 @@ Size size_of_picture(const Array& picture) {
 void resize_view(const Array& picture, const View& view, const ResizeOptions& options, const Array& target) {
   const ViewTaps taps(view, options.interpolation, 1);
   write_view(view, options, target, [&](const RowWriter& writer) {
-    picture.dtype() == DType::uint8 ? resize(pixels_in(picture), 0, 0, taps.across, taps.down, writer)
-                                    : resize_floats(picture, taps.across, taps.down, writer);
+    picture.dtype() == DType::uint8
+        ? resize(pixels_in(picture), 0, 0, taps.across, taps.down, writer)
+        : resize_in_floats(pixels_in(picture), DType::float32, 0, 0, taps.across, taps.down, writer);
   });
 }
 

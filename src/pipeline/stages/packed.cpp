@@ -87,8 +87,8 @@ class PackCursor final : public UnaryCursor {
     for (const auto& [name, value] : document_.as<Sample>().fields) {
       const Value::Kind kind = value.kind();
       const bool is_sequence = kind == Value::Kind::array || kind == Value::Kind::list ||
-                               kind == Value::Kind::object ||
-                               (kind == Value::Kind::json && value.json().is_array());
+                               kind == Value::Kind::object || kind == Value::Kind::numpy ||
+                               (kind == Value::Kind::json && value.ordered_json().is_array());
       if (!is_sequence || fields_.contains(name) || !warned_of_.insert(name).second) continue;
       scope.resources->warn_once(
           cat(node.name(), name),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/elements.hpp"
+#include "core/json_tree.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
 
@@ -21,13 +22,13 @@ Array filled_row(const Array& row, double fill) {
 }
 
 /// Tokens are often stored as a JSON list.
-Array array_of_json(const nlohmann::json& list, const std::string& field) {
-  const auto all = [&](bool (nlohmann::json::*is)() const noexcept) {
+Array array_of_json(const JsonTree& list, const std::string& field) {
+  const auto all = [&](bool (JsonTree::*is)() const noexcept) {
     return list.is_array() && std::all_of(list.begin(), list.end(), std::mem_fn(is));
   };
-  if (all(&nlohmann::json::is_number_integer)) return Array::of(list.get<std::vector<std::int64_t>>());
-  if (all(&nlohmann::json::is_number)) return Array::of(list.get<std::vector<double>>());
-  if (all(&nlohmann::json::is_boolean)) return Array::of(list.get<std::vector<bool>>());
+  if (all(&JsonTree::is_number_integer)) return Array::of(list.get<std::vector<std::int64_t>>());
+  if (all(&JsonTree::is_number)) return Array::of(list.get<std::vector<double>>());
+  if (all(&JsonTree::is_boolean)) return Array::of(list.get<std::vector<bool>>());
   throw UsageError(
       cat("the JSON in ", quote(field), " is no list of numbers; take the tokens out of it in a map"));
 }
@@ -71,7 +72,8 @@ Identity TokenFields::settings() const {
 
 void TokenFields::prepare(Sample& document) const {
   for (auto& [name, value] : document.fields) {
-    if (value.kind() == Value::Kind::json && contains(name)) value = array_of_json(value.json(), name);
+    if (value.kind() == Value::Kind::json && contains(name))
+      value = array_of_json(value.ordered_json(), name);
   }
   const std::size_t count = document[tokens()].array().size();
   for (const AlignedField& field : fields_) {

@@ -8,12 +8,12 @@
 #include <string_view>
 #include <vector>
 
-#include "image/planes.hpp"
+#include "image/ycbcr.hpp"
 
-/// A decoder for crops of ordinary baseline JPEGs. It only skips over the blocks outside the crop, which is
+/// A decoder for crops of ordinary JPEGs. It only skips over the blocks outside the crop, which is
 /// much quicker than decoding them. It reports no errors: at anything unusual it gives up, and libjpeg-turbo
 /// then judges the file.
-namespace wds::image::baseline {
+namespace wds::image::jpeg {
 
 /// A Huffman table as a file stores it.
 struct HuffmanCode {
@@ -26,16 +26,19 @@ struct Component {
   int across = 1;  ///< Its blocks in one MCU, the unit that holds all components of a patch of the picture.
   int down = 1;
   std::array<std::uint16_t, 64> quantization{};  ///< Row by row.
-  HuffmanCode dc{};
+  unsigned id = 0;                               ///< By which a scan names it.
+  HuffmanCode dc{};                              ///< These two are set only in a baseline file.
   HuffmanCode ac{};
 };
 
-/// The one scan of a file: grey, or Y, Cb and Cr.
-struct Scan {
+/// The picture in a file: grey, or Y, Cb and Cr.
+struct Frame {
   Size size;
   std::vector<Component> components;
-  int restart_interval = 0;  ///< MCUs from one restart marker to the next, if there are any.
-  std::string_view data;     ///< From the first coded byte to the end of the file.
+  bool is_progressive = false;
+  int restart_interval =
+      0;  ///< In a baseline file, the MCUs from one restart marker to the next, if it has any.
+  std::string_view data{};  ///< All of a progressive file, or a baseline one from its first coded byte.
 
   /// Where restart markers are this close, a piece that is missing from the file takes one of them with it.
   bool has_dense_markers() const { return restart_interval > 0 && restart_interval <= 16; }
@@ -61,23 +64,16 @@ using UseBlocks = std::function<void(std::size_t component, int row, std::span<B
 
 /// Reads the coefficients in `window`, a rectangle of MCUs. With `checks_all`, it also makes sure that the
 /// file has all later blocks. Returns false if it has given up.
-bool read_blocks(const Scan& scan, const Rect& window, bool checks_all, const UseBlocks& use);
+bool read_baseline_blocks(const Frame& frame, const Rect& window, bool checks_all, const UseBlocks& use);
+bool read_progressive_blocks(const Frame& frame, const Rect& window, bool checks_all, const UseBlocks& use);
 
-/// A part of one component's samples.
-struct Plane {
-  const std::uint8_t* samples = nullptr;  ///< A whole vector may be read from any of them.
-  std::size_t stride = 0;
-  int left = 0;  ///< The place of the first sample in the whole component.
-  int top = 0;
-};
-
-struct Decoded {
-  std::vector<Plane> planes;
-  Bytes memory;
-};
+inline bool read_blocks(const Frame& frame, const Rect& window, bool checks_all, const UseBlocks& use) {
+  return (frame.is_progressive ? read_progressive_blocks : read_baseline_blocks)(frame, window, checks_all,
+                                                                                 use);
+}
 
 /// Decodes at least the pixels in `region`, into `memory` if that is large enough.
-std::optional<Decoded> decode(const Scan& scan, const Rect& region, bool checks_all,
-                              const Bytes& memory = {});
+std::optional<YCbCr> decode(const Frame& frame, const Rect& region, bool checks_all,
+                            const Bytes& memory = {});
 
-}  // namespace wds::image::baseline
+}  // namespace wds::image::jpeg

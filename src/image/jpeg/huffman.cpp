@@ -1,10 +1,10 @@
-#include "image/baseline/huffman.hpp"
+#include "image/jpeg/huffman.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <numeric>
 
-namespace wds::image::baseline {
+namespace wds::image::jpeg {
 namespace {
 
 /// Larger magnitudes do not occur among the AC coefficients of 8-bit pictures, and are left to `SlowTable`.
@@ -29,6 +29,12 @@ struct Code {
             static_cast<std::uint16_t>(bias)};
   }
 };
+
+RunAndSize run_and_size(unsigned length, unsigned symbol) {
+  const unsigned size = symbol & 15U;
+  return {static_cast<std::uint8_t>(length), static_cast<std::uint8_t>(symbol >> 4U),
+          static_cast<std::uint8_t>(size), static_cast<std::uint8_t>(length + size)};
+}
 
 /// The codes that a table of `width` bits can hold, the shortest first.
 std::vector<Code> short_codes(const HuffmanCode& all, unsigned width, bool is_dc) {
@@ -127,15 +133,35 @@ bool SlowTable::build(const HuffmanCode& code, bool is_dc) {
                                [](int size) { return size < 16; });
 }
 
-Symbol SlowTable::find(std::uint64_t bits) const {
+RunAndSize SlowTable::find_code(std::uint64_t bits) const {
   for (unsigned length = 1; length <= 16; ++length) {
     const auto code = static_cast<unsigned>(bits >> (64 - length));
-    if (code >= end_[length]) continue;
-    const bool negative = bits << length >> 63U == 0;
-    return Code(code, length, code_.symbols[static_cast<int>(code) + first_symbol_[length]], is_dc_)
-        .symbol(negative);
+    if (code < end_[length])
+      return run_and_size(length, code_.symbols[static_cast<int>(code) + first_symbol_[length]]);
   }
   return {};
+}
+
+Symbol SlowTable::find(std::uint64_t bits) const {
+  const RunAndSize found = find_code(bits);
+  if (found.length == 0) return {};
+  const Code code(static_cast<unsigned>(bits >> (64 - found.length)), found.length,
+                  found.run * 16U + found.size, is_dc_);
+  return code.symbol(bits << found.length >> 63U == 0);
+}
+
+bool ScanTable::build(const HuffmanCode& code, bool is_dc, unsigned largest) {
+  if (!slow_.build(code, is_dc)) return false;
+  RunAndSize* next = short_codes_.data();
+  const std::uint8_t* symbol = code.symbols.data();
+  for (unsigned length = 1; length <= 16; ++length) {
+    for (unsigned i = 0; i < code.counts[length]; ++i) {
+      const RunAndSize own = run_and_size(length, *symbol++);
+      if (own.size > largest) return false;
+      if (length <= width) next = std::fill_n(next, 1U << (width - length), own);
+    }
+  }
+  return true;
 }
 
 bool Tables::build(const Component& component) {
@@ -154,4 +180,4 @@ bool Tables::build(const Component& component) {
   return true;
 }
 
-}  // namespace wds::image::baseline
+}  // namespace wds::image::jpeg

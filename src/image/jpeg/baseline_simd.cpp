@@ -1,33 +1,20 @@
-// Huffman decoding. It uses no vectors, but it gains from the shifts that came with AVX2.
+// Huffman decoding of baseline files. It uses no vectors, but it gains from the shifts that came with AVX2.
 
 #include <memory>
 
-#include "image/baseline/bits.hpp"
+#include "image/jpeg/bits.hpp"
 #include "image/simd.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "image/baseline/entropy_simd.cpp"
+#define HWY_TARGET_INCLUDE "image/jpeg/baseline_simd.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace wds::image::baseline::HWY_NAMESPACE {
+namespace wds::image::jpeg::HWY_NAMESPACE {
 namespace {
 
 constexpr std::size_t last = 63;
-
-/// Where each coefficient of the zigzag goes. A step past the end writes to the last place, as in libjpeg.
-constexpr auto places = [] {
-  std::array<std::uint8_t, last + 16 + Symbol::end_of_block> all{};
-  all.fill(BlockGroup::place(0, 7, 7));
-  for (int sum = 0, next = 0; sum < 15; ++sum) {
-    for (int i = 0; i <= sum; ++i) {
-      const int row = sum % 2 == 1 ? i : sum - i;
-      if (row < 8 && sum - row < 8) all[next++] = BlockGroup::place(0, row, sum - row);
-    }
-  }
-  return all;
-}();
 
 // In both loops below, `done` is the number of the last coefficient that has been read. The first look-up of
 // each round comes before the refill, so that it need not wait for it.
@@ -35,9 +22,9 @@ constexpr auto places = [] {
 HWY_INLINE bool read_ac(BitReader& bits, const Tables& tables, std::int16_t* block) {
   std::size_t done = 0;
   const auto take = [&](const Pair& pair) HWY_ATTR {
-    block[places[done + pair.first.step]] = bits.value_of(pair.first);
+    block[zigzag_places[done + pair.first.step]] = bits.value_of(pair.first);
     done += pair.both.step;
-    block[places[done]] = bits.value_of(pair.both);
+    block[zigzag_places[done]] = bits.value_of(pair.both);
     bits.drop(pair.both.bits);
   };
   while (true) {
@@ -167,21 +154,24 @@ class McuReader {
 
 }  // namespace
 
-bool read_window(const Scan& scan, const Rect& window, bool checks_all, const UseBlocks& use,
+bool read_window(const Frame& frame, const Rect& window, bool checks_all, const UseBlocks& use,
                  std::span<Tables> tables) {
-  const std::size_t columns = scan.mcus().width;
-  const std::size_t total = columns * scan.mcus().height;
-  const std::size_t interval = scan.restart_interval > 0 ? scan.restart_interval : total;
-  const std::optional<CodedBytes> coded = CodedBytes::of(scan.data);
-  if (!coded || coded->starts.size() != (total - 1) / interval + 2) return false;
-  checks_all = checks_all || !coded->has_end_marker;  // The file may have been cut short.
+  const std::size_t columns = frame.mcus().width;
+  const std::size_t total = columns * frame.mcus().height;
+  const std::size_t interval = frame.restart_interval > 0 ? frame.restart_interval : total;
+  CodedBytes coded(frame.data.size());
+  std::string_view rest = frame.data;
+  if (!coded.take_scan(rest) || coded.starts.size() != (total - 1) / interval + 2 ||
+      (!rest.empty() && !rest.starts_with(end_of_image)))
+    return false;
+  checks_all = checks_all || rest.empty();  // The file may have been cut short.
 
   std::vector<std::vector<BlockGroup>> rows;
   std::vector<Slot> slots;
-  for (std::size_t number = 0; number < scan.components.size(); ++number) {
-    const Component& component = scan.components[number];
+  for (std::size_t number = 0; number < frame.components.size(); ++number) {
+    const Component& component = frame.components[number];
     const bool shares =
-        number == 2 && component.dc == scan.components[1].dc && component.ac == scan.components[1].ac;
+        number == 2 && component.dc == frame.components[1].dc && component.ac == frame.components[1].ac;
     Tables& own = tables[shares ? 1 : number];
     if (!own.build(component)) return false;
     const std::size_t across = component.across;
@@ -191,13 +181,13 @@ bool read_window(const Scan& scan, const Rect& window, bool checks_all, const Us
     }
   }
 
-  McuReader reader(*coded, std::move(slots), interval, !checks_all || scan.has_dense_markers());
+  McuReader reader(coded, std::move(slots), interval, !checks_all || frame.has_dense_markers());
   for (int y = 0; y < window.height; ++y) {
     if (!reader.skip_to((window.y + y) * columns + window.x) || !reader.read<true>(window.width))
       return false;
     auto row = rows.begin();
-    for (std::size_t number = 0; number < scan.components.size(); ++number) {
-      const int down = scan.components[number].down;
+    for (std::size_t number = 0; number < frame.components.size(); ++number) {
+      const int down = frame.components[number].down;
       for (int i = 0; i < down; ++i) use(number, y * down + i, *row++);
     }
   }
@@ -205,18 +195,18 @@ bool read_window(const Scan& scan, const Rect& window, bool checks_all, const Us
   return !checks_all || has_read_last || (reader.skip_to(total - 1) && reader.read<false>(1));
 }
 
-}  // namespace wds::image::baseline::HWY_NAMESPACE
+}  // namespace wds::image::jpeg::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace wds::image::baseline {
+namespace wds::image::jpeg {
 
 HWY_EXPORT(read_window);
 
-bool read_blocks(const Scan& scan, const Rect& window, bool checks_all, const UseBlocks& use) {
+bool read_baseline_blocks(const Frame& frame, const Rect& window, bool checks_all, const UseBlocks& use) {
   thread_local std::vector<Tables> tables(3);
-  return HWY_DYNAMIC_DISPATCH(read_window)(scan, window, checks_all, use, tables);
+  return HWY_DYNAMIC_DISPATCH(read_window)(frame, window, checks_all, use, tables);
 }
 
-}  // namespace wds::image::baseline
+}  // namespace wds::image::jpeg
 #endif

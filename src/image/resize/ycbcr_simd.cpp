@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
-#include "image/baseline/resize.hpp"
+#include "image/resize/ycbcr.hpp"
 #include "image/simd.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "image/baseline/resize_simd.cpp"
+#define HWY_TARGET_INCLUDE "image/resize/ycbcr_simd.cpp"
 #include <hwy/foreach_target.h>
 
 #include "image/vectors.hpp"
@@ -50,7 +50,7 @@ HWY_INLINE void store_eights(Tag tag, hn::Vec<Tag> eights, std::int16_t* values,
 /// Resizes one component. Levels are in 64ths after the first blend, and in 32nds after the second.
 class StripResizer {
  public:
-  StripResizer(const baseline::Plane& plane, const Taps& across, const Taps& down)
+  StripResizer(const Plane& plane, const Taps& across, const Taps& down)
       : plane_(plane),
         across_(across),
         down_(down),
@@ -109,13 +109,11 @@ class StripResizer {
       const std::int16_t* HWY_RESTRICT weights = &down_.weights[y * count];
       std::int16_t* HWY_RESTRICT out = rows_ + i * width;
       for (std::size_t x = 0; x < width; x += hn::Lanes(words)) {
-        auto sum = hn::Zero(words);
-#pragma GCC unroll 4
-        for (std::size_t k = 0; k < count; ++k) {
-          const auto levels = hn::ShiftLeft<7>(hn::PromoteTo(words, hn::LoadU(bytes, in + k * stride + x)));
-          sum = sum + hn::MulFixedPoint15(levels, hn::Set(words, weights[k]));
-        }
-        hn::Store(sum, words, out + x);
+        const auto level = [&](std::size_t k) HWY_ATTR {
+          return hn::ShiftLeft<7>(hn::PromoteTo(words, hn::LoadU(bytes, in + k * stride + x)));
+        };
+        const auto weight = [&](std::size_t k) HWY_ATTR { return hn::Set(words, weights[k]); };
+        hn::Store(weighted_sum(words, count, level, weight), words, out + x);
       }
     }
   }
@@ -134,11 +132,10 @@ class StripResizer {
 #pragma GCC unroll 8
       for (Column& sum : v) {
         const std::int16_t* in = columns + *start++;
-        sum = hn::Zero(strip);
-#pragma GCC unroll 4
-        for (std::size_t k = 0; k < count; ++k)
-          sum = sum + hn::MulFixedPoint15(hn::Load(strip, in + k * strip_height),
-                                          hn::BitCast(strip, hn::Set(doubled, *weight++)));
+        sum = weighted_sum(
+            strip, count, [&](std::size_t k) HWY_ATTR { return hn::Load(strip, in + k * strip_height); },
+            [&](std::size_t k) HWY_ATTR { return hn::BitCast(strip, hn::Set(doubled, weight[k])); });
+        weight += count;
       }
       transpose(strip, v);
 #pragma GCC unroll 8
@@ -146,7 +143,7 @@ class StripResizer {
     }
   }
 
-  const baseline::Plane& plane_;
+  const Plane& plane_;
   const Taps& across_;
   const Taps& down_;
   std::size_t source_width_;
@@ -160,7 +157,8 @@ class StripResizer {
 };
 
 /// JFIF's formula from Y, Cb and Cr. It writes whole vectors, so it must go from the top row down.
-void write_row(const std::vector<StripResizer>& components, std::size_t in_strip, const Planes& out, int y) {
+void write_row(const std::vector<StripResizer>& components, std::size_t in_strip, bool has_studio_range,
+               const Planes& out, int y) {
   const RowTag words;
   const hn::Rebind<std::uint8_t, RowTag> bytes;
   const std::array rows{out.row(0, y), out.row(out.channels / 2, y), out.row(out.channels - 1, y)};
@@ -172,9 +170,16 @@ void write_row(const std::vector<StripResizer>& components, std::size_t in_strip
   };
   const auto centre = hn::Set(words, 128 * 32);
   for (std::size_t x = 0, width = out.width; x < width; x += hn::Lanes(words)) {
-    const auto luma = hn::Load(words, in[0] + x) + hn::Set(words, 16);
-    const auto blue = is_grey ? hn::Zero(words) : hn::Load(words, in[1] + x) - centre;
-    const auto red = is_grey ? hn::Zero(words) : hn::Load(words, in[2] + x) - centre;
+    auto luma = hn::Load(words, in[0] + x);
+    auto blue = is_grey ? hn::Zero(words) : hn::Load(words, in[1] + x) - centre;
+    auto red = is_grey ? hn::Zero(words) : hn::Load(words, in[2] + x) - centre;
+    if (has_studio_range) {
+      luma = luma - hn::Set(words, 16 * 32);
+      luma = luma + times(luma, 255.0 / 219 - 1);
+      blue = blue + times(blue, 255.0 / 224 - 1);
+      red = red + times(red, 255.0 / 224 - 1);
+    }
+    luma = luma + hn::Set(words, 16);  // This rounds the levels.
     const auto store = [&](auto levels, std::uint8_t* row) HWY_ATTR {
       hn::StoreU(hn::DemoteTo(bytes, hn::ShiftRight<5>(levels)), bytes, row + x);
     };
@@ -187,22 +192,23 @@ void write_row(const std::vector<StripResizer>& components, std::size_t in_strip
 }  // namespace
 #endif
 
-/// Without vectors there is nothing to resize, since `baseline::decode` has given up.
-void resize_components([[maybe_unused]] const baseline::Decoded& decoded,
+/// Returns false if the processor has no vectors.
+bool resize_components([[maybe_unused]] const YCbCr& region,
                        [[maybe_unused]] std::span<const std::array<const Taps*, 2>> taps,
                        [[maybe_unused]] const Planes& out) {
 #if HWY_TARGET != HWY_SCALAR
   std::vector<StripResizer> components;
   components.reserve(taps.size());
   for (std::size_t i = 0; i < taps.size(); ++i)
-    components.emplace_back(decoded.planes[i], *taps[i][0], *taps[i][1]);
+    components.emplace_back(region.planes[i], *taps[i][0], *taps[i][1]);
   for (int y = 0; y < out.height; ++y) {
     if (y % strip_height == 0) {
       for (StripResizer& component : components) component.resize_strip(y);
     }
-    write_row(components, y % strip_height, out, y);
+    write_row(components, y % strip_height, region.has_studio_range, out, y);
   }
 #endif
+  return HWY_TARGET != HWY_SCALAR;
 }
 
 }  // namespace wds::image::HWY_NAMESPACE
@@ -213,18 +219,17 @@ namespace wds::image {
 
 HWY_EXPORT(resize_components);
 
-Planes baseline::resize(const Scan& scan, const Decoded& decoded, const Taps& across, const Taps& down,
-                        int channels) {
+std::optional<Planes> resize(const YCbCr& region, const Taps& across, const Taps& down, int channels) {
   Planes out(static_cast<int>(across.first.size()), static_cast<int>(down.first.size()), channels);
   std::optional<Taps> half_across;
   std::optional<Taps> half_down;
-  if (scan.components[0].across == 2) half_across = across.for_half_resolution(scan.size.width);
-  if (scan.components[0].down == 2) half_down = down.for_half_resolution(scan.size.height);
+  if (region.subsampling.width == 2) half_across = across.for_half_resolution(region.size.width);
+  if (region.subsampling.height == 2) half_down = down.for_half_resolution(region.size.height);
   const std::array<const Taps*, 2> colour{half_across ? &*half_across : &across,
                                           half_down ? &*half_down : &down};
   const std::array<std::array<const Taps*, 2>, 3> taps{{{&across, &down}, colour, colour}};
-  HWY_DYNAMIC_DISPATCH(resize_components)
-  (decoded, {taps.data(), channels == 1 ? 1 : decoded.planes.size()}, out);
+  const std::size_t components = channels == 1 ? 1 : region.planes.size();
+  if (!HWY_DYNAMIC_DISPATCH(resize_components)(region, {taps.data(), components}, out)) return std::nullopt;
   return out;
 }
 

@@ -3,21 +3,26 @@
 #include <bit>
 #include <cstring>
 
-#include "image/baseline/huffman.hpp"
+#include "image/jpeg/huffman.hpp"
 
-namespace wds::image::baseline {
+namespace wds::image::jpeg {
+
+inline constexpr std::string_view end_of_image = "\xff\xd9";
 
 /// The coded bytes of a scan, without the markers and without the zero that follows each 0xff.
 struct CodedBytes {
   /// A reader notices only after an MCU that it has passed the end. No MCU is as long as this.
   static constexpr std::size_t spare = 4096;
 
-  /// Gives nothing unless the restart markers are in order, and no other marker comes before the end.
-  static std::optional<CodedBytes> of(std::string_view scan);
+  /// For scans of up to that many bytes.
+  explicit CodedBytes(std::size_t most) : bytes(Bytes::allocate(most + spare)) {}
+
+  /// Takes the scan with which `rest` starts, and leaves `rest` at the marker after it, or else empty.
+  /// Returns false unless the restart markers are in order.
+  bool take_scan(std::string_view& rest);
 
   Bytes bytes;
   std::vector<std::size_t> starts;  ///< Where each restart interval starts, and then where the last one ends.
-  bool has_end_marker = false;
 };
 
 /// Reads bits, with no branch.
@@ -45,6 +50,13 @@ class BitReader {
     count_ -= count;
   }
 
+  /// Up to 56 bits, which may be none.
+  std::uint64_t take(unsigned count) {
+    const std::uint64_t taken = bits_ >> 1U >> (63 - count);
+    drop(count);
+    return taken;
+  }
+
   bool has_passed(const std::byte* end) const { return next_ - count_ / 8 > end; }
 
  private:
@@ -53,4 +65,4 @@ class BitReader {
   std::uint64_t count_ = 0;
 };
 
-}  // namespace wds::image::baseline
+}  // namespace wds::image::jpeg

@@ -3,11 +3,11 @@
 #include <cmath>
 #include <numbers>
 
-#include "image/baseline/scan.hpp"
+#include "image/jpeg/frame.hpp"
 #include "image/simd.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "image/baseline/idct_simd.cpp"
+#define HWY_TARGET_INCLUDE "image/jpeg/idct_simd.cpp"
 #include <hwy/foreach_target.h>
 
 #include "image/vectors.hpp"
@@ -15,7 +15,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace wds::image::HWY_NAMESPACE {
 
-using baseline::BlockGroup;
+using jpeg::BlockGroup;
 
 #if HWY_TARGET != HWY_SCALAR
 namespace {
@@ -92,7 +92,7 @@ namespace wds::image {
 
 HWY_EXPORT(inverse_dct);
 
-namespace baseline {
+namespace jpeg {
 namespace {
 
 /// A group whose blocks all hold `value(row, column)`.
@@ -117,18 +117,18 @@ const BlockGroup& scales() {
 
 }  // namespace
 
-std::optional<Decoded> decode(const Scan& scan, const Rect& region, bool checks_all, const Bytes& memory) {
+std::optional<YCbCr> decode(const Frame& frame, const Rect& region, bool checks_all, const Bytes& memory) {
   const auto transform = HWY_DYNAMIC_DISPATCH(inverse_dct);
   if (!transform({}, scales(), scales(), nullptr, 0)) return std::nullopt;
-  const Size mcu = scan.mcu_size();
+  const Size mcu = frame.mcu_size();
   Rect window{region.x / mcu.width, region.y / mcu.height};
   window.width = (region.x + region.width - 1) / mcu.width + 1 - window.x;
   window.height = (region.y + region.height - 1) / mcu.height + 1 - window.y;
 
-  Decoded decoded;
+  YCbCr decoded{frame.size, {frame.components[0].across, frame.components[0].down}};
   std::vector<BlockGroup> steps;
   std::vector<std::size_t> starts{0};
-  for (const Component& component : scan.components) {
+  for (const Component& component : frame.components) {
     steps.push_back(
         group_of([&](int row, int column) { return 16 * component.quantization[row * 8 + column]; }));
     const std::size_t groups = (window.width * component.across - 1) / BlockGroup::blocks + 1;
@@ -146,10 +146,10 @@ std::optional<Decoded> decode(const Scan& scan, const Rect& region, bool checks_
     const std::size_t stride = decoded.planes[component].stride;
     transform(groups, steps[component], scales(), samples + starts[component] + stride * row * 8, stride);
   };
-  if (!read_blocks(scan, window, checks_all, use)) return std::nullopt;
+  if (!read_blocks(frame, window, checks_all, use)) return std::nullopt;
   return decoded;
 }
 
-}  // namespace baseline
+}  // namespace jpeg
 }  // namespace wds::image
 #endif
