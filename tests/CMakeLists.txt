@@ -95,7 +95,7 @@ endif()
 set(all_images WDS_HAS_IMAGE WDS_HAS_OPENCV)  # The Python tests cover a build without OpenCV.
 wds_can_test(image ${all_images})
 if(can_test)
-  wds_add_tests(image wds::image wds_needs::Highway wds_needs::libjpeg-turbo)
+  wds_add_tests(image wds::image wds_needs::Highway wds_needs::isa-l wds_needs::libjpeg-turbo)
 endif()
 wds_can_test(audio WDS_HAS_AUDIO)
 if(can_test)

@@ -11,7 +11,8 @@ import libwds as wds
 
 SOURCE = "-f lavfi -i testsrc2=s=64x48:r=25:d=3"
 OPEN_GROUPS = {
-    "h264": "-c:v libx264 -x264-params open-gop=1:keyint=20:b-adapt=0:bframes=3",
+    "h264": "-c:v libx264 -x264-params open-gop=1:repeat-headers=1:keyint=20:b-adapt=0:bframes=3",
+    "refresh": "-c:v libx264 -x264-params intra-refresh=1:repeat-headers=1:keyint=20",
     "hevc": "-c:v libx265 -x265-params log-level=none:pools=1:keyint=20:b-adapt=0",
     "mpeg2": "-c:v mpeg2video -bf 2 -g 15",
     "mpeg4": "-c:v mpeg4 -bf 2 -g 15",
@@ -44,13 +45,13 @@ def test_cuts_and_remuxes_of_open_groups_of_pictures(tmp_path, codec, capfd):
 
 @pytest.mark.parametrize("codec", ["libvpx", "libvpx-vp9"])
 def test_hidden_frames_are_no_frames(tmp_path, codec):
-    command = f"{SOURCE} -threads 1 -c:v {codec} -auto-alt-ref 1 -lag-in-frames 25 -b:v 50k -passlogfile {tmp_path}/log"
+    command = f"{SOURCE} -threads 1 -c:v {codec} -auto-alt-ref 1 -lag-in-frames 25 -passlogfile {tmp_path}/log"
     ffmpeg(tmp_path / "first.webm", f"{command} -pass 1")
     data = ffmpeg(tmp_path / "a.webm", f"{command} -pass 2")
     if codec == "libvpx-vp9":  # Its hidden frames usually share a packet with the next.
-        data = ffmpeg(tmp_path / "a.ivf", f"-i {tmp_path}/a.webm -c copy -bsf:v vp9_superframe_split")
+        data = ffmpeg(tmp_path / "a.nut", f"-i {tmp_path}/a.webm -c copy -bsf:v vp9_superframe_split")
     assert sum(packet.size > 0 for packet in av.open(io.BytesIO(data)).demux()) > 75
-    assert assert_frames_as_in_pyav(data, clips=100)["times"] == pytest.approx(np.arange(75) / 25)
+    assert assert_frames_as_in_pyav(data, clips=100)["times"] == pytest.approx(np.arange(75) / 25, abs=1e-4)
 
 
 @pytest.mark.parametrize("container", ["avi", "mkv"])

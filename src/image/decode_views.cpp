@@ -62,13 +62,32 @@ void write_views(const Pixels& pixels, const Rect& place, const std::vector<View
   }
 }
 
-/// The same from a region whose colours are not converted yet. Returns false if there is none, or if the
-/// result would not be faithful.
+/// Converts the colours of `part` at its own size. Gives nothing if the processor has no vectors.
+std::optional<Pixels> in_rgb(const YCbCr& region, const Rect& part) {
+  const auto unchanged = [](int start, int length) {
+    return make_taps({1.0 * start, 1.0 * length, start, start + length}, length, Interpolation::bilinear, 1);
+  };
+  const std::optional<Planes> planes =
+      resize(region, unchanged(part.x, part.width), unchanged(part.y, part.height), 3);
+  if (!planes) return std::nullopt;
+  Pixels pixels(part.width, part.height, 3);
+  write_planes(*planes, {}, pixels.bytes.data());
+  return pixels;
+}
+
+/// Resizes the views from a region whose colours are not converted yet. Returns false if there is none, or if
+/// the processor has no vectors.
 bool write_views(const std::optional<YCbCr>& region, int channels, const std::vector<ViewTaps>& taps,
                  const std::vector<Output>& outputs) {
   if (!region) return false;
-  for (const ViewTaps& own : taps) {
-    if (channels > 1 && !is_in_gamut(*region, region_of({&own, 1}, region->size, 0))) return false;
+  const auto is_faithful = [&](const ViewTaps& own) {
+    return is_in_gamut(*region, region_of({&own, 1}, region->size, 0));
+  };
+  if (channels > 1 && !std::ranges::all_of(taps, is_faithful)) {
+    const Rect part = region_of(taps, region->size, 0);
+    const std::optional<Pixels> pixels = in_rgb(*region, part);
+    if (pixels) write_views(*pixels, part, taps, outputs);
+    return pixels.has_value();
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     std::optional<Planes> planes = resize(*region, taps[i].across, taps[i].down, channels);

@@ -18,11 +18,20 @@ int orientation_of(const std::array<std::int32_t, 9>& matrix) {
 }
 
 /// Whether all packets say when they are shown, and the clock does not start again as in joined streams.
-bool has_one_clock(const std::vector<ffmpeg::Packet>& packets) {
+bool has_one_clock(const std::vector<ffmpeg::Packet>& packets, const ffmpeg::VideoTrack& track) {
+  constexpr double longest_lead = 60;  // seconds
   std::int64_t latest = ffmpeg::no_timestamp;
+  std::int64_t keyframe = latest;
   for (const ffmpeg::Packet& packet : packets) {
     if (packet.is_hidden) continue;
-    if (packet.pts == ffmpeg::no_timestamp || (packet.is_keyframe && packet.pts < latest)) return false;
+    // The frames that are shown before a keyframe directly follow it, and are near to it.
+    const bool is_early =
+        packet.is_keyframe
+            ? packet.pts < latest
+            : packet.pts < keyframe &&
+                  (keyframe < latest || track.seconds(keyframe) - track.seconds(packet.pts) > longest_lead);
+    if (packet.pts == ffmpeg::no_timestamp || is_early) return false;
+    if (packet.is_keyframe) keyframe = packet.pts;
     latest = std::max(latest, packet.pts);
   }
   return true;
@@ -48,7 +57,7 @@ void VideoFile::list_frames() {
        packets[0].pts != ffmpeg::no_timestamp && packets[number].pts == ffmpeg::no_timestamp;
        ++number)
     packets[number].is_hidden = true;
-  has_stamps_ = track_->container() != "avi" && has_one_clock(packets);
+  has_stamps_ = track_->container() != "avi" && has_one_clock(packets, *track_);
   std::vector<std::pair<std::int64_t, std::size_t>> frames;
   std::int64_t next_stamp = 0;
   for (std::size_t number = 0; number < packets.size(); ++number) {
@@ -150,6 +159,16 @@ void VideoFile::decode(const std::vector<std::size_t>& wanted, const std::functi
   // In H.264 alone, nothing at all can depend on a frame that is marked as no reference.
   const bool can_skip = has_stamps_ && track_->codec() == "h264";
 
+  // Decodes packets until the wanted frames before `after` have come.
+  const auto decode_packets = [&](std::size_t first, std::size_t last, auto after) {
+    for (std::size_t number = first; number <= last && next < after; ++number) {
+      // Frames that are shown before the keyframe cannot be decoded. H.264 must still count them.
+      if (first > 0 && packets[number].pts < packets[first].pts && !can_skip) continue;
+      track_->decode(number, can_skip && !is_wanted[number], on_frame);
+    }
+    track_->drain(on_frame);
+  };
+
   std::size_t earliest_failure = packets.size();
   while (next != wanted.end()) {
     std::size_t first = keyframe_for(*next);
@@ -159,16 +178,14 @@ void VideoFile::decode(const std::vector<std::size_t>& wanted, const std::functi
     for (; after != wanted.end() && (packet_of_[*after] <= last + 1 || keyframe_for(*after) <= last + 1);
          ++after)
       last = std::max(last, packet_of_[*after]);
-    for (std::size_t number = first; number <= last && next < after; ++number) {
-      // Frames that are shown before the keyframe cannot be decoded. H.264 must still count them.
-      if (first > 0 && packets[number].pts < packets[first].pts && !can_skip) continue;
-      track_->decode(number, can_skip && !is_wanted[number], on_frame);
-    }
-    track_->drain(on_frame);
-    // Some keyframes of H.264 give sound pictures only a few frames later. Then the one before them is tried.
+    decode_packets(first, last, after);
+    // Some keyframes of H.264 give sound pictures only a few frames later. Then the one before them is tried,
+    // or at the start of the file more packets.
     earliest_failure = next < after ? first : packets.size();
-    if (next < after && first == 0)
-      throw MissingFrame(track_->damage("a frame that it lists could not be decoded"));
+    if (next >= after || first > 0) continue;
+    if (last + 1 < packets.size()) decode_packets(0, packets.size() - 1, after);
+    if (next < after) throw MissingFrame(track_->damage("a frame that it lists could not be decoded"));
+    earliest_failure = packets.size();
   }
 }
 

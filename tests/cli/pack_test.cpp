@@ -166,8 +166,8 @@ TEST_CASE("a column of numbers gives numbers, or an error that names the odd cel
   CHECK(refusal(folder, table({"2", "10", "n/a"}, ",", {"--class-column", "n"})) ==
         Mentions("line 4", "'n/a'"));
   CHECK(values(with_table(folder, R"({"path": "a.jpg", "n": NaN})")) == "NaN");
-  CHECK(refusal(folder, with_table(folder, R"({"path": "a.jpg", "n": 123456789012345678901})")) ==
-        Mentions("line 1", "64 bits"));
+  CHECK(values(with_table(folder, R"({"path": "a.jpg", "n": 123456789012345678901})")) ==
+        "123456789012345678901");
 }
 
 TEST_CASE("a name is the same in either Unicode form, and a class of one row is warned of") {

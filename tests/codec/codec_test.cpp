@@ -53,6 +53,8 @@ TEST_CASE("integers are read as Python reads them, however they were saved") {
   CHECK(decoded("cls", "-3\r\n").integer() == -3);
   CHECK(decoded("left.cls", "\xef\xbb\xbf +1_000 ").integer() == 1000);
   CHECK(decoded("id", "a7").text() == "a7");
+  CHECK(decoded("user.id", "0012").text() == "0012");
+  CHECK(decoded("id", "-12\r\n").integer() == -12);
   for (const char* wrong : {"", "cat", "1.5", "1 2", "+-1", "1__0", "99999999999999999999"}) {
     CHECK(decoding_error("cls", wrong) == Mentions("'k'", "'cls'", "not a 64-bit integer"));
   }
@@ -71,6 +73,24 @@ TEST_CASE("JSON keeps Python's NaN and infinities, in both directions") {
   CHECK(stored("json", value) == text);
   CHECK(stored("json", "quoted") == "\"quoted\"");
   CHECK(decoding_error("json", "{\"a\": }") == Mentions("not valid JSON", "column 7"));
+}
+
+TEST_CASE("JSON keeps the order of its members and every digit of its integers") {
+  const std::string text = R"({"y":1,"x":{"hash":-123456789012345678901234567890,"a":[]}})";
+  const Value value = decoded("json", text);
+  CHECK(stored("json", value) == text);
+  CHECK(value.ordered_json().begin().key() == "y");
+  CHECK(value.json().dump() == R"({"x":{"a":[],"hash":"-123456789012345678901234567890"},"y":1})");
+}
+
+TEST_CASE("an array of texts keeps NumPy's type, and comes out row-major") {
+  const Value value =
+      decoded("npy", npy_file("{'descr': '|S2', 'fortran_order': True, 'shape': (2, 2), }", "a1b1a2b2"));
+  CHECK(value.describe() == "an array of '|S2'[2, 2]");
+  CHECK(decoded("npy", stored("npy", value)).numpy().bytes.view() == "a1a2b1b2");
+  CHECK(error_of<UsageError>([&] { value.array(); }) == Mentions(".numpy()"));
+  CHECK(decoding_error("npy", npy_file("{'descr': '<M8[week]', 'fortran_order': False, 'shape': ()}",
+                                       "12345678")) == Mentions("no element type"));
 }
 
 TEST_CASE("deep nesting and huge announced sizes are refused") {

@@ -1,5 +1,5 @@
-add_executable(fuzzer fuzzer.cpp)
+add_executable(fuzzer fuzzer.cpp media.cpp)
 target_include_directories(fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
 target_compile_definitions(fuzzer PRIVATE WDS_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(fuzzer PRIVATE wds::image wds_needs::libjpeg-turbo)
+target_link_libraries(fuzzer PRIVATE wds::image wds::audio wds_needs::libjpeg-turbo wds_needs::libwebp wds_needs::isa-l)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)

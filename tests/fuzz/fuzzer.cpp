@@ -6,6 +6,7 @@
 
 #include <cstdio>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "codec/formats.hpp"
 #include "codec/saved_tensor.hpp"
@@ -15,11 +16,9 @@
 #include "format/index/list_file.hpp"
 #include "format/shard_reader.hpp"
 #include "format/tar/archive_writer.hpp"
-#include "image/codecs/headers.hpp"
-#include "image/jpeg_reference.hpp"
+#include "fuzz/media.hpp"
 #include "io/spec/braces.hpp"
 #include "io/url.hpp"
-#include "wds/image.hpp"
 #include "wds/wds.hpp"
 
 namespace {
@@ -41,6 +40,15 @@ void read_tar(const Bytes& bytes) {
   SampleParser parser(opener, file_with(bytes), {});
   while (parser.next()) {
   }
+}
+
+/// What nlohmann's own parser takes must give the same tree, also after it was written again.
+void read_json(const Bytes& bytes) {
+  const Value ours = decode_json(bytes, tight);
+  const std::string written = encode_json(ours);
+  if (encode_json(decode_json(Bytes::copy_of(written), tight)) != written) std::abort();
+  const auto theirs = nlohmann::ordered_json::parse(bytes.view(), nullptr, false);
+  if (!theirs.is_discarded() && theirs != nlohmann::ordered_json::parse(written)) std::abort();
 }
 
 void read_offsets(const Bytes& bytes) {
@@ -73,14 +81,6 @@ void take_url_apart(const Bytes& bytes) {
   sibling(text, "x");
 }
 
-void crop_jpeg(const Bytes& bytes) {
-  Random random(bytes.size());
-  if (!image::is_jpeg(bytes.view())) return;
-  if (test::compare_with_libjpeg(bytes.view(), tight, random) == test::Agreement::wrong) std::abort();
-  Sample sample{.fields = {{"jpg", bytes}}};
-  decode(sample, {image::random_resized_crop("jpg", 19)}, {random, tight});
-}
-
 template <class Parse>
 Target shard_list_target(Parse parse) {
   return [parse](const Bytes& bytes) {
@@ -108,17 +108,12 @@ std::map<std::string, Target> all_targets() {
       {"braces", [](const Bytes& bytes) { expand_braces(bytes.view(), tight.shards); }},
       {"dali", [](const Bytes& bytes) { parse_dali_index(bytes.view(), ""); }},
       {"pth", read_pickle},
-      {"jpeg", crop_jpeg},
-      {"image", [](const Bytes& bytes) {
-         image::exif_orientation(bytes.view());
-         // The other formats' pixels are OpenCV's to decode.
-         if (image::read_header(bytes.view())) return;
-         for (const image::Format& format : {image::rgb8, image::rgb, image::stored})
-           image::decode(bytes, format.upright(), tight);
-       }}};
+      {"json", read_json},
+  };
+  for (const auto& [name, check] : test::media_targets())
+    targets[name] = [check = check](const Bytes& bytes) { check(bytes, tight); };
   for (const auto& [name, decode] :
-       std::map<std::string, decltype(&decode_json)>{{"json", decode_json},
-                                                     {"npy", decode_npy},
+       std::map<std::string, decltype(&decode_json)>{{"npy", decode_npy},
                                                      {"npz", decode_npz},
                                                      {"ten", decode_tenbin},
                                                      {"mp", decode_msgpack},

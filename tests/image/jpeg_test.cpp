@@ -14,6 +14,8 @@ struct Coding {
   unsigned restart_interval = 0;
   bool own_tables = false;
   bool progressive = false;
+  bool as_rgb = false;                  ///< Without the conversion to YCbCr.
+  std::vector<jpeg_scan_info> scans{};  ///< In place of libjpeg's usual progression.
 };
 
 Bytes jpeg_of(const Array& array, const Coding& coding) {
@@ -29,11 +31,16 @@ Bytes jpeg_of(const Array& array, const Coding& coding) {
     info.in_color_space = pixels.channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
     jpeg_set_defaults(&info);
     jpeg_set_quality(&info, coding.quality, TRUE);
+    if (coding.as_rgb) jpeg_set_colorspace(&info, JCS_RGB);
     info.comp_info[0].h_samp_factor = coding.across;
     info.comp_info[0].v_samp_factor = coding.down;
     info.restart_interval = coding.restart_interval;
     info.optimize_coding = coding.own_tables ? TRUE : FALSE;
     if (coding.progressive) jpeg_simple_progression(&info);
+    if (!coding.scans.empty()) {
+      info.scan_info = coding.scans.data();
+      info.num_scans = static_cast<int>(coding.scans.size());
+    }
     jpeg_start_compress(&info, TRUE);
     const std::string_view comment = "a comment";
     jpeg_write_marker(&info, JPEG_COM, reinterpret_cast<const JOCTET*>(comment.data()), comment.size());
@@ -62,6 +69,22 @@ Coding random_coding(Random& random) {
           random.chance(0.5) ? 0U : pick(random, 1, 25), random.chance(0.5)};
 }
 
+/// Scans of random bands, as mozjpeg and jpegli choose their own. The last ones give the lowest bits.
+std::vector<jpeg_scan_info> random_scans(int components, Random& random) {
+  std::vector<jpeg_scan_info> scans;
+  const auto add_band = [&](int component, int first, int last) {
+    for (int highest = pick(random, 0, 3), bit = highest; bit >= 0; --bit)
+      scans.push_back({1, {component}, first, last, bit == highest ? 0 : bit + 1, bit});
+  };
+  for (int component = 0; component < components; ++component) {
+    add_band(component, 0, 0);
+    for (int first = 1, last = 0; first < 64; first = last + 1)
+      add_band(component, first,
+               last = std::min(63, first + pick(random, 15, 70) * pick(random, last == 0 ? 0 : 1, 1)));
+  }
+  return scans;
+}
+
 int largest_gap(const Array& a, const Array& b) {
   int largest = 0;
   for (std::size_t i = 0; i < a.size(); ++i)
@@ -80,8 +103,10 @@ TEST_CASE("our decoder reads libjpeg's coefficients, at every subsampling and od
     const int channels = i % 5 == 0 ? 1 : 3;
     const Array pixels =
         i % 2 == 0 ? picture(width, height, channels) : grain(width, height, channels, 0, 255);
-    CHECK(compare_with_libjpeg(jpeg_of(pixels, random_coding(random)).view(), {}, random) ==
-          Agreement::equal);
+    Coding coding = random_coding(random);
+    coding.progressive = i % 3 == 1;
+    if (i % 3 == 0) coding.scans = random_scans(channels, random);
+    CHECK(compare_with_libjpeg(jpeg_of(pixels, coding).view(), {}, random) == Agreement::equal);
   }
 }
 
@@ -89,8 +114,10 @@ TEST_CASE("our decoder accepts no damaged file that libjpeg refuses or reads oth
   Random random(2);
   std::map<Agreement, int> counts;
   for (int i = 0; i < 40; ++i) {
-    const Bytes sound = jpeg_of(picture(70, 50), random_coding(random));
-    const std::size_t start = sound.size() - image::Jpeg(sound.view(), {}).frame()->data.size();
+    Coding coding = random_coding(random);
+    coding.progressive = i % 2 == 0;
+    const Bytes sound = jpeg_of(picture(70, 50), coding);
+    const std::size_t start = sound.view().find("\xff\xda") + 14;  // The first scan's header ends there.
     for (int damage = 0; damage < 20; ++damage) {
       std::string file(sound.view());
       const std::size_t place = start + random.below(file.size() - start);
@@ -123,6 +150,7 @@ TEST_CASE("resizing before the colour conversion stays close to resizing after i
     const int height = pick(random, 1, 120);
     Coding coding = random_coding(random);
     coding.quality = std::max(coding.quality, 50);
+    coding.progressive = i % 4 > 1;
     if (i % 20 == 0) coding = {.across = 4, .down = 1};
     const Bytes file = jpeg_of(
         i % 2 == 0 ? picture(width, height, i % 3 == 0 ? 1 : 3) : grain(width, height, 3, 90, 160), coding);
@@ -201,12 +229,12 @@ TEST_CASE("fine stripes in strong colours are as faithful as grey ones, across a
   }
 }
 
-TEST_CASE("a reduced decode of a sharp progressive picture stays close to the full one, at every size") {
-  const Array noise(DType::uint8, {192, 192});
+TEST_CASE("a reduced decode of a sharp picture stays close to the full one, at every size") {
+  const Array noise(DType::uint8, {192, 192, 3});
   Random random(1);
   for (std::uint8_t& pixel : noise.values<std::uint8_t>())
     pixel = static_cast<std::uint8_t>(random.uniform(60, 190));
-  const Bytes jpeg = jpeg_of(noise, {.quality = 95, .progressive = true});
+  const Bytes jpeg = jpeg_of(noise, {.across = 1, .down = 1, .quality = 95, .as_rgb = true});
   int reduced = 0;
   for (int size = 8; size <= 96; ++size) {
     CAPTURE(size);

@@ -8,6 +8,9 @@ namespace {
 
 static_assert(no_timestamp == AV_NOPTS_VALUE);
 
+/// Marks the frames that an edit list hides. If FFmpeg dropped them itself, it would stop draining at one.
+constexpr std::int64_t hidden_timestamp = no_timestamp + 1;
+
 /// In VP8 and VP9, a packet may hold a frame that is never shown.
 bool is_never_shown(AVCodecID codec, const AVPacket& packet) {
   const unsigned header = packet.data[0];
@@ -37,6 +40,8 @@ class OpenVideoTrack final : public VideoTrack {
                           .is_keyframe = (packet->flags & AV_PKT_FLAG_KEY) != 0,
                           .is_hidden = (packet->flags & AV_PKT_FLAG_DISCARD) != 0 ||
                                        is_never_shown(track_.stream().codecpar->codec_id, *packet)});
+      if ((packet->flags & AV_PKT_FLAG_DISCARD) != 0) packet->pts = hidden_timestamp;
+      packet->flags &= ~AV_PKT_FLAG_DISCARD;
     }
   }
 
@@ -76,13 +81,10 @@ class OpenVideoTrack final : public VideoTrack {
 
   std::optional<Frame> first_frame() override {
     std::optional<Frame> first;
-    const UseFrame keep = [&](const Frame& frame) { first = first.value_or(frame); };
-    for (auto packet = track_.packets().begin(); !first && packet != track_.packets().end(); ++packet) {
-      const int flags = std::exchange((*packet)->flags, (*packet)->flags & ~AV_PKT_FLAG_DISCARD);
-      send(packet->get(), keep);
-      (*packet)->flags = flags;
-    }
-    first ? track_.restart() : drain(keep);
+    const auto keep = [&](const AVFrame& frame) { first = first.value_or(described(frame)); };
+    for (auto packet = track_.packets().begin(); !first && packet != track_.packets().end(); ++packet)
+      track_.decode(packet->get(), keep);
+    first ? track_.restart() : track_.decode(nullptr, keep);
     return first;
   }
 
@@ -105,7 +107,7 @@ class OpenVideoTrack final : public VideoTrack {
   void send(const AVPacket* packet, const UseFrame& use) {
     track_.decode(packet, [&](const AVFrame& frame) {
       frame_ = &frame;
-      use(described(frame));
+      if (frame.pts != hidden_timestamp) use(described(frame));
     });
   }
 

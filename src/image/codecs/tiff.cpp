@@ -213,13 +213,13 @@ class TiffFile {
   TiffColours::Alpha alpha() const {
     using Alpha = TiffColours::Alpha;
     std::uint16_t count = 0;
-    const std::uint16_t* kinds = nullptr;
-    calls_.TIFFGetFieldDefaulted(tiff_.get(), TIFFTAG_EXTRASAMPLES, &count, &kinds);
+    const std::uint16_t* meanings = nullptr;
+    calls_.TIFFGetFieldDefaulted(tiff_.get(), TIFFTAG_EXTRASAMPLES, &count, &meanings);
     if (count == 0) return Alpha::none;
     // Old programs do not say that a fourth band is alpha.
     const bool is_unmarked = !TiffEntry::find(file_, TIFFTAG_EXTRASAMPLES) && count == 1;
-    if (is_unmarked || kinds[0] == EXTRASAMPLE_UNASSALPHA) return Alpha::plain;
-    return kinds[0] == EXTRASAMPLE_ASSOCALPHA ? Alpha::premultiplied : Alpha::none;
+    if (is_unmarked || meanings[0] == EXTRASAMPLE_UNASSALPHA) return Alpha::plain;
+    return meanings[0] == EXTRASAMPLE_ASSOCALPHA ? Alpha::premultiplied : Alpha::none;
   }
 
   Palette palette() const {
@@ -322,7 +322,7 @@ Reader tiff_reader() {
 namespace wds::image {
 namespace {
 
-/// OpenCV reads the usual kinds, and turns them upright by itself.
+/// OpenCV reads the usual meanings, and turns them upright by itself.
 Array decode_tiff(std::string_view file, const Format& format, const Limits& limits) {
   const Size size = tiff_size(file);
   checked_pixels(size.width, size.height, limits);

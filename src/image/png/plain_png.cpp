@@ -28,7 +28,7 @@ bool PngChunk::has_right_checksum() const {
 std::optional<PlainPng> PlainPng::of(std::string_view file) {
   using namespace std::string_view_literals;
   constexpr std::array channels_by_colour_type{1, 0, 3, 0, 2, 0, 4};
-  constexpr std::uint64_t longest_side = 1U << 24U;
+  constexpr std::uint64_t longest_side = 1U << 16U;  // The filters keep 17 rows.
   if (!file.starts_with(png_signature)) return std::nullopt;
   std::string_view rest = file.substr(png_signature.size());
   const std::optional<PngChunk> header = PngChunk::take(rest);

@@ -55,10 +55,13 @@ void blend_columns(const std::int16_t* row, const int* starts, const std::int16_
     std::array<std::uint8_t, 8> levels;
 #if HWY_TARGET == HWY_SCALAR
     for (int lane = 0; lane < 8; ++lane) {
-      int sum = 0;
-      for (int k = 0; k < taps; ++k)
-        sum += row[starts[lane / 4] + k * channels + lane % 4] * weights[8 * k + lane];
-      levels[lane] = static_cast<std::uint8_t>(std::clamp((sum + (1 << 19)) >> 20, 0, 255));
+      const hn::ScalableTag<std::int16_t> one;
+      const auto level = [&](std::size_t k) {
+        return hn::Set(one, row[starts[lane / 4] + k * channels + lane % 4]);
+      };
+      const auto weight = [&](std::size_t k) { return hn::Set(one, weights[8 * k + lane]); };
+      const int sum = hn::GetLane(weighted_sum(one, taps, level, weight)) + 16;
+      levels[lane] = static_cast<std::uint8_t>(std::clamp(sum >> 5, 0, 255));
     }
 #else
     const hn::FixedTag<std::int16_t, 8> both;
