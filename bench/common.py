@@ -1,6 +1,7 @@
 """What the benchmarks share: their settings, their shards and timed runs of the program."""
 
 import dataclasses
+import io
 import json
 import os
 import pathlib
@@ -11,9 +12,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import webdataset
+from PIL import Image
 
 Sample = dict[str, Any]
 SHARDS_IN_A_SET = 8
+FORMATS: dict[str, dict[str, Any]] = {
+    "progressive": {"format": "JPEG", "progressive": True, "quality": 90},
+    "png": {"format": "PNG"},
+    "webp": {"format": "WEBP", "quality": 85},
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +36,11 @@ class Setup:
         """Shards with `count` photos, which repeat if the folder has fewer."""
         pictures = (self.photos[number % len(self.photos)].read_bytes() for number in range(count))
         return self._shards(f"photos{count}", count, ({"jpg": picture} for picture in pictures))
+
+    def converted_shards(self, kind: str, count: int) -> list[pathlib.Path]:
+        """The field stays "jpg", since every loader tells the format by the content."""
+        pictures = (converted(self.photos[number % len(self.photos)], kind) for number in range(count))
+        return self._shards(f"{kind}{count}", count, ({"jpg": picture} for picture in pictures))
 
     def text_shards(self, count: int, words: int = 38) -> list[pathlib.Path]:
         """38 words make about 250 bytes."""
@@ -51,6 +63,14 @@ class Setup:
 
     def bench(self, arguments: Sequence[object], cores: int | None = None) -> dict[str, Any]:
         return run_json([self.programs / "wds", "bench", "--json", *arguments], cores)
+
+
+def converted(photo: pathlib.Path, kind: str) -> bytes:
+    """The photo as Pillow saves it in one of `FORMATS`, with at most 1024 pixels on a side."""
+    picture = Image.open(photo).convert("RGB")
+    picture.thumbnail((1024, 1024))
+    picture.save(file := io.BytesIO(), **FORMATS[kind])
+    return file.getvalue()
 
 
 def sentences(count: int, words: int) -> Iterator[str]:

@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import sys
 
-from common import Setup, print_table, run_json
+from common import FORMATS, Setup, print_table, run_json
 
 LOADERS = {"libwds": "#0969da", "dali": "#8c959f", "webdataset": "#d0a215"}
 Rates = dict[str, float]
@@ -50,9 +50,9 @@ def chart(results: dict[str, Rates]) -> str:
         parts.append(f'<text x="10" y="{top + 32}" font-weight="bold">{title}</text>')
         for row, (name, colour) in enumerate(LOADERS.items()):
             y, width = top + 19 * row, round(380 * rates[name] / max(rates.values()))
-            parts.append(f'<rect x="80" y="{y}" width="{width}" height="16" fill="{colour}"/>')
-            parts.append(f'<text x="{86 + width}" y="{y + 13}">{name} {rates[name]:,.0f}/s</text>')
-    size = f'width="640" height="{14 + 70 * len(results)}"'
+            parts.append(f'<rect x="100" y="{y}" width="{width}" height="16" fill="{colour}"/>')
+            parts.append(f'<text x="{106 + width}" y="{y + 13}">{name} {rates[name]:,.0f}/s</text>')
+    size = f'width="660" height="{14 + 70 * len(results)}"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
     return "\n".join([opening, f'<rect {size} fill="white"/>', *parts, "</svg>\n"])
 
@@ -62,6 +62,7 @@ def run(setup: Setup) -> None:
         "train": ("train", "jpg", setup.photo_shards(2400)),
         "marked": ("marked", "jpg", setup.photo_shards(2400)),
         "eval": ("eval", "jpg", setup.photo_shards(2400)),
+        **{kind: ("train", "jpg", setup.converted_shards(kind, 800)) for kind in FORMATS},
         "recipe": ("recipe", "jpg", setup.photo_shards(1200)),
         "multicrop": ("multicrop", "jpg", setup.photo_shards(400)),
         "raw": ("raw", "jpg", setup.photo_shards(8000)),

@@ -72,6 +72,7 @@ def test_pack_converts_and_shrinks_and_refuses_what_it_cannot_convert(tmp_path):
         assert sample["jpg"].shape == (45, 60, 3) and sample["original_size.json"] == {
             "jpg": {"width": 120, "height": 90}
         }
+    assert not json.loads(next((tmp_path / "out").glob("*index.json")).read_text()).get("wds_optional_fields")
     assert "no sample has the field 'tif'" in pack("--to-jpeg", "tif").stderr
     (tmp_path / "in/c.png").write_bytes(b"<html>")
     assert "key 'c', field 'png': not an image" in pack().stderr

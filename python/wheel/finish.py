@@ -13,7 +13,7 @@ from pathlib import Path
 EXPECTED = (
     {"archive", "bz2", "lz4", "lzma", "zstd", "isal", "csv", "utf8proc"}
     | {"curl", "nghttp2", "ssl", "crypto"}
-    | {"jpeg", "png16", "gif", "webp", "sharpyuv", "tiff", "Lerc", "deflate", "avif", "dav1d"}
+    | {"jpeg", "png16", "gif", "webp", "webpdemux", "sharpyuv", "tiff", "Lerc", "deflate", "avif", "dav1d"}
     | {"sndfile", "mpg123", "mp3lame", "soxr"}
 )
 

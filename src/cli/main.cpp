@@ -168,8 +168,8 @@ void add_output(CLI::App& app, OutputFlags& flags) {
                  "A field that those two flags apply to; repeat it for several (jpg)")
       ->allow_extra_args(false);
   app.add_option("--to-jpeg", flags.prepare.to_jpeg,
-                 "A field of photos in any format, to be stored as JPEGs with restart markers under the "
-                 "extension jpg; repeat it for several")
+                 "Turn this field's photos of any format into JPEGs with restart markers, which lose some "
+                 "detail and any alpha; png becomes jpg, and a.png becomes a.jpg")
       ->allow_extra_args(false);
 }
 

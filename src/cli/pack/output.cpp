@@ -211,7 +211,14 @@ void Output::write(const SampleStore& store, const Description& description) {
   if (!flags_.prepare.is_asked_for()) return write_shards(store, description);
   SampleStore prepared(temp_folder_);  // The shards are planned by the sizes that the files then have.
   prepare_jpegs(store, flags_.prepare, threads_, prepared);
-  write_shards(prepared, description);
+  Description renamed = description;
+  renamed.optional_fields.clear();
+  const std::set<std::string> partial = optional_fields(prepared.totals());
+  for (const std::string& field : description.optional_fields) {
+    const std::string new_name = prepared_name(field, flags_.prepare);
+    if (new_name == field || partial.contains(new_name)) renamed.optional_fields.insert(new_name);
+  }
+  write_shards(prepared, renamed);
 }
 
 void Output::write_shards(const SampleStore& store, const Description& description) {

@@ -28,12 +28,6 @@ bool is_photo(const std::string& field, const PrepareFlags& flags) {
   return field == "jpg" || field == "jpeg" || field == "jpe" || field == "jfif";
 }
 
-/// "png" becomes "jpg", "left.png" becomes "left.jpg", and "photo" becomes "photo.jpg".
-std::string new_name(const std::string& field, const PrepareFlags& flags) {
-  if (!is_converted(field, flags)) return field;
-  return (is_image_field(field) ? field.substr(0, field.rfind('.') + 1) : field + ".") + "jpg";
-}
-
 Bytes rewritten([[maybe_unused]] const Field& field, [[maybe_unused]] const PrepareFlags& flags) {
 #ifdef WDS_HAS_IMAGE
   image::PrepareOptions options = flags.options;
@@ -80,7 +74,7 @@ std::string original_sizes(const Sample& sample, [[maybe_unused]] const PrepareF
   }
 #ifdef WDS_HAS_IMAGE
   for (const Field& field : sample.fields) {
-    const std::string name = new_name(field.name, flags);
+    const std::string name = prepared_name(field.name, flags);
     if (!is_photo(field.name, flags) || sizes.contains(name)) continue;
     try {
       const image::Size size = image::dimensions(field.value.bytes());
@@ -96,7 +90,7 @@ std::vector<StoredField> prepared_fields(const Sample& sample, const PrepareFlag
   std::vector<StoredField> fields;
   for (const Field& field : sample.fields) {
     if (flags.options.max_side && field.name == original_size_field) continue;
-    const std::string name = new_name(field.name, flags);
+    const std::string name = prepared_name(field.name, flags);
     if ((name != field.name && sample.fields.contains(name)) ||
         std::ranges::count(fields, name, &StoredField::name) > 0)
       throw UsageError(
@@ -113,6 +107,12 @@ std::vector<StoredField> prepared_fields(const Sample& sample, const PrepareFlag
 }
 
 }  // namespace
+
+// "png" becomes "jpg", "left.png" becomes "left.jpg", and "photo" becomes "photo.jpg".
+std::string prepared_name(const std::string& field, const PrepareFlags& flags) {
+  if (!is_converted(field, flags)) return field;
+  return (is_image_field(field) ? field.substr(0, field.rfind('.') + 1) : field + ".") + "jpg";
+}
 
 void check_flags(const PrepareFlags& flags) {
   if (flags.is_asked_for())

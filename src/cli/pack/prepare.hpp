@@ -8,6 +8,9 @@ namespace wds::cli {
 /// Throws `UsageError` for wrong flags, so that this comes before any long work.
 void check_flags(const PrepareFlags& flags);
 
+/// The name that a field has after the preparation.
+std::string prepared_name(const std::string& field, const PrepareFlags& flags);
+
 /// Fills and seals `prepared` with the samples of `store`, with their JPEGs rewritten as the flags say.
 void prepare_jpegs(const SampleStore& store, const PrepareFlags& flags, unsigned threads,
                    SampleStore& prepared);
