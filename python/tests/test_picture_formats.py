@@ -57,6 +57,8 @@ def test_a_tiff_of_any_of_pillows_modes(mode, compression):
         assert psnr(wds.image.decode(data), picture.convert("RGB")) > 45
     else:
         assert_as_in_pillow(data, {"CMYK": 1, "F": 1}.get(mode, 0))
+    with pytest.raises(wds.DataError):
+        wds.image.decode(data[: len(data) * 9 // 10])
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,24 @@ def test_channels_have_one_order_and_one_mix_in_every_container(tmp_path, layout
         assert mixed[0, 2] == pytest.approx(mixed[1, 2]) and mixed[0, 2] > 0.3
 
 
-@pytest.mark.parametrize("name", ["a.flac", "a.wav", "a.aiff", "a.ogg", "a.opus", "a.mp3", "a.aac", "a.wv", "a.m4a"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a.flac",
+        "a.wav",
+        "a.aiff",
+        "a.ogg",
+        "a.opus",
+        "a.mp3",
+        "a.aac",
+        "a.wv",
+        "a.m4a",
+        "a.au",
+        "a.w64",
+        "a.caf",
+        "a.wma",
+    ],
+)
 def test_tags_change_nothing_and_hide_no_cut(tmp_path, name, capfd):
     data = ffmpeg(tmp_path / name, TONE)
     for before, after in (b"", ID3V1), (b"", APE), (b"", APE + ID3V1), (ID3V2, b""), (ID3V2 * 2, ID3V1):
@@ -77,8 +94,10 @@ def test_tags_change_nothing_and_hide_no_cut(tmp_path, name, capfd):
 def test_sound_that_was_written_to_a_pipe_comes_whole(tmp_path, kind):
     piped = subprocess.run(f"ffmpeg -v error {TONE} -f {kind} -".split(), check=True, capture_output=True).stdout
     expected = ffmpeg(tmp_path / "a", f"{TONE} -f {kind}")
-    for data in piped, piped + ID3V1 * (kind in ("wav", "aiff", "flac")):
+    for data in piped, piped + ID3V1:
         assert np.array_equal(waveform(data), waveform(expected)) and np.array_equal(part(data), part(expected))
+    with pytest.raises(wds.DataError):
+        waveform(expected[: len(expected) // 2])
 
 
 def test_a_wav_whose_lengths_stayed_zero_comes_whole_and_an_empty_one_stays_empty(tmp_path):

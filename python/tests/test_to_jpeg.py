@@ -74,8 +74,19 @@ def test_pack_converts_and_shrinks_and_refuses_what_it_cannot_convert(tmp_path):
         }
     assert not json.loads(next((tmp_path / "out").glob("*index.json")).read_text()).get("wds_optional_fields")
     assert "no sample has the field 'tif'" in pack("--to-jpeg", "tif").stderr
+    assert "no sample has the field 'wepb'" in pack("--to-jpeg", "png;wepb").stderr
     (tmp_path / "in/c.png").write_bytes(b"<html>")
     assert "key 'c', field 'png': not an image" in pack().stderr
     assert pack("--on-error", "skip").returncode == 0
     both = shard_of(tmp_path, {"png": saved(PHOTO), "jpg": saved(PHOTO, "JPEG")})
     assert "another of its fields" in tool("reshard", both, tmp_path / "new/%d.tar", "--to-jpeg", "png").stderr
+
+
+def test_reshard_warns_of_what_a_jpeg_cannot_hold_and_of_what_it_leaves(tmp_path):
+    clear, deep = np.zeros((9, 9, 4), np.uint8), np.full((9, 9), 200, np.uint16)
+    shard = shard_of(tmp_path, *({"png": saved(picture)} for picture in (PHOTO.convert("RGBA"), clear, clear, deep)))
+    warnings = tool("reshard", shard, tmp_path / "a/%d.tar", "--to-jpeg", "png").stderr
+    assert "2 of the photos, such as key '1', field 'png', had transparent pixels" in warnings
+    assert "1 of the photos, such as key '3', field 'png', had more than 8 bits" in warnings
+    warnings = tool("reshard", shard, tmp_path / "b/%d.tar", "--max-side", 5, "--photo", "png").stderr
+    assert "4 of the photos" in warnings and "--to-jpeg" in warnings

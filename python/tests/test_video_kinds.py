@@ -100,3 +100,18 @@ def test_floats_keep_ten_bits(tmp_path, pixels):
         wds.decode(sample, wds.video.resize_center_crop("mkv", clip, 16, (16, 1020), format="rgb"))["mkv"][1, 8, :, 0],
     ]:
         assert len(np.unique(row)) > 800 and np.abs(row - ramp).max() < 0.006
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg4 -bf 2"])
+def test_an_avi_with_reordered_frames_that_was_copied_to_mp4(tmp_path, codec):
+    ffmpeg(tmp_path / "a.avi", f"{SOURCE} -c:v {codec}")
+    assert_frames_as_in_pyav(ffmpeg(tmp_path / "a.mp4", f"-i {tmp_path}/a.avi -c copy"))
+
+
+@pytest.mark.parametrize("name", ["a.wmv", "a.ogv", "a.ts", "a.m2ts", "a.flv"])
+def test_a_truncated_file_fails_in_the_rarer_containers_too(tmp_path, name):
+    data = ffmpeg(tmp_path / name, SOURCE)
+    first_frame = wds.video.clip("mp4", wds.video.Clip(1, start="beginning"))
+    assert wds.decode({"mp4": data}, first_frame)["mp4"].shape == (1, 48, 64, 3)
+    with pytest.raises(wds.DataError, match="truncated"):
+        wds.decode({"mp4": data[: len(data) // 2 + 9]}, first_frame)

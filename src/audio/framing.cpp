@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codec/cut_files.hpp"
 #include "core/stored_numbers.hpp"
 #include "wds/core/error.hpp"
 
@@ -53,15 +54,13 @@ std::optional<std::string> with_lengths_filled_in(std::string_view file) {
   for (; at + 8 < file.size() && file.substr(at, 4) != (is_aiff ? "SSND" : "data");)
     at += 8 + (number_at(file, at + 4, 4, is_aiff) + 1) / 2 * 2;
   const std::size_t length = number_at(file, at + 4, 4, is_aiff);
-  const std::string_view plain = without_trailing_tags(file);
   const std::size_t first_frame = at + 8 + empty_length;
-  if (first_frame >= plain.size() || plain.size() > UINT32_MAX) return std::nullopt;
-  // libsndfile reads a length of -1 as "to the end", which is right unless there is a tag.
+  if (first_frame >= file.size() || file.size() > UINT32_MAX) return std::nullopt;
+  // libsndfile itself reads the other usual mark, a length of -1, as "to the end".
   const bool is_unset =
-      length == UINT32_MAX ? is_unset_rf64 || plain.size() < file.size()
-                           : length <= empty_length && !starts_with_chunk(plain.substr(first_frame), is_aiff);
+      is_unset_rf64 || (length <= empty_length && !starts_with_chunk(file.substr(first_frame), is_aiff));
   if (!is_unset) return std::nullopt;
-  std::string copy(plain);
+  std::string copy(file);
   if (is_unset_rf64) copy.replace(0, 4, "RIFF");
   for (const std::size_t start : {std::size_t{0}, at}) {
     for (std::size_t byte = 0; byte < 4; ++byte)
@@ -72,23 +71,17 @@ std::optional<std::string> with_lengths_filled_in(std::string_view file) {
 }
 
 std::vector<std::string_view> chained_ogg_files(std::string_view file) {
-  constexpr std::size_t header = 27;  // Its last byte counts the sizes that follow it.
   constexpr unsigned begins_stream = 2;
-  const auto byte = [&](std::size_t at) -> std::size_t { return big_endian_at(file, at, 1); };
-  std::vector<std::string_view> files;
-  std::size_t start = 0;
+  std::vector<std::string_view> files{file};
   bool after_data = false;
-  for (std::size_t at = 0; file.substr(at).starts_with("OggS");) {
-    const bool begins = (byte(at + 5) & begins_stream) != 0;
-    if (begins && after_data) files.push_back(file.substr(start, at - start));
-    if (begins && after_data) start = at;
+  for (const std::string_view page : ogg_pages(file)) {
+    const bool begins = (big_endian_at(page, 5, 1) & begins_stream) != 0;
+    if (begins && after_data) {
+      files.back() = {files.back().data(), page.data()};
+      files.push_back(file.substr(page.data() - file.data()));
+    }
     after_data = !begins;
-    std::size_t end = at + header + byte(at + header - 1);
-    for (std::size_t size = 0; size < byte(at + header - 1); ++size) end += byte(at + header + size);
-    if (end > file.size()) throw DataError("the sound is truncated; replace it");
-    at = end;
   }
-  files.push_back(file.substr(start));
   return files;
 }
 

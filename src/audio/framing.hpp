@@ -11,14 +11,13 @@ namespace wds::audio {
 /// Taggers put ID3v2 tags before files of any format.
 std::string_view without_leading_tags(std::string_view file);
 
-/// Without ID3v1 and APE tags. Sound can look like one by chance, so try the whole file first.
+/// Without ID3v1 and APE tags. Sound can look like one by chance, so try the whole file if this one fails.
 std::string_view without_trailing_tags(std::string_view file);
 
 /// A copy with the true lengths, for a WAV or AIFF whose writer never went back to fill them in.
 std::optional<std::string> with_lengths_filled_in(std::string_view file);
 
-/// libsndfile takes a cut Ogg file as far as it goes, and only the first of several that follow each other.
-/// This walks the pages, throws if the last is incomplete, and returns the files. Any other file is one.
+/// libsndfile takes only the first of several Ogg files that follow each other. Any other file is one.
 std::vector<std::string_view> chained_ogg_files(std::string_view file);
 
 }  // namespace wds::audio

@@ -6,6 +6,7 @@
 
 #include "audio/sound.hpp"
 #include "audio/speakers.hpp"
+#include "codec/cut_files.hpp"
 #include "codec/formats.hpp"
 #include "core/cancel.hpp"
 #include "core/text.hpp"
@@ -52,8 +53,10 @@ struct MemoryFile {
   }
 };
 
-/// libsndfile shortens a cut WAV or AIFF to what is there, and only logs "data : 800 (should be 400)".
-bool logged_as_cut(SNDFILE* sound) {
+/// libsndfile shortens a cut file to what is there. Many a WAV or AIFF has a wrong total size, so for those
+/// only the length of the sound counts, of which it logs "data : 800 (should be 400)".
+bool is_cut(std::string_view file, SNDFILE* sound) {
+  if (!file.starts_with("RIFF") && !file.starts_with("FORM") && is_cut_short(file)) return true;
   std::string log(8192, '\0');
   log.resize(static_cast<std::size_t>(
       sf_command(sound, SFC_GET_LOG_INFO, log.data(), static_cast<int>(log.size()))));
@@ -164,7 +167,7 @@ std::optional<Sound> read_with_sndfile(std::string_view bytes, const DecodeConte
 
   // Whatever follows the last frame of a FLAC would be an error.
   Sound sound = read_frames(open.get(), info, info.frames, context);
-  if ((counted && sound.frames() < info.frames) || logged_as_cut(open.get()))
+  if ((counted && sound.frames() < info.frames) || is_cut(bytes, open.get()))
     throw DataError("the sound is truncated; replace it");
   sound.speakers = speakers_in(bytes, open.get(), info);
   return in_speaker_order(std::move(sound));
@@ -175,7 +178,7 @@ std::optional<Seekable> seek_with_sndfile(std::string_view bytes) {
   SF_INFO info{};
   const auto open = file.open(SFM_READ, info);
   constexpr sf_count_t longest = sf_count_t{1} << 40U;
-  if (!open || !lead_in(info) || info.frames < 1 || info.frames > longest || logged_as_cut(open.get()))
+  if (!open || !lead_in(info) || info.frames < 1 || info.frames > longest || is_cut(bytes, open.get()))
     return std::nullopt;
   // A FLAC that was cut still has its whole length in its header.
   std::vector<float> last(info.channels);

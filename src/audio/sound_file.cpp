@@ -24,17 +24,24 @@ Sound read_as_it_is(std::string_view file, const DecodeContext& context, Clock c
   return std::move(*sound);
 }
 
-Sound read_one_sound(std::string_view file, const DecodeContext& context, Clock clock) try {
-  const std::optional<std::string> mended = with_lengths_filled_in(file);
-  return read_as_it_is(mended ? std::string_view(*mended) : file, context, clock);
-} catch (const DataError&) {
+Sound read_untagged(std::string_view file, const DecodeContext& context, Clock clock) {
+  if (const std::optional<std::string> mended = with_lengths_filled_in(file))
+    return read_as_it_is(*mended, context, clock);
+  return read_as_it_is(file, context, clock);
+}
+
+Sound read_one_sound(std::string_view file, const DecodeContext& context, Clock clock) {
   const std::string_view plain = without_trailing_tags(file);
-  if (plain.size() == file.size()) throw;
-  return read_as_it_is(plain, context, clock);
+  try {
+    return read_untagged(plain, context, clock);
+  } catch (const DataError&) {
+    if (plain.size() == file.size()) throw;
+    return read_untagged(file, context, clock);
+  }
 }
 
 std::optional<Seekable> as_seekable(std::string_view file) {
-  file = without_leading_tags(file);
+  file = without_trailing_tags(without_leading_tags(file));
   if (chained_ogg_files(file).size() > 1 || with_lengths_filled_in(file)) return std::nullopt;
   return starts_like_mp3(file) ? seek_in_mp3(file) : seek_with_sndfile(file);
 }

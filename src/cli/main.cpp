@@ -163,13 +163,15 @@ void add_output(CLI::App& app, OutputFlags& flags) {
   add_number(app, "--max-side", jpegs.max_side,
              "Shrink JPEG photos whose longer side has more pixels than this");
   add_number(app, "--quality", jpegs.quality,
-             "From 1 to 100, for shrunk photos (90) and for any other that it makes smaller");
+             "The quality of shrunk and converted photos, from 1 to 100 (90); other JPEG photos get it too "
+             "where that saves room");
   app.add_option("--photo", flags.prepare.photos,
-                 "A field that those two flags apply to; repeat it for several (jpg)")
+                 "A field that --max-side and --quality apply to; repeat it for several (jpg)")
       ->allow_extra_args(false);
   app.add_option("--to-jpeg", flags.prepare.to_jpeg,
-                 "Turn this field's photos of any format into JPEGs with restart markers, which lose some "
-                 "detail and any alpha; png becomes jpg, and a.png becomes a.jpg")
+                 "Turn the photos in these fields, such as png,webp, into JPEGs with restart markers; they "
+                 "lose some detail and any alpha, and get the extension jpg")
+      ->delimiter(',')
       ->allow_extra_args(false);
 }
 

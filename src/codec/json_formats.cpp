@@ -76,7 +76,10 @@ class TreeBuilder final : public Json::json_sax_t {
     if (error.id == number_overflow && nulls_.empty()) throw NumberOverflow();
     const std::string_view message = error.what();
     throw DataError(cat("not valid ", format_, ": ", printable(message.substr(message.find(']') + 2, 200)),
-                        "; write it again"));
+                        format_ == std::string_view("JSON")
+                            ? "; write it again"
+                            : "; write it again with only what JSON could hold, such as texts for keys, or "
+                              "give it a decoder of your own"));
   }
 
  private:

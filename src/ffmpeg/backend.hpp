@@ -71,9 +71,12 @@ class VideoTrack {
   /// Gives the frames that the decoder holds back. It can then go on at any keyframe.
   virtual void drain(const UseFrame& use) = 0;
 
-  /// Decodes from the start up to the first frame that comes out, even if an edit list hides it. The decoder
-  /// can then go on at any keyframe.
-  virtual std::optional<Frame> first_frame() = 0;
+  /// Decodes from the start until about so many frames have come out, with those that an edit list hides. The
+  /// decoder can then go on at any keyframe.
+  virtual std::vector<Frame> first_frames(std::size_t count) = 0;
+
+  /// Whether the stream, as far as it was decoded, allows for frames that are shown in another order.
+  virtual bool may_reorder() = 0;
 
   /// The first error that the decoder has logged without failing, since this was last called.
   virtual std::string take_complaint() = 0;

@@ -26,7 +26,8 @@ void refuse_turned(Size picture, Size other) {
     return;
   throw DataError(cat("it is ", other.width, " x ", other.height, " and the photo is ", picture.width, " x ",
                       picture.height,
-                      ", so one of them is turned; if the photo has EXIF data, crop with an upright format"));
+                      ", so one of them is turned; an upright format turns each by its own EXIF data, so "
+                      "choose or drop that until they agree"));
 }
 
 Array decode_view(const Bytes& bytes, const ChooseView& choose, const ResizeOptions& options,

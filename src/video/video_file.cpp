@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <set>
 
 #include "wds/core/error.hpp"
 
@@ -103,26 +102,44 @@ void VideoFile::keep_frames(const std::function<bool(std::size_t)>& is_kept) {
 
 // A video that was cut out of a longer one may begin with frames that depend on what was cut off.
 void VideoFile::begin_at_first_picture() {
-  const std::optional<ffmpeg::Frame> first = track_->first_frame();
-  if (!first) return keep_frames([](std::size_t) { return false; });
-  first_ = *first;
+  const std::vector<ffmpeg::Frame> first = track_->first_frames(1);
+  if (first.empty()) return keep_frames([](std::size_t) { return false; });
+  first_ = first[0];
+  // An AVI that was copied into another container has the times of decoding in place of those of showing.
+  constexpr std::size_t enough = 16;
+  if (has_stamps_ && std::ranges::is_sorted(packet_of_) && track_->may_reorder())
+    count_frames_unless_in_order(track_->first_frames(enough));
   // After a complaint, only those before the first packet's own frame may be missing.
   const std::int64_t start =
       track_->take_complaint().empty() ? first_.pts : std::min(first_.pts, track_->packets()[0].pts);
   if (has_stamps_) keep_frames([&](std::size_t frame) { return stamps_[frame] >= start; });
 }
 
+void VideoFile::count_frames_unless_in_order(const std::vector<ffmpeg::Frame>& shown) {
+  const auto is_known = [&](const ffmpeg::Frame& frame) {
+    return std::ranges::binary_search(stamps_, frame.pts);
+  };
+  std::int64_t latest = ffmpeg::no_timestamp;
+  for (const ffmpeg::Frame& frame : shown) {
+    if (is_known(frame) && std::exchange(latest, frame.pts) > frame.pts) has_stamps_ = false;
+  }
+}
+
 void VideoFile::keep_frames_that_decode() {
-  std::multiset<std::int64_t> shown;
-  const ffmpeg::VideoTrack::UseFrame note = [&](const ffmpeg::Frame& frame) { shown.insert(frame.pts); };
+  std::vector<ffmpeg::Frame> shown;
+  const ffmpeg::VideoTrack::UseFrame note = [&](const ffmpeg::Frame& frame) { shown.push_back(frame); };
   track_->take_complaint();
   for (std::size_t number = 0; number < track_->packets().size(); ++number)
     track_->decode(number, false, note);
   track_->drain(note);
   if (const std::string complaint = track_->take_complaint(); !complaint.empty())
     throw DataError(track_->damage(complaint));
-  keep_frames(
-      [&](std::size_t frame) { return has_stamps_ ? shown.contains(stamps_[frame]) : frame < shown.size(); });
+  count_frames_unless_in_order(shown);
+  std::ranges::sort(shown, {}, &ffmpeg::Frame::pts);
+  keep_frames([&](std::size_t frame) {
+    return has_stamps_ ? std::ranges::binary_search(shown, stamps_[frame], {}, &ffmpeg::Frame::pts)
+                       : frame < shown.size();
+  });
   if (times_.empty()) throw DataError(track_->damage("it has no frames"));
 }
 

@@ -51,6 +51,7 @@ class VideoFile {
   void list_frames();
   void begin_at_first_picture();
   void keep_frames_that_decode();
+  void count_frames_unless_in_order(const std::vector<ffmpeg::Frame>& shown);
   void keep_frames(const std::function<bool(std::size_t frame)>& is_kept);
   std::size_t keyframe_for(std::size_t frame) const;
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "audio/framing.hpp"
+#include "codec/cut_files.hpp"
 #include "core/stored_numbers.hpp"
 #include "image/codecs/codec.hpp"
 #include "image/codecs/webp.hpp"
@@ -109,6 +110,7 @@ void read_bmp(const Bytes& bytes, const Limits& limits) {
 /// The sound itself is libsndfile's to decode.
 void read_sound_framing(const Bytes& bytes, const Limits& /*limits*/) {
   const std::string_view file = audio::without_leading_tags(bytes.view());
+  is_cut_short(file);
   audio::chained_ogg_files(audio::without_trailing_tags(file));
   const std::optional<std::string> mended = audio::with_lengths_filled_in(file);
   require(!mended ||

@@ -4,8 +4,8 @@
 #include <array>
 #include <cstring>
 
+#include "codec/cut_files.hpp"
 #include "core/cancel.hpp"
-#include "core/stored_numbers.hpp"
 #include "core/text.hpp"
 #include "ffmpeg/backend.hpp"
 #include "wds/core/error.hpp"
@@ -26,21 +26,11 @@ bool refers_to_others(const AVInputFormat& format) {
   return (format.flags & AVFMT_NOFILE) != 0 || std::ranges::count(names, format.name) > 0;
 }
 
-/// FFmpeg plays a cut AVI, WAV, AIFF or AU as far as it goes. A program that wrote to a pipe could give no
-/// true size.
-bool is_shorter_than_announced(std::string_view file) {
-  const std::uint64_t size = file.starts_with("RIFF")   ? little_endian_at(file, 4, 4)
-                             : file.starts_with("FORM") ? big_endian_at(file, 4, 4)
-                             : file.starts_with(".snd") ? big_endian_at(file, 8, 4)
-                                                        : 0;
-  return size < 0x7fff0000 && size > file.size();
-}
-
 }  // namespace
 
 Track::Track(std::string_view file, AVMediaType type, const DecodeContext& context)
     : file_(file), type_(type), context_(context) {
-  if (is_shorter_than_announced(file)) refuse("it is shorter than its header says");
+  if (is_cut_short(file)) refuse("its end is missing");
   open_demuxer();
   choose_stream();
   if (!exists()) return;

@@ -79,15 +79,17 @@ class OpenVideoTrack final : public VideoTrack {
 
   void drain(const UseFrame& use) override { send(nullptr, use); }
 
-  std::optional<Frame> first_frame() override {
-    std::optional<Frame> first;
-    const auto keep = [&](const AVFrame& frame) { first = first.value_or(described(frame)); };
-    for (auto packet = track_.packets().begin(); !first && packet != track_.packets().end(); ++packet)
+  std::vector<Frame> first_frames(std::size_t count) override {
+    std::vector<Frame> frames;
+    const auto keep = [&](const AVFrame& frame) { frames.push_back(described(frame)); };
+    for (auto packet = track_.packets().begin(); frames.size() < count && packet != track_.packets().end();
+         ++packet)
       track_.decode(packet->get(), keep);
-    first ? track_.restart() : track_.decode(nullptr, keep);
-    return first;
+    frames.size() < count ? track_.decode(nullptr, keep) : track_.restart();
+    return frames;
   }
 
+  bool may_reorder() override { return track_.decoder().has_b_frames > 0; }
   std::string take_complaint() override { return track_.take_complaint(); }
 
   void convert_frame(const Rows& target) override {

@@ -7,6 +7,8 @@
 #include "image/codecs/codec.hpp"
 #include "image/codecs/jpeg.hpp"
 #include "image/codecs/libjpeg.hpp"
+#include "image/codecs/prepare.hpp"
+#include "image/resize/resize.hpp"
 
 namespace wds::image {
 namespace {
@@ -105,16 +107,26 @@ Bytes encoded_anew(const Pixels& pixels, const PrepareOptions& options, const Wr
 }
 
 /// The picture, with no side longer than `max_side`.
-Pixels shrunk_to(std::optional<int> max_side, const Bytes& file, Format format, const Limits& limits) {
-  const auto [width, height] = dimensions(file);
-  const int longest = std::max(width, height);
-  const int wanted = std::min(longest, max_side.value_or(longest));
-  if (wanted == longest) return pixels_in(decode(file, format, limits));
-  const auto shrunk = [&](int side) {
-    return std::max(1, static_cast<int>(std::lround(1.0 * side * wanted / longest)));
+Pixels shrunk_to(std::optional<int> max_side, const Pixels& pixels) {
+  const int longest = std::max(pixels.width, pixels.height);
+  if (!max_side || longest <= *max_side) return pixels;
+  const auto taps = [&](int side) {
+    const int shrunk = std::max(1, static_cast<int>(std::lround(1.0 * side * *max_side / longest)));
+    return make_taps({0, 1.0 * side, 0, side}, shrunk, Interpolation::bicubic, 1);
   };
-  const ResizeOptions exact{.format = format, .interpolation = Interpolation::bicubic, .dct_scaling = false};
-  return pixels_in(decode_resized(file, {0, 0, width, height}, shrunk(width), shrunk(height), exact, limits));
+  const Taps across = taps(pixels.width);
+  const Taps down = taps(pixels.height);
+  Pixels small(static_cast<int>(across.first.size()), static_cast<int>(down.first.size()), pixels.channels);
+  resize(pixels, 0, 0, across, down, RowWriter(array_of(small), {pixels.channels}, {}));
+  return small;
+}
+
+bool has_clear_pixels(const Pixels& with_alpha) {
+  for (const std::uint8_t* pixel = with_alpha.row(0); pixel != with_alpha.row(with_alpha.height);
+       pixel += 4) {
+    if (pixel[3] != 255) return true;
+  }
+  return false;
 }
 
 bool is_grey(const Pixels& colours) {
@@ -124,14 +136,18 @@ bool is_grey(const Pixels& colours) {
   return true;
 }
 
-Bytes converted_to_jpeg(const Bytes& file, const PrepareOptions& options, const Limits& limits) {
-  const Pixels colours = shrunk_to(options.max_side, file, rgb8, limits);
+PreparedFile converted_to_jpeg(const Bytes& file, const PrepareOptions& options, const Limits& limits) {
+  const Codec& codec = codec_of(file.view());
+  const Array picture = codec.decode(file.view(), rgba, limits);
+  const Pixels with_alpha = pixels_in(in_format(picture, rgba8));
+  const Pixels colours = shrunk_to(options.max_side, with_channels(with_alpha, 3));
   if (std::max(colours.width, colours.height) > JPEG_MAX_DIMENSION)
     throw DataError(
         cat("no side of a JPEG can have over ", JPEG_MAX_DIMENSION, " pixels; shrink the picture too"));
-  const int orientation = codec_of(file.view()).orientation(file.view());
-  return encoded_anew(with_channels(colours, is_grey(colours) ? 1 : 3), options,
-                      [&](jpeg_compress_struct& to) { write_orientation(to, orientation); });
+  const int orientation = codec.orientation(file.view());
+  return {encoded_anew(with_channels(colours, is_grey(colours) ? 1 : 3), options,
+                       [&](jpeg_compress_struct& to) { write_orientation(to, orientation); }),
+          has_clear_pixels(with_alpha), picture.dtype() != DType::uint8};
 }
 
 }  // namespace
@@ -150,21 +166,27 @@ Bytes encode_jpeg(const Pixels& pixels, int quality) {
   return writer.bytes();
 }
 
-Bytes prepare_jpeg(const Bytes& file, const PrepareOptions& options, const Limits& limits) {
+PreparedFile prepare_file(const Bytes& file, const PrepareOptions& options, const Limits& limits) {
   if (options.max_side.value_or(1) < 1 || options.quality.value_or(1) < 1 ||
       options.quality.value_or(1) > 100)
     throw UsageError("a JPEG needs a longest side of 1 or more, and a quality from 1 to 100");
-  if (!is_jpeg(file.view())) return options.convert ? converted_to_jpeg(file, options, limits) : file;
+  if (!is_jpeg(file.view()))
+    return options.convert ? converted_to_jpeg(file, options, limits) : PreparedFile{file};
   JpegReader reader(file.view(), true);
   const Size size = checked_pixels(reader.info.image_width, reader.info.image_height, limits);
   const bool is_too_large = std::max(size.width, size.height) > options.max_side.value_or(INT32_MAX);
   if (is_too_large || options.quality) {
     Bytes anew =
-        encoded_anew(shrunk_to(options.max_side, file, reader.info.num_components == 1 ? l8 : rgb8, limits),
+        encoded_anew(shrunk_to(options.max_side,
+                               pixels_in(decode(file, reader.info.num_components == 1 ? l8 : rgb8, limits))),
                      options, [&](jpeg_compress_struct& to) { copy_markers(reader.info, to); });
-    if (is_too_large || anew.size() < file.size()) return anew;
+    if (is_too_large || anew.size() < file.size()) return {anew};
   }
-  return options.restart_markers ? with_restart_markers(reader, file) : file;
+  return {options.restart_markers ? with_restart_markers(reader, file) : file};
+}
+
+Bytes prepare_jpeg(const Bytes& file, const PrepareOptions& options, const Limits& limits) {
+  return prepare_file(file, options, limits).file;
 }
 
 }  // namespace wds::image

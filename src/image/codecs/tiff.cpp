@@ -158,6 +158,10 @@ class TiffFile {
         {PHOTOMETRIC_PALETTE, Model::palette},          {PHOTOMETRIC_RGB, Model::true_colour},
         {PHOTOMETRIC_SEPARATED, Model::inks},           {PHOTOMETRIC_CIELAB, Model::lab}};
     const auto kind = field<std::uint16_t>(TIFFTAG_PHOTOMETRIC);
+    // libtiff takes the indices for grey levels if their palette was cut off.
+    const std::optional<TiffEntry> declared = TiffEntry::find(file_, TIFFTAG_PHOTOMETRIC);
+    if (declared && declared->value == PHOTOMETRIC_PALETTE && kind != PHOTOMETRIC_PALETTE)
+      throw DataError("the TIFF image is damaged or truncated (its palette is missing); replace it");
     const bool is_luma = kind == PHOTOMETRIC_YCBCR && field<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL) == 1;
     const auto model = models.find(is_luma              ? PHOTOMETRIC_MINISBLACK
                                    : is_jpeg_in_ycbcr() ? PHOTOMETRIC_RGB
