@@ -75,7 +75,7 @@ test_ffmpeg() {
   WDS_LIBRARY_PREFIX=$prefix ctest --test-dir build-python --output-on-failure --no-tests=error --label-regex '^(video|audio)$'
   # A process can hold only one copy of each major version, and the tests import PyAV, which brings its own.
   if [[ $("$cache/tools/bin/ffmpeg" -version) == "ffmpeg version $1."* ]]; then prefix=$cache/tools; fi
-  WDS_LIBRARY_PREFIX=$prefix run_pytest build-python --quiet python/tests/test_{video,sound,libraries}.py
+  WDS_LIBRARY_PREFIX=$prefix run_pytest build-python --quiet python/tests/test_{{video,sound}{,_kinds},libraries}.py
 }
 
 # configure_libtorch KIND: sets up build-libtorch-KIND with conda-forge's libtorch.

@@ -44,7 +44,7 @@ def test_the_command_and_python_report_the_same():
         assert entry.library.startswith(library)
         # Python may have loaded other minor versions than the command.
         assert any(line.startswith(f"  {', '.join(entry.formats)}: {library}") for line in lines)
-    assert "OpenCV" in entry_for("bmp").missing and not entry_for("bmp").library
+    assert "OpenCV" in entry_for("pnm").missing and not entry_for("pnm").library
 
 
 def test_a_missing_ffmpeg_is_reported_and_never_skipped_in_silence(tmp_path, wrong_ffmpeg):

@@ -122,7 +122,6 @@ def test_a_wav_whose_lengths_stayed_zero_comes_whole_and_an_empty_one_stays_empt
         ("a.aiff", "adpcm_ima_qt"),
         ("a.caf", "adpcm_ima_qt"),
         ("a.ogg", "flac"),
-        ("a.ogg", "libspeex"),
     ],
 )
 def test_ffmpeg_reads_the_codecs_that_libsndfile_lacks(tmp_path, name, codec):

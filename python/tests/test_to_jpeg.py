@@ -41,7 +41,7 @@ def test_the_advice_of_bench_converts_the_photos_and_leaves_the_masks(tmp_path):
         {"jpg": saved(PHOTO)},
         {"jpeg": saved(PHOTO, "JPEG")},
     ]
-    shard = shard_of(tmp_path, *(photo | {"cls": 1, "mask.png": mask} for photo in photos))
+    shard = shard_of(tmp_path, *(photo | {"mask.png": mask} for photo in photos))
 
     def advice(spec):
         return json.loads(tool("bench", spec, "--job=train", "--json").stdout)["preparation"]
@@ -49,9 +49,7 @@ def test_the_advice_of_bench_converts_the_photos_and_leaves_the_masks(tmp_path):
     flags = shlex.split(advice(shard).partition("wds reshard")[2])
     assert tool("reshard", shard, tmp_path / "new/%d.tar", *flags).returncode == 0
     samples = run(wds.dataset(tmp_path / "new"))
-    assert [[name for name in sample if not name.startswith("__")] for sample in samples] == [
-        ["cls", "jpg", "mask.png"]
-    ] * 4
+    assert [[name for name in sample if not name.startswith("__")] for sample in samples] == [["jpg", "mask.png"]] * 4
     for sample in samples:
         assert sample["mask.png"] == mask and b"\xff\xdd" in sample["jpg"]
         assert np.abs(np.asarray(Image.open(io.BytesIO(sample["jpg"])), int) - PHOTO).mean() < 2

@@ -29,7 +29,8 @@ def assert_frames_as_in_pyav(data, clips=12):
     rules = [wds.video.Clip(3, stride=1 + seed % 5) for seed in range(clips)] + [wds.video.Clip(3, start="spread")]
     for seed, rule in enumerate(rules):
         clip = wds.decode({"mp4": data}, wds.video.clip("mp4", rule), seed=seed)
-        assert np.array_equal(clip["mp4"], ours["frames"][np.searchsorted(ours["times"], clip["mp4.times"])])
+        on_screen = np.searchsorted(ours["times"], clip["mp4.times"], side="right") - 1
+        assert np.array_equal(clip["mp4"], ours["frames"][on_screen])
     return ours
 
 
@@ -39,8 +40,11 @@ def test_cuts_and_remuxes_of_open_groups_of_pictures(tmp_path, codec, capfd):
     whole = f"-i {tmp_path}/whole.mp4"
     for container in "mkv", "mp4", "avi" if codec == "mpeg4" else "ts":
         for cut in whole, f"-ss 1.1 {whole} -t 1.3", f"{whole} -ss 0.5 -t 1.5":
-            assert_frames_as_in_pyav(ffmpeg(tmp_path / f"cut.{container}", f"{cut} -c copy"))
-    assert capfd.readouterr().err == ""
+            data = ffmpeg(tmp_path / f"cut.{container}", f"{cut} -c copy")
+            wds.decode({"mp4": data}, wds.video.decoder())
+            assert capfd.readouterr() == ("", "")
+            assert_frames_as_in_pyav(data)
+            capfd.readouterr()  # PyAV may have printed.
 
 
 @pytest.mark.parametrize("codec", ["libvpx", "libvpx-vp9"])

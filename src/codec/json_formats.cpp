@@ -1,8 +1,8 @@
 #include <cmath>
-#include <limits>
 #include <unordered_map>
 
 #include "codec/formats.hpp"
+#include "codec/python_json.hpp"
 #include "core/json_tree.hpp"
 #include "core/text.hpp"
 #include "wds/core/error.hpp"
@@ -14,10 +14,6 @@ using Json = JsonTree;
 
 [[noreturn]] void refuse_depth(std::uint64_t limit) {
   throw DataError(cat("it nests deeper than the limit of ", limit, "; raise limits.json_depth"));
-}
-
-bool is_integer_text(std::string_view number) {
-  return number.find_first_of(".eE") == std::string_view::npos;
 }
 
 /// As in Python, a name that comes twice keeps its first place and its last value.
@@ -114,70 +110,6 @@ class TreeBuilder final : public Json::json_sax_t {
   Json root_;
   std::vector<Container> open_;
 };
-
-/// What Python reads for a number that is too large for a double. Null for any other.
-Json overflowing(std::string_view number) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  try {
-    static_cast<void>(Json::parse(number).size());
-  } catch (const Json::out_of_range&) {
-    return is_integer_text(number) ? long_integer(number) : Json(number[0] == '-' ? -infinity : infinity);
-  } catch (const Json::exception&) {  // Parsing the whole text reports it.
-  }
-  return nullptr;
-}
-
-/// Rewrites Python's NaN, Infinity and numbers of any size to null, and lists what each null then means.
-std::string without_python_numbers(std::string_view text, std::vector<Json>& nulls) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  const std::array<std::pair<std::string_view, Json>, 4> words{
-      {{"null", nullptr}, {"NaN", std::nan("")}, {"Infinity", infinity}, {"-Infinity", -infinity}}};
-  std::string plain;
-  bool in_string = false;
-  while (!text.empty()) {
-    const auto* word = in_string ? words.end() : std::find_if(words.begin(), words.end(), [&](const auto& w) {
-      return text.starts_with(w.first);
-    });
-    std::size_t used = in_string && text[0] == '\\' ? std::min<std::size_t>(2, text.size()) : 1;
-    const std::size_t listed = nulls.size();
-    if (word != words.end()) {
-      used = word->first.size();
-      nulls.push_back(word->second);
-    } else if (!in_string && (text[0] == '-' || (text[0] >= '0' && text[0] <= '9'))) {
-      constexpr std::size_t digits_of_a_double = 308;
-      const std::string_view number = text.substr(0, text.find_first_not_of("+-.0123456789eE"));
-      used = number.size();
-      const bool may_overflow = used > digits_of_a_double || number.find_first_of("eE") < used;
-      if (Json huge = may_overflow ? overflowing(number) : Json(); !huge.is_null())
-        nulls.push_back(std::move(huge));
-    }
-    if (text[0] == '"') in_string = !in_string;
-    plain += nulls.size() > listed ? "null" : text.substr(0, used);
-    text.remove_prefix(used);
-  }
-  return plain;
-}
-
-/// A program that cuts a UTF-16 text in the middle of an emoji leaves half of a pair of escapes. Python reads
-/// that, and UTF-8 cannot hold it, so it becomes the replacement character.
-std::string without_lone_surrogates(std::string text) {
-  const auto half_at = [&](std::size_t at) -> unsigned {
-    const bool is_escape = at + 6 <= text.size() && text[at] == '\\' && text[at + 1] == 'u';
-    const unsigned code =
-        is_escape ? parse_number<unsigned>(std::string_view(text).substr(at + 2, 4), 16).value_or(0) : 0;
-    return code & 0xfc00U;
-  };
-  constexpr unsigned first_half = 0xd800;
-  constexpr unsigned second_half = 0xdc00;
-  for (std::size_t at = text.find('\\'); at < text.size(); at = text.find('\\', at + 2)) {
-    if (half_at(at) == first_half && half_at(at + 6) == second_half) {
-      at += 6;
-    } else if (half_at(at) == first_half || half_at(at) == second_half) {
-      text.replace(at + 2, 4, "fffd");
-    }
-  }
-  return text;
-}
 
 /// Gives bytes to nlohmann's binary reader, and stops it before it overflows the stack: it recurses on
 /// nested CBOR strings without telling the builder.

@@ -33,7 +33,7 @@ To without_long_integers(const JsonTree& json) {
 
 }  // namespace
 
-JsonTree object_of(JsonMembers members) {
+JsonTree object_of(JsonMembers&& members) {
   JsonTree object = JsonTree::object();
   auto& list = object.get_ref<JsonTree::object_t&>();
   list.reserve(members.size());

@@ -28,7 +28,7 @@ inline std::string digits_of(const JsonTree& integer) {
 using JsonMembers = std::vector<std::pair<std::string, JsonTree>>;
 
 /// Adding members one by one would compare each name with all before it, and copy them as the object grows.
-JsonTree object_of(JsonMembers members);
+JsonTree object_of(JsonMembers&& members);
 
 /// A copy for code that knows no long integers. Each becomes a string of its digits.
 JsonTree with_digits_as_text(const JsonTree& json);

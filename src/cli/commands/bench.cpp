@@ -55,9 +55,10 @@ int bench(BenchFlags flags) {
     pipeline.dataset.workers = 4;  // as a trainer that shuffles has
   const bool of_clips = flags.job == "clips";
   const std::string image_field = !pipeline.fields.empty() ? pipeline.fields[0] : of_clips ? "mp4" : "jpg";
+  // The pattern takes a label if there is one.
   const std::vector<std::string> usual_fields =
       of_clips ? std::vector<std::string>{"mp4;mov;mkv;webm;avi"}
-               : std::vector<std::string>{"jpg;jpeg;png;webp;avif;tif;bmp;gif", "cls"};
+               : std::vector<std::string>{"jpg;jpeg;png;webp;avif;tif;bmp;gif", "*.cls"};
   PhotoSurvey survey;
   const auto watched = [&](const Decoder& decoder) { return of_clips ? decoder : survey.watching(decoder); };
   const Pipeline<Sample> samples =

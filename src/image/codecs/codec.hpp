@@ -48,7 +48,6 @@ Reader opencv_reader(const std::string& extension);
 Array decode_with_opencv(std::string_view file, std::string_view name);
 
 /// Each gives no bytes if the format cannot hold the picture. `extension` names the format.
-Bytes encode_jpeg(const Pixels& pixels, int quality);
 Bytes encode_png(const Pixels& pixels);
 Bytes encode_16_bit_png(const Array& picture);
 Bytes encode_webp(const Pixels& pixels);

@@ -3,6 +3,7 @@
 
 #include "core/text.hpp"
 #include "image/codecs/codec.hpp"
+#include "image/codecs/jpeg_encoder.hpp"
 #include "wds/core/error.hpp"
 
 namespace wds::image {
@@ -59,7 +60,7 @@ Bytes encode_image(const Array& array, const std::string& format, int jpeg_quali
   const auto is_grey = [](std::uint8_t level) { return level != 0 && level != 255; };
   if (format == "pbm" && std::any_of(pixels->row(0), pixels->row(pixels->height), is_grey))
     throw UsageError("pbm holds only black and white, which are 0 and 255; convert the picture, or use png");
-  Bytes file = format == "jpg"                                     ? encode_jpeg(*pixels, jpeg_quality)
+  Bytes file = format == "jpg"                                     ? encode_jpeg(*pixels, {jpeg_quality})
                : format == "png" && array.dtype() == DType::uint16 ? encode_16_bit_png(array)
                : format == "png"                                   ? encode_png(*pixels)
                : format == "webp"                                  ? encode_webp(*pixels)
