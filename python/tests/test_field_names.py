@@ -54,7 +54,7 @@ def test_spellings_that_the_user_or_the_sample_tells_apart_stay_apart(tmp_path):
 
 
 def test_a_format_that_this_build_lacks_is_a_bad_sample(tmp_path):
-    samples = wds.dataset(shard_of(tmp_path, {"jpg": picture("bmp")}, {"jpg": picture("jpeg")}))
+    samples = wds.dataset(shard_of(tmp_path, {"jpg": picture("ppm")}, {"jpg": picture("jpeg")}))
     for decoder in ("rgb8", wds.image.random_resized_crop("jpg", 8)):
         loader = wds.Loader(samples.decode(decoder), on_error="skip")
         assert keys(loader) == [1] and loader.skipped().samples == 1

@@ -60,7 +60,7 @@ def test_other_pickles_are_refused_and_not_run(tmp_path):
     loop.append(loop)
     for _ in range(60):
         doubled = [doubled, doubled]
-    for value in (Trap(), loop, doubled, {1, 2}, torch.ones(2, dtype=torch.complex64), torch.ones(2)._neg_view()):
+    for value in (Trap(), loop, doubled, {1, 2}, torch.ones(2).to_sparse(), torch.ones(2)._neg_view()):
         with pytest.raises(wds.DataError, match="never run"):
             decoded("pth", saved(value))
     assert not (tmp_path / "made").exists()

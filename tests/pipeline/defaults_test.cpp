@@ -112,7 +112,7 @@ TEST_CASE("values that cannot be batched get advice that fits them") {
   CHECK(refusal("a caption", 7) == Mentions("convert them to one type"));
   CHECK(refusal(Array::of(std::vector{1}), Array::of(std::vector{1, 2})) ==
         Mentions("make them equally long"));
-  CHECK(refusal(1, 0.5) == Mentions("a sample that a stage made without a key"));
+  CHECK(refusal("one", 0.5) == Mentions("a sample that a stage made without a key"));
 }
 
 TEST_CASE("a batch that its collate function refuses is skipped, and counts as its samples") {
